@@ -1,0 +1,1 @@
+"""Exact Bayesian analyses from a declarative spec."""

@@ -1,0 +1,130 @@
+"""Mistakes in a spec, its data or a plugin, as the user is told of them."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from priorsweep.arrays import Mask
+
+Key: TypeAlias = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake. Without a `file` it lies in the spec, whose line is found from `key`."""
+
+    message: str
+    key: Key = ()
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class SpecError(Exception):
+    """The spec, its data, a plugin or the call is wrong: exit code 2."""
+
+    def __init__(
+        self, message: str, key: Key = (), file: str | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.problems = [Problem(message, key, file, line)]
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        error = cls("")
+        error.problems = list(dict.fromkeys(problems))
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Unavailable(SpecError):
+    """The model has no such quantity, as with the Bayes factor of an improper prior."""
+
+
+class CellError(SpecError):
+    """A fault in some cells of the sweep; `cells` marks them."""
+
+    cells: Mask
+
+
+class TooLittleData(CellError):
+    """More rows would mend it, so the first steps of a cumulative run are null instead."""
+
+
+def require(holds: Any, message: str, error: type[CellError] = CellError, /, **values: Any) -> None:
+    """Refuse the cells in which `holds` is false. `message` may quote `values` as {name}."""
+    if np.all(holds):
+        return
+    holds, *columns = np.broadcast_arrays(holds, *values.values())
+    first = np.unravel_index(np.argmin(holds), holds.shape)
+    for name, column in zip(values, columns, strict=True):
+        message = message.replace(f"{{{name}}}", f"{column[first]:.15g}")
+    fault = error(message)
+    fault.cells = np.logical_not(holds)
+    raise fault
+
+
+@contextmanager
+def located(key: Key, named: bool = True) -> Iterator[None]:
+    """Lay errors that have no place yet at this key of the spec, and name it in the message."""
+    try:
+        yield
+    except SpecError as error:
+        prefix = f"{dotted(key)}: " if named else ""
+        error.problems = [
+            p if p.key or p.file else replace(p, key=key, message=prefix + p.message)
+            for p in error.problems
+        ]
+        raise
+
+
+class Problems:
+    """Gathers independent mistakes, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self.found: list[Problem] = []
+
+    def add(self, message: str, key: Key) -> None:
+        self.found.append(Problem(message, key))
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except SpecError as error:
+            self.found += error.problems
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise SpecError.of(self.found)
+
+
+def dotted(key: Key) -> str:
+    """A key as a spec spells it, with list entries counted from 1: prior.mixture[2].weight."""
+    parts = (f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in key)
+    return "".join(parts).removeprefix(".")
+
+
+def listed(words: Iterable[str], conjunction: str = "or", most: int = 24) -> str:
+    every = list(words)
+    *first, last = (
+        [*every[:most], f"{len(every) - most} more"] if len(every) > most else every or ["none"]
+    )
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, or else all of them."""
+    known = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(word[:80].casefold(), list(known)[:2000], n=1):
+        return f'Did you mean "{known[near[0]]}"?'
+    return f"Use {listed(known.values())}." if known else "None is declared."

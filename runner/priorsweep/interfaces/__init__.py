@@ -1,0 +1,1 @@
+"""What plugins provide and the core consumes. Plugins import these from `priorsweep.plugin`."""

@@ -1,0 +1,93 @@
+"""How a family takes its data: as numbers in the spec, or as rows that the core reduces."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TypeAlias
+
+import polars as pl
+
+from priorsweep.arrays import Array
+
+
+class Kind(Enum):
+    """What a field may hold. The value completes "must be ..."."""
+
+    NUMBER = "a finite number"
+    POSITIVE = "a number above 0"
+    NON_NEGATIVE = "a number, 0 or more"
+    COUNT = "a whole number, 0 or more"
+    OUTCOME = "1 (a success) or 0 (a failure)"
+    SAMPLE = "one of the two labels in data.order"  # read as 0 for the first, 1 for the second
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The sum of an expression of the fields. Like every statistic, it skips nulls."""
+
+    of: pl.Expr
+
+
+@dataclass(frozen=True)
+class Count:
+    """The number of rows, or of those in which `of` is not null."""
+
+    of: pl.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean, weighted if asked; 0 where there are no rows."""
+
+    of: pl.Expr
+    weight: pl.Expr | None = None
+
+
+@dataclass(frozen=True)
+class Squares:
+    """The sum of squared deviations from the mean, weighted if asked."""
+
+    of: pl.Expr
+    weight: pl.Expr | None = None
+
+
+Statistic: TypeAlias = Sum | Count | Mean | Squares
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """Pearson's test of whether pooled rows share one parameter.
+
+    The statistic is sum(weight * (estimate - pooled)**2) / variance(pooled) on rows - 1 degrees
+    of freedom, where pooled is the weighted mean. Rows of weight 0 do not count.
+    """
+
+    estimate: pl.Expr
+    weight: pl.Expr
+    variance: Callable[[Array], Array | float] = lambda pooled: 1.0
+
+
+@dataclass(frozen=True)
+class Inline:
+    """One way to give the data as numbers in `[data]`."""
+
+    fields: Mapping[str, Kind]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One way to give the data as rows: the keys of `[data.columns]`, and what to make of them.
+
+    Each field is a Float64 column of its own name. Without `statistics` the rows are kept whole.
+    """
+
+    fields: Mapping[str, Kind]
+    statistics: Mapping[str, Statistic] | None = None
+    rules: Mapping[str, pl.Expr] = field(default_factory=dict)
+    """What must be true of every row, keyed by the message for a row of which it is not."""
+    dispersion: Dispersion | None = None
+    list_key: str | None = None
+    """The key of `[data]` under which a layout of one field may be given as a list."""
+
+
+Layout: TypeAlias = Inline | Rows

@@ -1,0 +1,33 @@
+"""Arithmetic on logarithms."""
+
+import numpy as np
+
+from priorsweep.arrays import Array, Numbers, floats
+
+EPSILON = float(np.finfo(float).eps)
+LOG_HALF = -float(np.log(2))
+
+
+def log1mexp(log_p: Numbers) -> Array:
+    """log(1 - p), accurate for p near 0 and near 1."""
+    log_p = np.minimum(log_p, 0.0)
+    return np.where(log_p > LOG_HALF, np.log(-np.expm1(log_p)), np.log1p(-np.exp(log_p)))
+
+
+def log_difference(log_larger: Numbers, log_smaller: Numbers) -> Array:
+    return np.where(log_larger == -np.inf, -np.inf, log_larger + log1mexp(log_smaller - log_larger))
+
+
+def log_sum(terms: Array) -> Array:
+    """log(sum(exp(terms))) along the first axis."""
+    top = np.max(terms, axis=0, initial=-np.inf)
+    shift = np.where(np.isfinite(top), top, 0.0)
+    return floats(shift + np.log(np.sum(np.exp(terms - shift), axis=0)))
+
+
+def complementary(log_p: Numbers, log_q: Numbers) -> tuple[Array, Array]:
+    """The logs of two chances that sum to 1, the greater recomputed from the lesser."""
+    return (
+        np.where(log_p > log_q, log1mexp(log_q), log_p),
+        np.where(log_p > log_q, log_q, log1mexp(log_p)),
+    )
