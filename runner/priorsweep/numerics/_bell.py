@@ -18,8 +18,9 @@ from priorsweep.numerics.logs import LOG_HALF, log1mexp
 from priorsweep.numerics.saddle import LOG_ROOT_TWO_PI, polynomial
 
 _DEPTH = 38.0  # a tail is integrated until its log density has fallen by this much
-_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(22)
-_NODES, _WEIGHTS = (1 + _ROOTS[:, None]) / 2, _WEIGHTS[:, None] / 2
+_LEGENDRE = np.polynomial.Legendre.basis(22)
+_ROOTS = np.polynomial.legendre.leggauss(22)[0][:, None]  # its weights are a digit short of these
+_NODES, _WEIGHTS = (1 + _ROOTS) / 2, 1 / ((1 - _ROOTS**2) * _LEGENDRE.deriv()(_ROOTS) ** 2)
 
 
 class Point(NamedTuple):
@@ -35,7 +36,7 @@ class Point(NamedTuple):
         return patched(np.array(self.log_outer), is_inner, log1mexp, self.log_outer)
 
     def log_tails(self) -> tuple[Array, Array]:
-        below, inner = self.slope > 0, log1mexp(self.log_outer)
+        below, inner = self.slope > 0, log1mexp(self.log_outer) + 0.0  # never -0
         return np.where(below, self.log_outer, inner), np.where(below, inner, self.log_outer)
 
 
@@ -44,18 +45,13 @@ def is_steep(slope: Array, curvature: Array) -> Mask:
 
     That takes in all large shapes and all far tails, which is where scipy is wrong or underflows.
     """
-    cube = np.abs(slope) + 2 * np.sqrt(curvature)
-    cube = cube * cube * cube
-    return curvature <= 1e-14 * cube * cube * cube
+    decay = np.abs(slope) + 2 * np.sqrt(curvature)
+    cube = decay * decay * decay
+    return np.less_equal(curvature, 1e-14 * cube * cube * cube)
 
 
 def steep_log_tail(log_density: Array, slope: Array, curvature: Array, share: Numbers) -> Array:
     """The outer tail, by Gauss-Legendre. `share` is the beta variable's value, 0 for a gamma."""
-    ratio = in_blocks(_tail_over_density, len(_NODES), slope, curvature, share)
-    return np.where(log_density == -np.inf, -np.inf, log_density + np.log(ratio))
-
-
-def _tail_over_density(slope: Array, curvature: Array, share: Array) -> Array:
     # Beyond the first, the log density's derivatives are the cumulants of a Bernoulli(share).
     variance, skew = share * (1 - share), np.where(slope > 0, 2 * share - 1, 1 - 2 * share)
     slope = np.abs(slope)
@@ -69,9 +65,19 @@ def _tail_over_density(slope: Array, curvature: Array, share: Array) -> Array:
         polynomial(variance, (1, -126, 1680, -5040)) / 40320,
     )
     length = _DEPTH / (slope / 2 + np.hypot(slope / 2, np.sqrt(_DEPTH / 2) * np.sqrt(curvature)))
+    change = -slope, *(-curvature * term for term in taylor)
+    ratio = in_blocks(_integral_of_exp, len(_NODES), length, *change)
+    return np.where(log_density == -np.inf, -np.inf, log_density + np.log(ratio))
+
+
+def _integral_of_exp(length: Array, *coefficients: Array) -> Array:
+    """The integral from 0 to length of exp(c1 s + c2 s^2 + ...)."""
     distance = _NODES * length
-    change = polynomial(distance, (0.0, -slope, *(-curvature * term for term in taylor)))
-    return floats(length * node_sum(np.exp(change) * _WEIGHTS))
+    terms = polynomial(distance, coefficients)
+    terms *= distance
+    np.exp(terms, out=terms)
+    terms *= _WEIGHTS
+    return length * node_sum(terms)
 
 
 def smaller_tail(p: Array, upper: bool) -> tuple[Array, Mask]:
@@ -135,7 +141,7 @@ def level_width(
     proportional to the width, so Newton's method works on the logs of both.
     """
 
-    def step(width: Array, z: Array, tolerance: Array, *shapes: Array) -> tuple[Array, Mask]:
+    def step(width: Array, z: Array, precision: Array, *shapes: Array) -> tuple[Array, Mask]:
         low, high, growth = ends(width, *shapes)
         left, right = at(low, *shapes), at(high, *shapes)
         log_outside = np.logaddexp(left.log_tail(False), right.log_tail(True))
@@ -145,14 +151,15 @@ def level_width(
         rate = rate + (1 - growth) * np.exp(left.log_density - log_normal)
         change = np.log(z / score) / np.clip(rate * width / score, 0.25, 4.0)
         change = np.where(score > 0, np.clip(change, -5.0, 5.0), 5.0)
-        matched = ~(np.abs(z - score) > 1e-14)  # as near as rounding allows, at a tiny level
-        return width * np.exp(np.where(matched, 0.0, change)), ~matched & (abs(change) > tolerance)
+        # At a tiny level a large change may be nothing but rounding.
+        is_noise = (np.abs(z - score) < 2e-14 * (1 + np.sqrt(precision))) & (np.abs(change) > 1e-8)
+        change = np.where(is_noise, 0.0, change)
+        # What Newton's step leaves is about change^2 / precision.
+        return width * np.exp(change), np.abs(change) > 1e-7 * np.clip(precision, 0.1, 100.0)
 
     z = -ndtri(outside / 2)
     variance = share * (1 - share)
     correction = ((1 - 13 * variance) / 12 + (1 - variance) * z * z / 36) / (precision + 0.5)
     start = 2 * z / np.sqrt(precision) * (1 + correction)
-    start = np.broadcast_to(np.maximum(start, 1e-100), shape_of(start, *shapes))
-    # Newton's error is about change^2 / precision.
-    tolerance = 1e-7 * np.clip(precision, 0.1, 100.0)
-    return iterate(step, start, z, tolerance, *shapes)
+    start = np.broadcast_to(np.clip(start, 1e-100, 1e100), shape_of(start, *shapes))
+    return iterate(step, start, z, precision, *shapes)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, Numbers, floats, shape_of
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
 
 BLOCK = 16384  # cells times nodes: the temporaries of a block stay in cache
 MOST_STEPS = 60
 
 
-def patched(values: Numbers, where: Any, method: Callable[..., Any], *arguments: Numbers) -> Array:
+def patched(values: Numbers, where: Any, method: Callable[..., Any], *arguments: Any) -> Array:
     """The values, overwritten by method(*arguments) where asked. The method sees flat arrays.
 
     Cells lie on the last axes of `values`; a first axis beyond those holds several results.
@@ -19,31 +19,31 @@ def patched(values: Numbers, where: Any, method: Callable[..., Any], *arguments:
     values = floats(values)
     if not np.count_nonzero(where):
         return values
-    shape = shape_of(where, *arguments)
+    shape = np.broadcast(where, *arguments).shape
     where = _spread(where, shape)
-    chosen = (_spread(argument, shape)[where] for argument in arguments)
+    results = method(*[_spread(argument, shape)[where] for argument in arguments])
     if values.shape == shape:
-        values[where] = method(*chosen)
+        values[where] = results
     else:
-        for row, result in zip(values[:, None], method(*chosen), strict=True):
-            row[where[None]] = result
+        for row, result in enumerate(results):
+            values[row, ...][where] = result
     return values
 
 
 def either(
     where: Any, method: Callable[..., Array], otherwise: Callable[..., Array], *arguments: Numbers
 ) -> Array:
-    """One method where asked and another elsewhere. Both must broadcast their arguments."""
-    count = np.count_nonzero(where)
+    """One method where asked and another elsewhere."""
+    shape, count = np.broadcast(where, *arguments).shape, np.count_nonzero(where)
     if count in (0, np.size(where)):
-        return floats((method if count else otherwise)(*arguments))
-    values = patched(np.empty(shape_of(where, *arguments)), where, method, *arguments)
+        return floats(_spread((method if count else otherwise)(*arguments), shape))
+    values = patched(np.empty(shape), where, method, *arguments)
     return patched(values, ~where, otherwise, *arguments)
 
 
 def in_blocks(method: Callable[..., Array], nodes: int, *arguments: Numbers) -> Array:
     """A method that spends this many nodes on a cell, run in bounded memory on flat arrays."""
-    shape = shape_of(*arguments)
+    shape = np.broadcast(*arguments).shape
     flat = [_spread(argument, shape).reshape(-1) for argument in arguments]
     values, size = np.empty(flat[0].size), max(BLOCK // nodes, 1)
     for start in range(0, values.size, size):
@@ -75,5 +75,7 @@ def iterate(step: Callable[..., tuple[Array, Mask]], start: Array, *arguments: N
     return values.reshape(value.shape)
 
 
-def _spread(values: Any, shape: tuple[int, ...]) -> Any:
-    return np.asarray(values) if np.shape(values) == shape else np.broadcast_to(values, shape)
+def _spread(values: Any, shape: Shape) -> Any:
+    """Like broadcast_to, whose fixed cost would dominate a call on a few cells."""
+    values = np.asarray(values)
+    return values if values.shape == shape else np.full(shape, values)

@@ -44,7 +44,7 @@ def log_ratio(x: Numbers, x0: Numbers, a: Numbers, b: Numbers) -> Array:
 def _log_ratio_nearby(step: Array, x0: Array, tilt: Array, a: Array, b: Array) -> Array:
     rise, fall = step / x0, -step / (1 - x0)
     bend = (a - 1) * saddle.log1p_shortfall(rise) + (b - 1) * saddle.log1p_shortfall(fall)
-    return tilt * (rise - fall) - bend
+    return floats(tilt * (rise - fall) - bend)
 
 
 def log_tails(x: Numbers, a: Numbers, b: Numbers) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ def _outer_bound(log_p: Array, upper: Mask, a: Array, b: Array) -> Array:
     shape = np.maximum(b, 1.0)  # and -a log X is stochastically under a gamma of this shape
     depth = (shape + np.sqrt(-2 * shape * log_p) - log_p) / a
     bound = np.maximum(by_power, -depth - np.log(-np.expm1(-depth)))
-    return np.where(upper, -bound, bound)
+    return floats(np.where(upper, -bound, bound))
 
 
 def hpd(level: Numbers, a: Numbers, b: Numbers) -> tuple[Array, Array, Array, Array]:
@@ -161,7 +161,10 @@ def _fit_logits(low: Array, high: Array, tail: Array) -> Array:
         step = np.array(
             [centre_b * width[0] - width_b * centre[0], width_a * centre[0] - centre_a * width[0]]
         ) / (centre_a * width_b - centre_b * width_a)
-        shapes[:, cells] *= np.exp(step / np.maximum(1.0, np.abs(step).max(axis=0) / 2))
+        # The centre says little about a and b until the width is right, so first scale both.
+        step = np.where(np.abs(width[0]) > 0.3, -width[0] / (width_a + width_b), step)
+        reach = 2 + np.abs(np.log(shapes[:, cells])) / 2
+        shapes[:, cells] *= np.exp(np.clip(step, -reach, reach))
         cells = cells[~settled & (miss > 0)]
         if not cells.size:
             break

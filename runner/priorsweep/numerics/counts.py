@@ -4,19 +4,20 @@ Counts are whole numbers. Tails are the logs of P(X <= k) and P(X > k).
 """
 
 import numpy as np
+from scipy.special import gammaln
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.numerics import beta, gamma
-from priorsweep.numerics._cells import patched
+from priorsweep.numerics._cells import either, patched
 from priorsweep.numerics.saddle import (
-    SMALL_COUNT,
     cross_difference,
     deviance,
     excess_over,
     factorial_remainder,
-    log_quotient,
     stirling_error,
 )
+
+_FEW_TRIALS = 1000  # up to here, rounding errors of n * epsilon do no harm
 
 
 def binomial_logpmf(k: Numbers, n: Numbers, p: Numbers) -> Array:
@@ -45,34 +46,47 @@ def poisson_log_tails(k: Numbers, mean: Numbers) -> tuple[Array, Array]:
 
 
 def beta_binomial_logpmf(k: Numbers, n: Numbers, a: Numbers, b: Numbers) -> Array:
-    """The log chance of k successes in n trials, when the chance of each is Beta(a, b).
-
-    This is likelihood x prior / posterior at the posterior mean. What remains beside Stirling's
-    errors is the deviance from independence of the table [[k, n - k], [a, b]].
-    """
+    """The log chance of k successes in n trials, when the chance of each is Beta(a, b)."""
     k, n, a, b = floats(k), floats(n), floats(a), floats(b)
-    size, new_a, new_b = a + b, a + k, b + (n - k)
-    new_size = size + n
-    p, q = new_a / new_size, new_b / new_size
-    excess = k * q - (n - k) * p
-    table = _term(k, n * p, excess) + _term(n - k, n * q, -excess)
-    table += a * log_quotient(a, size * p, -excess) + b * log_quotient(b, size * q, excess)
-    table = patched(table, np.abs(excess) > SMALL_COUNT, _table_deviance, k, n, a, b)
-    values = _stirling_errors(new_a, new_b, new_size) - _stirling_errors(a, b, size)
-    values += 0.5 * np.log(a / size * b / (p * new_b)) - table
-    values += _log_binomial_peak(k, n)
+    values = either(n <= _FEW_TRIALS, _by_rising_factorials, _by_deviance, k, n, a, b)
     return _ruled_out(values, (k < 0) | (k > n), k, n, a, b)
 
 
-def _term(count: Array, mean: Array, excess: Array) -> Array:
-    """count log(count / mean), which is 0 for a count of 0."""
-    if not count.all():
-        return np.where(count == 0, 0.0, count * log_quotient(count, mean, excess))
-    return count * log_quotient(count, mean, excess)
+def _by_rising_factorials(k: Array, n: Array, a: Array, b: Array) -> Array:
+    """Stirling's form of choose(n, k) (a)_k (b)_(n-k) / (a + b)_n. No term is much over n."""
+    size, new_a, new_b = a + b, a + k, b + (n - k)
+    new_size = size + n
+    values = k * np.log(new_a / new_size)
+    values += (n - k) * np.log(new_b / new_size)
+    values += (a - 0.5) * np.log1p(k / a)
+    values += (b - 0.5) * np.log1p((n - k) / b)
+    values -= (size - 0.5) * np.log1p(n / size)
+    values += _stirling_errors(new_a, new_b, new_size)
+    values -= _stirling_errors(a, b, size)
+    values += gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return floats(values)
+
+
+def _by_deviance(k: Array, n: Array, a: Array, b: Array) -> Array:
+    """Likelihood x prior / posterior, at the posterior mean.
+
+    Beside Stirling's errors, that leaves the deviance from independence of [[k, n - k], [a, b]].
+    """
+    size, new_a, new_b = a + b, a + k, b + (n - k)
+    new_size = size + n
+    p, q = new_a / new_size, new_b / new_size
+    excess = (k * b - (n - k) * a) / new_size
+    table = k * np.log1p(excess / (n * p)) + (n - k) * np.log1p(excess / (-n * q))
+    table += a * np.log1p(-excess / (size * p)) + b * np.log1p(excess / (size * q))
+    table = patched(table, ~(np.abs(excess) < 1e3 * (1 + table)), _table_deviance, k, n, a, b)
+    values = _stirling_errors(new_a, new_b, new_size) - _stirling_errors(a, b, size)
+    values += 0.5 * np.log(a / size * b / (p * new_b)) - table
+    values += _log_binomial_peak(k, n)
+    return values
 
 
 def _table_deviance(k: Array, n: Array, a: Array, b: Array) -> Array:
-    """The same sum as four deviances, for a large excess: their first orders would cancel."""
+    """The same sum as four deviances, for an empty count or where its first orders cancel."""
     size = a + b
     p, q = (a + k) / (size + n), (b + (n - k)) / (size + n)
     excess = cross_difference(k, b, n - k, a) / (size + n)

@@ -31,10 +31,13 @@ def polynomial(x: Numbers, coefficients: Sequence[Numbers]) -> Array:
 
 def stirling_error(x: Array) -> Array:
     """log x! - log(sqrt(2 pi x) (x / e)^x), for x > 0."""
+    small = x < 10
+    if np.count_nonzero(small) == small.size:
+        return _stirling_error_by_definition(x)
     inverse = 1 / x
     series = polynomial(inverse * inverse, _STIRLING_SERIES)
     series *= inverse
-    return patched(series, x < 10, _stirling_error_by_definition, x)
+    return patched(series, small, _stirling_error_by_definition, x)
 
 
 def _stirling_error_by_definition(x: Array) -> Array:

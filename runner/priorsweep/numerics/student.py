@@ -17,10 +17,12 @@ from priorsweep.numerics.saddle import (
 
 _HALF = floats(0.5)
 
-# A trapezoid rule in standard deviations from the peak, stretched to reach a long left tail.
-_STEPS = np.arange(-26.0, 18.0)[:, None]
-_NODES = 0.36 * _STEPS - 0.75 * np.expm1(-0.15 * _STEPS)
-_WEIGHTS = 0.36 + 0.75 * 0.15 * np.exp(-0.15 * _STEPS)
+# A trapezoid rule in standard deviations from the peak, from right to left, stretched to reach a
+# long left tail. The four constants minimise its worst error, 1e-12, over every df and shift.
+_STEPS = np.arange(40.0)[:, None]
+_STRETCH = np.exp(0.2187 * (_STEPS - 22.6185))
+_NODES = 6.4994 - 0.28358 * _STEPS - _STRETCH
+_WEIGHTS = 0.28358 + 0.2187 * _STRETCH
 
 _DEPTH = 30.0  # a mixture is integrated until its log integrand has fallen by this much
 _MOST_NODES = 4096
@@ -31,8 +33,8 @@ def logpdf(t: Numbers, df: Numbers) -> Array:
     return either(df == np.inf, _normal_logpdf, _logpdf, t, df)
 
 
-def _normal_logpdf(t: Array, df: Array) -> Array:
-    return -t * t / 2 - LOG_ROOT_TWO_PI + np.zeros_like(df)
+def _normal_logpdf(t: Array, _: Array) -> Array:
+    return -t / 2 * t - LOG_ROOT_TWO_PI
 
 
 def _logpdf(t: Array, df: Array) -> Array:
@@ -49,10 +51,13 @@ def _log_peak(df: Array) -> Array:
 def log_tails(t: Numbers, df: Numbers) -> tuple[Array, Array]:
     """The logs of P(T <= t) and P(T > t)."""
     t, df = floats(t), floats(df)
-    size, df = np.broadcast_arrays(np.abs(t), df) if np.isinf(df).any() else (np.abs(t), df)
-    smaller = either(df == np.inf, lambda size, _: log_ndtr(-size), _log_tail, size, df)
-    larger = log1mexp(smaller)
+    smaller = either(df == np.inf, _normal_log_tail, _log_tail, np.abs(t), df)
+    larger = log1mexp(smaller) + 0.0  # never -0
     return np.where(t < 0, smaller, larger), np.where(t < 0, larger, smaller)
+
+
+def _normal_log_tail(size: Array, _: Array) -> Array:
+    return floats(log_ndtr(-size))
 
 
 def _log_tail(size: Array, df: Array) -> Array:
@@ -96,9 +101,8 @@ def noncentral_logpdf(t: Numbers, df: Numbers, shift: Numbers) -> Array:
     sd = 1 / np.hypot(root, np.sqrt(power))
     area = either(sd < 1e-3, _area_by_laplace, _area_by_trapezoid, sd, (root * sd) ** 2, power)
     values = constant + log_height + np.log(sd * area)
-    return np.where(
-        (np.isinf(t) | np.isinf(shift)) & ~np.isnan(t - df + abs(shift)), -np.inf, values
-    )
+    is_infinite = np.abs(t) + np.abs(shift) == np.inf
+    return np.where(is_infinite & ~np.isnan(df), -np.inf, values)
 
 
 def _area_by_trapezoid(sd: Array, normal_share: Array, power: Array) -> Array:
@@ -130,18 +134,19 @@ def scale_mixture_logpdf(t: Numbers, df: Numbers, scale: Numbers, prior_df: Numb
     return np.where(np.isinf(t) & ~np.isnan(df + scale + prior_df), -np.inf, values)
 
 
-def _normal_mixture(t: Array, df: Array, scale: Array, prior_df: Array) -> Array:
-    spread = np.hypot(1.0, scale) + np.zeros_like(prior_df)
+def _normal_mixture(t: Array, df: Array, scale: Array, _: Array) -> Array:
+    spread = np.hypot(1.0, scale)
     return floats(logpdf(t / spread, df) - np.log(spread))
 
 
 def _student_mixture(t: Array, df: Array, scale: Array, prior_df: Array) -> Array:
     half, ratio, variance, power = prior_df / 2, t * t / df, scale * scale, (df + 1) / 2
     # No peak in log g is sharper than the log of a gamma variable of this shape, whose Fourier
-    # transform gives the trapezoid's error: 1e-12 at this frequency, and `coarse` at half of it.
+    # transform gives the trapezoid's error: 1e-12 at this frequency, and `coarse` with every
+    # other node. Both allow for the stretch, which widens the steps under a peak by up to 8%.
     shape = half + 0.5
-    frequency = 13 + 7.3 * np.sqrt(shape)
-    coarse = np.exp(loggamma(shape + 0.5j * frequency).real - gammaln(shape))
+    frequency = 12 + 8.3 * np.sqrt(shape)
+    coarse = np.exp(loggamma(shape + 0.46j * frequency).real - gammaln(shape))
 
     # To the left the prior ends the integrand. To the right, either the prior outweighs all that
     # the likelihood can gain, or both decay exponentially, and from the knee on the nodes spread.
@@ -173,23 +178,28 @@ def _log_mixture_integral(
     power: Array,
 ) -> Array:
     step = (last - first) / (count - 1)
-    position = first + step * np.arange(float(count))[:, None]
-    stretch = np.exp(position - knee)
-    log_g = position + (stretch - np.exp(-knee))
+    log_g = first + step * np.arange(float(count))[:, None]
+    terms = np.exp(log_g - knee)  # the stretch, and then its Jacobian
+    log_g += terms - np.exp(-knee)
+    terms += 1
+
     inverse_g = np.exp(-log_g)
-    shortfall = inverse_g - 1 + log_g
+    logs = inverse_g - 1 + log_g
     if half.max() > 1e3:
-        shortfall = patched(shortfall, (half > 1e3) & (abs(log_g) < 0.1), _exp_remainder, -log_g)
-    shrinkage = inverse_g / (inverse_g + variance)  # 1 / (1 + scale^2 g)
-    logs = -half * shortfall - power * np.log1p(ratio * shrinkage)
+        logs = patched(logs, (half > 1e3) & (np.abs(log_g) < 0.1), _exp_remainder, -log_g)
+    logs *= -half
+    # log_g and inverse_g are done with. Reusing their memory keeps the block in cache.
+    shrinkage = np.divide(inverse_g, inverse_g + variance, out=inverse_g)  # 1 / (1 + scale^2 g)
+    logs -= power * np.log1p(ratio * shrinkage, out=log_g)
     top = logs.max(axis=0)
-    terms = np.exp(logs - top) * np.sqrt(shrinkage) * (1 + stretch)
+    terms *= np.exp(logs - top, out=logs)
+    terms *= np.sqrt(shrinkage)
 
     even, odd = node_sum(terms[::2]), node_sum(terms[1::2])
     total = even + odd
     resolved = np.abs(even - odd) <= 10 * coarse * total
     contained = np.maximum(terms[0], terms[-1]) <= 1e-11 * total
-    in_range = np.minimum(inverse_g[-1], shrinkage[-1]) > 1e-300
+    in_range = shrinkage[-1] * np.minimum(variance, 1.0) > 1e-300
     return np.where(resolved & contained & in_range, top + np.log(total * step), np.nan)
 
 
