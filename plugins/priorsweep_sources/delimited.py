@@ -1,0 +1,129 @@
+"""Text tables, a block at a time, with every cell left as text and every row's line known.
+
+polars reads a block in which each line is one regular row. The csv module reads any other.
+"""
+
+import csv
+from collections.abc import Iterator
+from io import StringIO
+from typing import TextIO
+
+import polars as pl
+
+from priorsweep.plugin import LINE, dotted
+from priorsweep_sources.frames import distinct, text_frame, without_empty_rows
+from priorsweep_sources.header import HEADER_LINES, SPACES, find_header, spaced
+from priorsweep_sources.text import BYTE_ORDER_MARK, TextFile
+
+BLOCK = 2**22
+"""Characters in a batch."""
+LONGEST_LINE = 2**24
+
+
+def delimited_batches(file: TextFile) -> Iterator[pl.DataFrame]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    with file.open() as stream:
+        yield from TextTable(file, stream)
+
+
+class TextTable:
+    def __init__(self, file: TextFile, stream: TextIO) -> None:
+        self.file, self.stream = file, stream
+        block = self._next_block().removeprefix(BYTE_ORDER_MARK)
+        head = [f"{line}\n" for line in block.split("\n", HEADER_LINES)[:HEADER_LINES]]
+        header = find_header(head, file)
+        self.names, self.separator = distinct(header.names), header.separator
+        self.lines_read = header.end
+        self.block = block[sum(map(len, head[: header.end])) :] or self._next_block()
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        while self.block:
+            frame = self._regular()
+            frame = self._irregular() if frame is None else frame
+            if not frame.is_empty():
+                yield without_empty_rows(frame)
+            self.block = self._next_block()
+
+    def _regular(self) -> pl.DataFrame | None:
+        block, quoted = self.block, '"' in self.block
+        if self.separator == SPACES or (quoted and not self._plainly_quoted()):
+            return None
+        try:
+            frame = pl.read_csv(
+                block.encode(),
+                has_header=False,
+                separator=self.separator,
+                quote_char='"' if quoted else None,
+                schema={str(index): pl.String for index in range(len(self.names))},
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        frame.columns = self.names
+        start, self.lines_read = self.lines_read + 1, self.lines_read + frame.height
+        return frame.with_row_index(LINE, start).select(pl.nth(range(1, frame.width + 1)), LINE)
+
+    def _plainly_quoted(self) -> bool:
+        """Whether quotes only ever enclose a whole cell, on one line."""
+        between = f"\\x{ord(self.separator):02x}"
+        cell = f'(?:"(?:[^"\\n]|"")*"|[^"\\n{between}]*)'
+        return bool(pl.Series([self.block]).str.contains(f"^{cell}(?:[\\n{between}]{cell})*$")[0])
+
+    def _irregular(self) -> pl.DataFrame:
+        width, rows, lines = len(self.names), [], []
+        for line, cells in self._records():
+            if not "".join(cells).strip():
+                continue
+            if "".join(cells[width:]).strip() or (self.separator == SPACES and len(cells) < width):
+                raise self.file.error(self._ragged(cells), line)
+            rows.append(cells[:width] + [""] * (width - len(cells)))
+            lines.append(line)
+        return text_frame(self.names, rows, lines)
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """The block's rows, each with its first line. A quoted cell may run past the block."""
+        block = StringIO(self.block)
+        record: list[str] = []
+
+        def lines() -> Iterator[str]:
+            while line := block.readline() or (record and self._next_line()):
+                record.append(line)
+                yield line
+            record.append("")
+
+        rows = (
+            (spaced(line, len(self.names)) for line in lines())
+            if self.separator == SPACES
+            else csv.reader(lines(), delimiter=self.separator, skipinitialspace=True)
+        )
+        try:
+            for cells in rows:
+                if len(record) > 1:  # A stray quote would swallow the rows up to the next one.
+                    self._require_closed_quotes(record)
+                yield self.lines_read + 1, cells
+                self.lines_read += len(record)
+                record.clear()
+        except csv.Error:
+            message = 'A quote (") opens here and is not closed at the end of its cell. Close it.'
+            raise self.file.error(message, self.lines_read + 1) from None
+
+    def _require_closed_quotes(self, record: list[str]) -> None:
+        next(csv.reader(record, delimiter=self.separator, skipinitialspace=True, strict=True))
+
+    def _ragged(self, cells: list[str]) -> str:
+        text = self.separator.join(cells)[:80]
+        found = f'"{text}" has {len(cells)} values, but the header has {len(self.names)}.'
+        if self.separator == SPACES:
+            return f"{found} Write NA for a missing value, and quote a value that has spaces."
+        remedy = f'{found} Put quotes around a value that holds "{self.separator}".'
+        if self.separator != ",":
+            return remedy
+        setting = f'{dotted(self.file.request.key)}.decimal = ","'
+        return f"{remedy} A decimal comma also needs {setting}; thousands take no separator."
+
+    def _next_block(self) -> str:
+        return self.stream.read(BLOCK) + self._next_line()
+
+    def _next_line(self) -> str:
+        if len(line := self.stream.readline(LONGEST_LINE)) == LONGEST_LINE:
+            raise self.file.error(f"A line is longer than the limit of {LONGEST_LINE} characters.")
+        return line

@@ -1,0 +1,108 @@
+"""What one cell says, whether its source typed it or left it as text."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from priorsweep.interfaces.source import folded
+
+MISSING = frozenset({"", "na", "n/a", "nan", "null"})
+TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\ufeff"
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(
+        ("january", "february", "march", "april", "may", "june", "july", "august", "september",
+         "october", "november", "december"), 1)
+    for spelling in (name, name[:3], name[:4])
+}  # fmt: skip
+_DATE = re.compile(r"(\w+)[-/. ]+(\w+)(?:[-/., ]+(\d+))?(?:[t, ]+(\d\d?:.*))?", re.ASCII)
+
+
+class Swappable(ValueError):
+    """A date whose day and month could be swapped."""
+
+
+def text_of(value: object) -> str:
+    """A value as a text file would hold it, without the spaces around it."""
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float() if value.is_integer() and abs(value) < 1e16:
+            return str(int(value))
+        case datetime.datetime(tzinfo=None):
+            return str(value).removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", str(value).strip(PADDING))
+
+
+def number_of(text: str, decimal: str = ".") -> Decimal | None:
+    """Exact, so that long identifiers stay distinct."""
+    text = text.replace(decimal, ".")
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def date_of(text: str) -> datetime.datetime:
+    """The moment that a date names, in UTC if it has a zone. Raises ValueError."""
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        moment = _written_date(text.lower())
+    offset = moment.utcoffset() or datetime.timedelta()
+    return moment.replace(tzinfo=None) - offset
+
+
+def _written_date(text: str) -> datetime.datetime:
+    if not (found := _DATE.fullmatch(text)):
+        raise ValueError(text)
+    first, second, third, clock = found.groups()
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, third or "1"
+    elif third is None:
+        year, month, day = second, first, "1"
+    elif first in _MONTHS or (second.isdigit() and int(second) > 12):
+        year, month, day = third, first, second
+    elif second in _MONTHS or int(first) > 12 or int(first) == int(second):
+        year, month, day = third, second, first
+    else:
+        raise Swappable(text)
+    if len(year) != 4:
+        raise ValueError(text)
+    date = datetime.date(int(year), _MONTHS.get(month) or int(month), int(day))
+    time = re.sub(r"^(\d:)", r"0\1", (clock or "00:00").upper())
+    return datetime.datetime.combine(date, datetime.time.fromisoformat(time))
+
+
+def matcher(values: Iterable[object], decimal: str) -> Callable[[str], bool]:
+    """Whether a cell holds one of a spec's values: text as written, others by their meaning."""
+    values = list(values)
+    texts = {text_of(value) for value in values}
+    truths = {value for value in values if isinstance(value, bool)}
+    numbers = {number_of(text_of(v)) for v in values if type(v) in (int, float)} - {None}
+    dates = {date_of(text_of(value)) for value in values if isinstance(value, datetime.date)}
+
+    def is_date(text: str) -> bool:
+        try:
+            return date_of(text) in dates
+        except Swappable:
+            raise
+        except (ValueError, OverflowError):
+            return False
+
+    return lambda text: (
+        text in texts
+        or (bool(truths) and TRUTHS.get(text.lower()) in truths)
+        or (bool(numbers) and number_of(text, decimal) in numbers)
+        or (bool(dates) and is_date(text))
+    )
+
+
+def meaning_of(text: str, decimal: str = ".") -> str | Decimal:
+    """What outcomes and missing values are compared by: 1.0 is 1, and Yes is yes."""
+    number = number_of(text, decimal)
+    return folded(text) if number is None else number

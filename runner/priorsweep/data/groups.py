@@ -1,0 +1,101 @@
+"""The groups that `by` makes, numbered in order of first appearance."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Index, Mask
+from priorsweep.data.batches import Batch, Batches
+from priorsweep.data.lexicon import positions
+from priorsweep.errors import listed
+from priorsweep.interfaces.source import folded
+
+
+class Groups:
+    def __init__(self, by: Sequence[str]) -> None:
+        self.by = by
+        self._codes = [np.zeros(0, np.intp) for _ in by]
+        """For each column, the code of each group's label."""
+        self._number_of = np.zeros(0, np.intp)
+        self._pairs = [pl.Series(dtype=pl.Int64) for _ in by[1:]]
+        self._of_dropped: dict[tuple[int, ...], None] = {}
+
+    def __len__(self) -> int:
+        return len(self._codes[0]) if self.by else 1
+
+    def numbers(self, batch: Batch, kept: Mask | slice) -> Index:
+        """The group of each kept row."""
+        if not self.by:
+            return np.zeros(len(batch), np.intp)[kept]
+        codes = [batch.codes(column)[kept] for column in self.by]
+        keys = self._combined(codes)
+        if (lacking := keys.max() + 1 - len(self._number_of)) > 0:
+            self._number_of = np.append(self._number_of, np.full(lacking, -1))
+        numbers = self._number_of.take(keys)
+        if numbers.min() >= 0:
+            return numbers
+        new = np.flatnonzero(numbers < 0)
+        firsts = new[pl.Series(keys[new]).is_first_distinct().to_numpy()]
+        self._number_of[keys[firsts]] = len(self) + np.arange(len(firsts))
+        self._codes = [np.append(old, c[firsts]) for old, c in zip(self._codes, codes, strict=True)]
+        return self._number_of.take(keys)
+
+    def note_dropped(self, batch: Batch, dropped: Mask) -> None:
+        if self.by and dropped.any():
+            codes = pl.DataFrame({column: batch.codes(column)[dropped] for column in self.by})
+            self._of_dropped |= dict.fromkeys(codes.unique(maintain_order=True).rows())
+
+    def labels(self, batches: Batches) -> pl.DataFrame:
+        """A row for each group."""
+        return pl.DataFrame(
+            pl.Series(column, _words(batches, column), pl.String).gather(codes)
+            for column, codes in zip(self.by, self._codes, strict=True)
+        )
+
+    def warnings(self, batches: Batches) -> Iterator[str]:
+        words = [_words(batches, column) for column in self.by]
+        kept = set(zip(*self._codes, strict=True)) if self._of_dropped else set()
+        emptied = [
+            named(self.by, [each[code] for each, code in zip(words, codes, strict=True)])
+            for codes in self._of_dropped
+            if codes not in kept
+        ]
+        if emptied:
+            yield (
+                f"{batches.origin}: dropping rows with missing values emptied "
+                f"{len(emptied)} group{'s' * (len(emptied) > 1)}, for which there is no result: "
+                f"{listed(emptied, 'and')}."
+            )
+        for column, each, codes in zip(self.by, words, self._codes, strict=True):
+            spellings = defaultdict(list)
+            for code in dict.fromkeys(codes.tolist()):
+                spellings[folded(each[code])].append(f'"{each[code]}"')
+            if alike := [" and ".join(some) for some in spellings.values() if len(some) > 1]:
+                yield (
+                    f'{batches.origin}: labels in "{column}" differ only in letter case or '
+                    f"spacing, and are separate groups: {listed(alike, 'and also', most=5)}. "
+                    "If they are the same, correct the data."
+                )
+
+    def _combined(self, codes: list[Index]) -> Index:
+        """One small number for each combination of labels."""
+        keys = codes[0]
+        for level, more in enumerate(codes[1:]):
+            pairs = pl.Series(keys << 32 | more)
+            places = positions(pairs, self._pairs[level])
+            if places.has_nulls():
+                self._pairs[level].extend(pairs.filter(places.is_null()).unique())
+                places = positions(pairs, self._pairs[level])
+            keys = places.to_numpy().astype(np.intp)
+        return keys
+
+
+def named(by: Sequence[str], labels: Sequence[str]) -> str:
+    pairs = ", ".join(f'{column} = "{label}"' for column, label in zip(by, labels, strict=True))
+    return f"({pairs})" if len(by) > 1 else pairs
+
+
+def _words(batches: Batches, column: str) -> list[str]:
+    return batches.lexicons[folded(column)].words

@@ -1,0 +1,83 @@
+"""Choosing rows by `where` and `exclude`, and noticing values that choose nothing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from priorsweep.arrays import Mask
+from priorsweep.data.batches import Batch, Batches
+from priorsweep.data.cells import Swappable, matcher, text_of
+from priorsweep.data.fields import first
+from priorsweep.data.options import RowOptions, Value
+from priorsweep.data.ordering import SWAPPABLE
+from priorsweep.errors import Key, Problem, SpecError, dotted, listed, suggestion
+from priorsweep.interfaces.source import folded
+from priorsweep.spec.validation import shown
+
+UNCLEAR = -1
+
+
+class Filter:
+    """One column of `where` or `exclude`."""
+
+    def __init__(self, key: Key, column: str, values: list[Value], decimal: str) -> None:
+        self.key, self.column, self.values, self.decimal = key, column, values, decimal
+        self._matches = matcher(values, decimal)
+
+    def rows(self, batch: Batch) -> Mask:
+        answers = batch.ask(self.column, self._answer)
+        if (row := first(answers == UNCLEAR)) is not None:
+            text = shown(batch.text(self.column, row))
+            raise batch.place(row).error(f'"{self.column}" is {text}, {SWAPPABLE}')
+        return answers.astype(bool)
+
+    def misses(self, batches: Batches) -> Iterator[str]:
+        """Values that match no row, or that miss rows only by their letter case."""
+        words = [word for word in batches.lexicons[folded(self.column)].words if word]
+        matched = list(filter(self._matches, words))
+        others = {folded(word): word for word in words if not self._matches(word)}
+        for value in self.values:
+            text, said = text_of(value), f"{dotted(self.key)} has {shown(value)}"
+            if text and not any(map(matcher([value], self.decimal), matched)):
+                near = suggestion(text, words) if words else "The column is empty."
+                yield f'{said}, but no row of {batches.origin} has it in "{self.column}". {near}'
+            elif alike := others.get(folded(text)):
+                yield (
+                    f'{said}, which does not match "{alike}" in {batches.origin}: letter case and '
+                    "spacing count. List both if they are the same."
+                )
+
+    def _answer(self, text: str) -> int:
+        try:
+            return int(self._matches(text))
+        except Swappable:
+            return UNCLEAR
+
+
+class Selection:
+    def __init__(self, options: RowOptions, key: Key) -> None:
+        self.key = key
+        self.where, self.exclude = (
+            [Filter((*key, name), *entry, options.decimal) for entry in entries.items()]
+            for name, entries in (("where", options.where), ("exclude", options.exclude))
+        )
+
+    def rows(self, batch: Batch) -> Mask:
+        chosen = np.ones(len(batch), bool)
+        for wanted in self.where:
+            chosen &= wanted.rows(batch)
+        for unwanted in self.exclude:
+            chosen &= ~unwanted.rows(batch)
+        return chosen
+
+    def warnings(self, batches: Batches) -> list[str]:
+        return [miss for each in self.where + self.exclude for miss in each.misses(batches)]
+
+    def nothing_left(self, batches: Batches) -> SpecError:
+        keys = list(dict.fromkeys(each.key for each in self.where + self.exclude))
+        message = (
+            f"None of the {batches.rows} rows of {batches.origin} is left after "
+            f"{listed(map(dotted, keys), 'and')}. Loosen the filter."
+        )
+        misses = [Problem(miss, each.key) for each in self.where for miss in each.misses(batches)]
+        return SpecError.of(misses or [Problem(message, keys[0])])

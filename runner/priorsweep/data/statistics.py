@@ -1,0 +1,152 @@
+"""Sufficient statistics of groups, in all or after each row.
+
+Every sum is taken in the order of the rows, so that its last digit never depends on threads.
+Means and squares are taken about a point near the data, so that a large offset costs no digits.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.interfaces.layouts import Count, Mean, Rows, Squares, Statistic, Sum
+
+
+class Total:
+    """A sum for each group, added to a batch at a time."""
+
+    def __init__(self) -> None:
+        self.sums: Array = np.zeros(0)
+
+    def add(self, terms: Array, groups: Index, count: int) -> None:
+        self.sums = _padded(self.sums, count) + _by_group(terms, groups, count)
+
+
+class Moments:
+    """The weighted mean and sum of squares of each group, added to a batch at a time."""
+
+    def __init__(self) -> None:
+        self.centre: Array = np.zeros(0)
+        self.weight: Array = np.zeros(0)
+        self.first, self.second = Total(), Total()
+
+    def add(self, values: Array, weights: Array, groups: Index, count: int) -> None:
+        self.centre, self.weight = _padded(self.centre, count), _padded(self.weight, count)
+        weight = _by_group(weights, groups, count)
+        if (new := (self.weight == 0) & (weight > 0)).any():
+            for _ in range(2):  # The second round makes the centre of constant data exact.
+                moment = _by_group(weights * (values - self.centre.take(groups)), groups, count)
+                self.centre[new] += moment[new] / weight[new]
+        deviations = values - self.centre.take(groups)
+        weighted = weights * deviations
+        self.weight += weight
+        self.first.add(weighted, groups, count)
+        self.second.add(np.multiply(weighted, deviations, out=weighted), groups, count)
+
+    def mean(self) -> Array:
+        return self.centre + _ratio(self.first.sums, self.weight)
+
+    def squares(self) -> Array:
+        excess = self.first.sums * _ratio(self.first.sums, self.weight)
+        return np.maximum(self.second.sums - excess, 0)
+
+
+class Reduction:
+    """A layout's statistics for each group, added to a batch at a time."""
+
+    def __init__(self, statistics: Mapping[str, Statistic]) -> None:
+        self.statistics = statistics
+        self.totals = {n: Total() for n, s in statistics.items() if isinstance(s, Sum | Count)}
+        self.moments = {name: Moments() for name in statistics if name not in self.totals}
+
+    def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
+        for name, statistic in self.statistics.items():
+            if isinstance(statistic, Sum | Count):
+                self.totals[name].add(_terms(rows, statistic), groups, count)
+            else:
+                self.moments[name].add(*weighted(rows, statistic), groups, count)
+
+    def result(self) -> dict[str, Array]:
+        return {name: self._result(name) for name in self.statistics}
+
+    def _result(self, name: str) -> Array:
+        if name in self.totals:
+            return self.totals[name].sums
+        moments = self.moments[name]
+        return moments.mean() if isinstance(self.statistics[name], Mean) else moments.squares()
+
+
+def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
+    """The statistic after each row, for rows that are sorted by group."""
+
+    def so_far(terms: Array) -> Array:
+        frame = pl.DataFrame({"term": terms, "group": groups})
+        return floats(frame.select(pl.col("term").cum_sum().over("group")).to_series().to_numpy())
+
+    if isinstance(statistic, Sum | Count):
+        return so_far(_terms(rows, statistic))
+    values, weights = weighted(rows, statistic)
+    present = np.flatnonzero(weights > 0)
+    begun, firsts = np.unique(groups[present], return_index=True)
+    centre = np.zeros(groups[-1] + 1)
+    centre[begun] = values[present[firsts]]
+    deviations = values - centre[groups]
+    weight = so_far(weights)
+    shift = _ratio(so_far(weights * deviations), weight)
+    if isinstance(statistic, Mean):
+        return np.where(weight > 0, centre[groups] + shift, 0)
+    # Welford's update, in the form whose terms are never negative.
+    before = np.where(np.diff(groups, prepend=-1) == 0, np.roll(weight, 1), 0)
+    return so_far(weights * _ratio(before, weight) * (deviations - np.roll(shift, 1)) ** 2)
+
+
+def reduce_lists(layout: Rows, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The layout's statistics for lists of shape (rows, *cells), as arrays of shape cells."""
+    columns = np.broadcast_arrays(*map(floats, values.values()))
+    length, *cells = columns[0].shape
+    count = math.prod(cells)
+    rows = pl.DataFrame(dict(zip(values, map(np.ravel, columns), strict=True)))
+    reduction = Reduction(layout.statistics or {})
+    reduction.add(rows, np.tile(np.arange(count), length), count)
+    return {name: value.reshape(cells) for name, value in reduction.result().items()}
+
+
+def weighted(rows: pl.DataFrame, statistic: Mean | Squares) -> tuple[Array, Array]:
+    """Values and their weights. Both are 0 in a row that does not count."""
+    values = _evaluated(rows, statistic.of)
+    weight = _evaluated(rows, pl.lit(1.0) if statistic.weight is None else statistic.weight)
+    weights = weight.fill_null(0).to_numpy()
+    if values.has_nulls():
+        weights = np.where(values.is_null().to_numpy(), 0, weights)
+    if weights.all():
+        return values.to_numpy(), weights
+    return np.where(weights == 0, 0, values.to_numpy()), weights
+
+
+def _terms(rows: pl.DataFrame, statistic: Sum | Count) -> Array:
+    if statistic.of is None:
+        return np.ones(rows.height)
+    term = statistic.of.is_not_null() if isinstance(statistic, Count) else statistic.of
+    return _evaluated(rows, term).fill_null(0).to_numpy()
+
+
+def _evaluated(rows: pl.DataFrame, expression: pl.Expr) -> pl.Series:
+    return rows.with_columns(expression.cast(pl.Float64).alias("")).get_column("")
+
+
+def _by_group(terms: Array, groups: Index, count: int) -> Array:
+    if count == 1:
+        return floats([terms.sum()])
+    sums = np.zeros(count)
+    np.add.at(sums, groups, terms)
+    return sums
+
+
+def _padded(values: Array, count: int) -> Array:
+    return np.append(values, np.zeros(count - len(values)))
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return floats(np.divide(top, bottom, out=np.zeros(len(top)), where=bottom != 0))

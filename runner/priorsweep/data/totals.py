@@ -1,0 +1,166 @@
+"""Refusing rows of totals, which would count everything twice.
+
+A row is a total only if it is labelled as one and also equals a sum of other rows. The less
+plain its label (Total knee replacement), the less a coincidence may be able to explain the sum.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Array, Index, Mask
+from priorsweep.data.batches import Batch, Place
+from priorsweep.data.cells import text_of
+from priorsweep.data.fields import Column
+from priorsweep.data.options import RowOptions
+from priorsweep.interfaces.layouts import Kind, Rows
+from priorsweep.interfaces.source import folded
+
+STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
+_TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"
+_WORD = rf"({_TOTAL}|sum|all|overall|pooled|combined)"
+MENTION = rf"(?i)\b{_TOTAL}\b|^\W*{_WORD}\b|\({_WORD}\)"
+BARE = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
+PLAIN = re.compile(
+    rf"\W*({_WORD}|.*\W{_TOTAL})\W*|\W*{_TOTAL}(\s*[:(,]| (-|of|for|all) | \d).*|sub-?total .*",
+    re.IGNORECASE,
+)
+ROUNDING = 1e-3
+"""A total of fractions may have been taken before its parts were rounded."""
+
+
+@dataclass(frozen=True)
+class Label:
+    column: str
+    text: str
+    first: Place
+
+
+class Totals:
+    """Keeps the labelled rows, and only running sums of the others.
+
+    Sums have a last entry that counts rows. They are kept in two scopes, of the rows that the
+    spec chose and of all rows, because a total stays a total when one of its parts is left out.
+    """
+
+    def __init__(self, layout: Rows, options: RowOptions, data: str) -> None:
+        self.options, self.data = options, data
+        self.fields = [field for field, kind in layout.fields.items() if kind is not Kind.SAMPLE]
+        self.binary = Kind.OUTCOME in layout.fields.values()
+        self.unlabelled = np.zeros((2, len(self.fields) + 1))
+        self.labels: list[Label] = []
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._found: list[tuple[Index, Array, Array]] = []
+        """Each labelled row's label, its values, and the unlabelled sums above it."""
+
+    def add(self, batch: Batch, columns: dict[str, Column], chosen: Mask, kept: Mask) -> None:
+        labels = np.full(len(batch), -1)
+        mentions = [(name, rows[kept[rows]]) for name, rows in self._mentions(batch)]
+        # Of two labels in one row, the rarer one wins.
+        for name, rows in sorted(mentions, key=lambda mention: -len(mention[1])):
+            texts = batch.frame[name].gather(rows).cast(pl.String)
+            firsts = texts.arg_unique()
+            if len(rows) and not (len(firsts) == 1 and len(rows) == kept.sum() > 2):
+                numbers = [self._label(batch, name, texts[i], int(rows[i])) for i in firsts]
+                labels[rows] = texts.replace_strict(texts.gather(firsts), numbers).to_numpy()
+        rows = np.flatnonzero(labels >= 0)
+        values = [columns[field].values for field in self.fields]
+        unlabelled = labels < 0
+        stretches = np.stack(
+            [_stretches(values, scope, rows) for scope in (chosen & unlabelled, unlabelled)], axis=1
+        )
+        above = self.unlabelled + stretches.cumsum(axis=0)
+        self.unlabelled = above[-1]
+        if len(rows):
+            own = np.column_stack([*(column[rows] for column in values), np.ones(len(rows))])
+            self._found.append((labels[rows], own, above[:-1]))
+
+    def check(self) -> Iterator[str]:
+        """Raises for a total. Warns of a row that is only called one."""
+        if not self._found:
+            return
+        labels, own, above = map(np.concatenate, zip(*self._found, strict=True))
+        edges = np.concatenate([0 * above[:1], above, self.unlabelled[None]])
+        stretches = np.diff(edges, axis=0)
+        labelled = own.sum(axis=0)
+        order = np.argsort(labels, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            label = self.labels[labels[rows[0]]]
+            beside = stretches[rows], stretches[rows + 1]
+            if self._is_total(label.text, own[rows], labelled, beside):
+                column = label.column.strip()
+                key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else f'"{column}"'
+                setting = f'set {self.data}.exclude = {{ {key} = "{label.text}" }}'
+                remedy = setting if column else f"name its column and use {self.data}.exclude"
+                raise label.first.error(
+                    f'The row "{label.text}" is a total: it equals the sum of other rows, which '
+                    f"would count twice. Delete it, or {remedy}."
+                )
+            if len(rows) == 1 and "total" in label.text.lower() and BARE.fullmatch(label.text):
+                yield str(label.first.error(
+                    f'The row "{label.text}" is not the sum of the others, so it counts as data. '
+                    f"If it is a total, leave it out with {self.data}.exclude."
+                ))  # fmt: skip
+
+    def _is_total(self, text: str, own: Array, labelled: Array, beside: tuple[Array, ...]) -> bool:
+        together, bare = own.sum(axis=0), bool(BARE.fullmatch(text))
+        telling = not self.binary and (len(self.fields) > 1 or bool(PLAIN.fullmatch(text)))
+        others = np.stack([self.unlabelled, self.unlabelled + labelled - together])
+        alone = len(own) == 1 and (bare or not self.binary)
+        if alone and _is_sum(together, others, 1 if bare else 2).any():
+            return True
+        subtotals = (_is_sum(own[:, None], sums, 2).mean(axis=0).max() >= 0.5 for sums in beside)
+        return telling and bool(_is_sum(together, others, len(own) + 1).any() or any(subtotals))
+
+    def _mentions(self, batch: Batch) -> Iterator[tuple[str, Index]]:
+        """For each text column, the rows that mention a total."""
+        options = self.options
+        asked_for = [name for name in options.where if name in options.by]
+        skipped = {batch.names[name] for name in (*options.columns.values(), *asked_for)}
+        encoded = {batch.names[name]: name for name in (*options.by, *options.exclude)}
+        for name, kind in batch.frame.schema.items():
+            if name in skipped or kind not in (pl.String, pl.Categorical, pl.Enum):
+                continue
+            if name in encoded:
+                codes = batch.codes(encoded[name])
+                if (mentions := batch.lexicon(encoded[name]).answers(_mentions_total)).any():
+                    yield name, np.flatnonzero(mentions.take(codes))
+                continue
+            cells = batch.frame[name].cast(pl.String)
+            rows = cells.str.contains_any(STEMS, ascii_case_insensitive=True).arg_true()
+            if len(rows):
+                rows = rows.filter(cells.gather(rows).str.contains(MENTION))
+                yield name, rows.to_numpy().astype(np.intp)
+
+    def _label(self, batch: Batch, column: str, text: str, row: int) -> int:
+        if (column, text) not in self._numbers:
+            self._numbers[column, text] = len(self.labels)
+            self.labels.append(Label(column, text_of(text), batch.place(row)))
+        return self._numbers[column, text]
+
+
+def _mentions_total(text: str) -> bool:
+    return any(stem in folded(text) for stem in STEMS) and bool(re.search(MENTION, text))
+
+
+def _stretches(values: list[Array], counted: Mask, breaks: Index) -> Array:
+    """The sums of the counted rows before, between and after the breaks."""
+    if not len(breaks) and counted.all():
+        sums = np.array([[*(column.sum() for column in values), len(counted)]])
+        if np.isfinite(sums).all():
+            return sums
+    terms = [np.where(counted & np.isfinite(column), column, 0) for column in values]
+    starts = np.append(0, breaks)
+    return np.column_stack([np.add.reduceat(term, starts) for term in (*terms, counted * 1.0)])
+
+
+def _is_sum(total: Array, sums: Array, fewest: int) -> Mask:
+    """Whether the total equals sums of enough rows, of which the spec chose at least one."""
+    enough = (sums[..., -1] >= fewest) & (sums[..., :1, -1] > 0)
+    total, sums = total[..., :-1], sums[..., :-1]
+    whole = (total == np.rint(total)) & (sums == np.rint(sums))
+    close = np.abs(total - sums) <= np.where(whole, 0, ROUNDING * np.abs(sums))
+    return np.asarray(enough & close.all(axis=-1) & (total != 0).any(axis=-1))

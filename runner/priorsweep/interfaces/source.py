@@ -1,0 +1,93 @@
+"""Where rows come from. A source only fetches them: the core filters, checks and reduces."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+import polars as pl
+
+from priorsweep.errors import Key, SpecError, dotted, listed, suggestion
+from priorsweep.spec.validation import Table
+
+LINE: Final = "\0line"
+"""The name of an optional column that gives each row's line in its file, for messages."""
+
+
+def folded(text: str) -> str:
+    """A name as names are compared: letter case and spacing do not count."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a spec asks of a source."""
+
+    folder: Path
+    key: Key
+    columns: Sequence[str]
+    """The columns that the spec names. Give the other text columns too: they may label a total."""
+    decimal: str = "."
+    """The mark by which text will be read as numbers."""
+
+    def error(self, option: str, message: str) -> SpecError:
+        """A fault in one of the source's keys, whose name starts the message."""
+        return SpecError(f"{dotted((*self.key, option))} {message}", (*self.key, option))
+
+    def path(self, option: str, written: str) -> Path:
+        """The file that a key names, relative to the spec."""
+        path = self.folder / written
+        try:
+            if path.is_file():
+                path.open("rb").close()
+                return path.absolute()
+            others = sorted(other.name for other in path.parent.glob("*") if other.is_file())
+        except (OSError, ValueError):
+            raise self.error(option, f'is "{written}", which cannot be opened.') from None
+        near = suggestion(path.name, others)
+        remedy = near if near.endswith("?") else "A path is relative to the spec's folder."
+        raise self.error(option, f'is "{written}", but there is no such file. {remedy}')
+
+    def absent_from(self, names: Iterable[str]) -> list[str]:
+        """The spec's columns that a header lacks."""
+        present = set(map(folded, names))
+        return [column for column in self.columns if folded(column) not in present]
+
+    def lacking(self, names: Sequence[str]) -> str:
+        """The message for a header that lacks some of the spec's columns."""
+        absent = self.absent_from(names)
+        present = [name.strip()[:80] for name in names if name.strip()]
+        near = suggestion(absent[0], present)
+        wanted, found = (
+            listed((f'"{name}"' for name in some), conjunction)
+            for some, conjunction in ((absent, "or"), (present, "and"))
+        )
+        message = f"There is no column {wanted}. The columns are {found}."
+        return f"{message} {near}" if near.endswith("?") else message
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Rows, and where they came from."""
+
+    origin: str
+    """What messages and provenance call the source. Never a secret."""
+    batches: Iterable[pl.DataFrame]
+    """Columns may be typed or text. Cut the batches alike on every run, and so are the sums."""
+    file: Path | None = None
+    """The file to hash. Without one, the rows are hashed."""
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A way to read rows, chosen by the key `name` in `[data]`."""
+
+    name: str
+    options: type[Table]
+    """Its own keys of `[data]`, `name` among them."""
+    read: Callable[[Any, Request], Reading]
+    """Takes an instance of `options`."""
+    ordered: bool = True
+    """Whether rows have an order of their own. If not, `cumulative` needs `order_by`."""

@@ -1,0 +1,101 @@
+import gzip
+
+import pytest
+
+from data.reading import numbers, read, refusal
+from priorsweep_sources import delimited
+
+CLEAN = "ward,events,days\n007,3,10.5\nSüd,7,20\n007,2,5\n"
+WANT = {"events": [5, 7], "exposure": [15.5, 20]}
+FORMS = {
+    **{f"separator {s!r}": CLEAN.replace(",", s) for s in (";", "\t", "|", " ", "   ", " , ")},
+    **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n")},
+    "byte-order mark": "\ufeff" + CLEAN,
+    "no last line end": CLEAN.strip(),
+    "letter case": CLEAN.replace("ward,events", " WARD,Events "),
+    "title": 'The "ward events and days, 2024\nsep=,\n\n' + CLEAN,
+    "title that names the columns": "events and days by ward\n" + CLEAN,
+    "empty rows": CLEAN.replace("Süd", ",,\n  \n , ,\nSüd") + ",,,,\n",
+    "trailing separators": CLEAN.replace("20\n", "20,,\n"),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "spaces around quotes": CLEAN.replace(",20", ', "20" '),
+    "decomposed accent": CLEAN.replace("ü", "u\u0308"),
+    "other columns": 'a,a,"b\nc",ward,events,days\n5" pipe,,"x,\ny",007,5,15.5\n,,,Süd,7,20\n',
+    "number forms": CLEAN.replace("3,10.5", "3.0,1.05E+1").replace("20", "+20\xa0"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, form):
+    result = read(tmp_path, FORMS[form], by=["ward"])
+    assert result.units["ward"].to_list() == ["007", "Süd"]
+    assert (numbers(result), result.warnings) == (WANT, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "data"),
+    [
+        (gzip.compress(CLEAN.encode()), {"file": "данные [1].CSV.GZ"}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+    ],
+    ids=["gzip", "cp1252", "utf-16", "decimal"],
+)
+def test_declared_forms(tmp_path, content, data):
+    assert numbers(read(tmp_path, content, by=["ward"], **data)) == WANT
+
+
+def test_aligned_columns_may_hold_spaces(tmp_path):
+    rows = 'ward       events  bed days\nEast Wing       1        10\n"a b" 2 20\n'
+    result = read(tmp_path, rows, columns={"events": "events", "exposure": "bed days"}, by=["ward"])
+    assert result.units["ward"].to_list() == ["East Wing", "a b"]
+
+
+def test_a_single_column_may_have_decimal_commas_and_a_title(tmp_path):
+    rows = "Daily mass in kg\nmass\n1,5\n\n2,5\n"
+    assert numbers(read(tmp_path, rows, columns={"value": "mass"}, decimal=","))["mean"] == [2]
+
+
+@pytest.mark.parametrize("block", [30, 37, 44, 4096])
+def test_lines_count_titles_blanks_and_quoted_line_breaks(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    rows = "Title\n\nnote,events,days\n" + 'a,1,1\n\n"b\n\nb",1,1\n"c",1,1\n' * 9
+    assert numbers(read(tmp_path, rows))["events"] == [27]
+    assert refusal(tmp_path, rows + "d,x,1\n").startswith(f"rows.csv:{3 + 6 * 9 + 1}: ")
+
+
+@pytest.mark.parametrize(
+    ("content", "place", "says"),
+    [
+        ("", "", "empty"),
+        ("events,days\n\n,\n", "", "no rows"),
+        ("Title\nevents,bed_days\n1,10\n", ":2", 'Did you mean "bed_days"?'),
+        ("a, events ,bed days\n1,1,10\n", ":1", 'no column "days"'),
+        ("events,days,days\n1,2,3\n", "", '2 columns are named "days"'),
+        ("events,days\n1,10\n1,1,200\n", ":3", "3 values"),
+        ("events,days\n1,1,200\n", ":2", "data.decimal"),
+        ("events,days\ncount,hours\n1,1\n", ":2", "a row of units"),
+        ("a events days\nx 1 2\ny 1\n", ":3", "Write NA"),
+        ('events,days,a\n1,1,"x\n2,2,y\n', ":2", "quote"),
+        ('events,days,a\n1,1,"x\n2,2,"y"\n', ":2", "quote"),
+        (CLEAN.encode("cp1252"), ":3", "data.encoding"),
+        (CLEAN.encode("utf-16"), ":1", "data.encoding"),
+        (b"e\0v\0", ":1", "data.encoding"),
+    ],
+)
+def test_an_unclear_file_is_refused(tmp_path, content, place, says):
+    message = refusal(tmp_path, content)
+    assert message.startswith(f"rows.csv{place}: ") and says in message
+
+
+def test_a_missing_file_gets_the_nearest_name(tmp_path):
+    (tmp_path / "wards.csv").touch()
+    assert 'Did you mean "wards.csv"?' in refusal(tmp_path, file="ward.csv")
+    assert "no such file" in refusal(tmp_path, file=".")
+
+
+@pytest.mark.parametrize("file", ["a.csv.gz", "a.parquet", "a.xlsx", "a.json"])
+@pytest.mark.parametrize("content", ["", "events,days\n"])
+def test_a_file_of_another_format_is_refused(tmp_path, file, content):
+    assert refusal(tmp_path, content, file=file).startswith(file)

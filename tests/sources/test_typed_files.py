@@ -1,0 +1,98 @@
+import datetime
+import json
+from decimal import Decimal
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from data.reading import numbers, observed, read, refusal
+
+COLUMNS = {"ward": ["007", "NA", "007"], "events": [3, 7, 2], "days": [10, 20.25, 5]}
+RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
+WANT = {"events": [5, 7], "exposure": [15, 20.25]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(RECORDS),
+        "\ufeff" + json.dumps(RECORDS, indent=2),
+        json.dumps({"version": 1, "rows": RECORDS}),
+        json.dumps(COLUMNS),
+        "\r\n\r\n".join(map(json.dumps, RECORDS)),
+        "\n".join(map(json.dumps, RECORDS)).replace('"events": 7', '"Events": "7"'),
+    ],
+)
+def test_json(tmp_path, text):
+    assert numbers(read(tmp_path, text, file="a.json", by=["ward"])) == WANT
+
+
+@pytest.mark.parametrize(
+    ("text", "start"),
+    [
+        ('{"events": 1, "days": 1}\n\n{"events": NaN, "days": 1}', 'a.json:3: "events" is missing'),
+        ('{"events": 1, "days": 1}\n{"events": 1,\n', "a.json:2: This is not valid JSON"),
+        ('{"events": 1, "days": 1, "days": 2}', "a.json:1: 2 columns"),
+        ('[{"events": 1, "days": 1}, {"events": 1}]', 'a.json: row 2: "days" is missing'),
+        ('[{"events": [1], "days": 1}]', 'a.json: row 1: "events" is'),
+        ('[{"events": 1}]', 'a.json: There is no column "days"'),
+        ("[1, 2]", "a.json: The JSON is not one table"),
+        pytest.param("[" * 100_000, "a.json:1: The JSON is nested", id="deep"),
+    ],
+)
+def test_faulty_json(tmp_path, text, start):
+    assert refusal(tmp_path, text, file="a.json").startswith(start)
+
+
+@pytest.mark.parametrize(
+    "ward",
+    [
+        pl.Series(["7", "9", "7"], dtype=pl.Categorical),
+        pl.Series([7, 9, 7], dtype=pl.UInt8),
+        pl.Series([7.0, 9.0, 7.0]),
+    ],
+)
+def test_parquet_of_any_types(tmp_path, ward):
+    days = pl.Series([Decimal("10.00"), Decimal("20.25"), Decimal("5.00")])
+    rows = pl.DataFrame({"Ward": ward, "events": [3, 7, 2], "days": days, "tags": [[1]] * 3})
+    rows.write_parquet(tmp_path / "a[1].parquet")
+    result = observed(tmp_path, file="a[1].parquet", by=["ward"])
+    assert (numbers(result), result.units["ward"].to_list()) == (WANT, ["7", "9"])
+
+
+def test_parquet_dates_booleans_and_nan(tmp_path):
+    dates = [datetime.date(2024, 1, day) for day in (9, 2, 5)]
+    rows = pl.DataFrame({"on": dates, "ok": [True, False, True], "x": [1, float("nan"), 2.0]},
+                        strict=False)  # fmt: skip
+    rows.write_parquet(tmp_path / "a.parquet")
+    data = {"file": "a.parquet", "columns": {"outcome": "ok"}}
+    steps = observed(tmp_path, cumulative=True, order_by="on", exclude={"on": dates[2]}, **data)
+    assert numbers(steps)["successes"] == [0, 1]
+    message = refusal(tmp_path, file="a.parquet", columns={"value": "x"})
+    assert message.startswith('a.parquet: row 2: "x" is missing')
+
+
+def workbook(folder, **sheets):
+    with xlsxwriter.Workbook(folder / "a.xlsx") as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for index, row in enumerate(rows):
+                sheet.write_row(index, 1, row)
+
+
+def test_a_workbook_keeps_text_as_text_and_every_digit(tmp_path):
+    rows = [[], ["Title"], list(COLUMNS), ["007", 1, 1 / 3], [], [7, "2", 1e-12], ["NA", 0, "1,5"]]
+    workbook(tmp_path, Notes=[["Nothing here"]], Empty=[], Q1=rows)
+    result = observed(tmp_path, file="a.xlsx", by=["ward"], decimal=",")
+    assert result.units["ward"].to_list() == ["007", "7", "NA"]
+    assert numbers(result) == {"events": [1, 2, 0], "exposure": [1 / 3, 1e-12, 1.5]}
+    assert refusal(tmp_path, file="a.xlsx").startswith('a.xlsx:7: "days" is "1,5"')
+
+
+def test_a_sheet_is_never_guessed(tmp_path):
+    workbook(tmp_path, Q1=[["events", "days"], [1, 1]], Q2=[["events", "days"], [2, 1]])
+    assert "data.sheet is needed" in refusal(tmp_path, file="a.xlsx")
+    assert "Q1" in refusal(tmp_path, file="a.xlsx", sheet="Q3")
+    assert 'no column "ward"' in refusal(tmp_path, file="a.xlsx", sheet="Q1", by=["ward"])
+    assert numbers(observed(tmp_path, file="a.xlsx", sheet="Q2"))["events"] == [2]
