@@ -52,6 +52,7 @@ class TextTable:
             frame = pl.read_csv(
                 block.encode(),
                 has_header=False,
+                infer_schema_length=0,
                 separator=self.separator,
                 quote_char='"' if quoted else None,
                 schema={str(index): pl.String for index in range(len(self.names))},

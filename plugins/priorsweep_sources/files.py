@@ -59,7 +59,7 @@ def _parquet_batches(path: Path, written: str, request: Request) -> Iterator[pl.
             if folded(name) in wanted or kind in (pl.String, pl.Categorical, pl.Enum)
         ]
         yield from table.select(pl.nth(needed)).collect_batches(chunk_size=PARQUET_ROWS)
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise SpecError(f"This is not a readable Parquet file ({reason}).", file=written) from None
 

@@ -22,6 +22,7 @@ def table(rows):
         ("N,A,1,10 / N,B,2,25 / N,Total,3,35 / S,C,5,50", {"where": {"region": "N"}}, 4),
         ("N,A,1,10 / N,B,2,25 / N,C,4,5 / ,Total,7,40", {"exclude": {"ward": "A"}}, 5),
         ("N,A,1, / N,B,2,25 / N,C,4,5 / ,Total,7,30", {"missing": "drop"}, 5),
+        (",N pooled,3,35 / ,S pooled,5,50 / N,A,1,10 / S,C,5,50 / N,B,2,25", {}, 2),
         ("All,A,1,10 / All,B,2,25 / All,Total,3,35", {}, 4),
         ("N,A,1,10 / N,B,2,25 / ,Total,3,35", {"where": {"ward": ["A", "B", "Total"]}}, 4),
         ("N,Total knee,1,10 / N,Hip,2,25 / ,Total,3,35", {}, 4),

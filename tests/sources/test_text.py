@@ -1,8 +1,10 @@
 import gzip
+import random
 
 import pytest
 
 from data.reading import numbers, read, refusal
+from priorsweep.errors import SpecError
 from priorsweep_sources import delimited
 
 CLEAN = "ward,events,days\n007,3,10.5\nSüd,7,20\n007,2,5\n"
@@ -21,6 +23,8 @@ FORMS = {
     "spaces around quotes": CLEAN.replace(",20", ', "20" '),
     "decomposed accent": CLEAN.replace("ü", "u\u0308"),
     "other columns": 'a,a,"b\nc",ward,events,days\n5" pipe,,"x,\ny",007,5,15.5\n,,,Süd,7,20\n',
+    "R's row names": '"ward" "events" "days"\n"1" "007" 5 15.5\n"2" "Süd" 7 20\n',
+    "names like patterns": "^w.*$,*,ward,events,days\n,,007,5,15.5\n,,,,\n,,Süd,7,20\n",
     "number forms": CLEAN.replace("3,10.5", "3.0,1.05E+1").replace("20", "+20\xa0"),
 }
 
@@ -75,7 +79,7 @@ def test_lines_count_titles_blanks_and_quoted_line_breaks(tmp_path, monkeypatch,
         ("events,days,days\n1,2,3\n", "", '2 columns are named "days"'),
         ("events,days\n1,10\n1,1,200\n", ":3", "3 values"),
         ("events,days\n1,1,200\n", ":2", "data.decimal"),
-        ("events,days\ncount,hours\n1,1\n", ":2", "a row of units"),
+        ("events,days\ncount,hours\n1,1\n", ":2", "holds units"),
         ("a events days\nx 1 2\ny 1\n", ":3", "Write NA"),
         ('events,days,a\n1,1,"x\n2,2,y\n', ":2", "quote"),
         ('events,days,a\n1,1,"x\n2,2,"y"\n', ":2", "quote"),
@@ -99,3 +103,26 @@ def test_a_missing_file_gets_the_nearest_name(tmp_path):
 @pytest.mark.parametrize("content", ["", "events,days\n"])
 def test_a_file_of_another_format_is_refused(tmp_path, file, content):
     assert refusal(tmp_path, content, file=file).startswith(file)
+
+
+def outcome(folder, text, data):
+    try:
+        result = read(folder, text, **data)
+    except SpecError as error:
+        return str(error)
+    return numbers(result), result.provenance
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_both_readers_agree_on_any_text(tmp_path, monkeypatch, seed):
+    choose = random.Random(seed)
+    pieces = ["1", "2", "1,2\n", "3,4\n", '"5","6"\n', "\n", "\r", ",", '"', " ", "\t", "x", "NA"]
+    for _ in range(150):
+        single = choose.random() < 0.3
+        data = {"missing": "drop"} | ({"columns": {"value": "days"}} if single else {})
+        text = "days\n" if single else "events,days\n"
+        text += "".join(choose.choices(pieces, k=choose.randint(1, 7)))
+        by_polars = outcome(tmp_path, text, data)
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited.TextTable, "_regular", lambda self: None)
+            assert outcome(tmp_path, text, data) == by_polars, text

@@ -44,7 +44,11 @@ class Batch:
         return self.frame.height
 
     def cells(self, column: str) -> pl.Series:
-        return self.frame[self.names[column]]
+        return self.column(self.names[column])
+
+    def column(self, name: str) -> pl.Series:
+        """By the source's own name, which is removed lest polars take it for a pattern."""
+        return self.frame[name].alias("")
 
     def lexicon(self, column: str) -> Lexicon:
         return self.lexicons[folded(column)]

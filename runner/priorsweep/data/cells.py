@@ -1,6 +1,7 @@
 """What one cell says, whether its source typed it or left it as text."""
 
 import datetime
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -11,6 +12,8 @@ from priorsweep.interfaces.source import folded
 MISSING = frozenset({"", "na", "n/a", "nan", "null"})
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\ufeff"
+NO_DATE, SWAPPABLE = -1, -2
+UNSWAP = "in which day and month could be swapped. Write dates year first, like 2024-01-31."
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _MONTHS = {
@@ -23,7 +26,7 @@ _MONTHS = {
 _DATE = re.compile(r"(\w+)[-/. ]+(\w+)(?:[-/., ]+(\d+))?(?:[t, ]+(\d\d?:.*))?", re.ASCII)
 
 
-class Swappable(ValueError):
+class _Swappable(ValueError):
     """A date whose day and month could be swapped."""
 
 
@@ -34,6 +37,8 @@ def text_of(value: object) -> str:
             return ""
         case bool():
             return str(value).lower()
+        case float() if math.isnan(value):
+            return ""
         case float() if value.is_integer() and abs(value) < 1e16:
             return str(int(value))
         case datetime.datetime(tzinfo=None):
@@ -47,14 +52,17 @@ def number_of(text: str, decimal: str = ".") -> Decimal | None:
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
-def date_of(text: str) -> datetime.datetime:
-    """The moment that a date names, in UTC if it has a zone. Raises ValueError."""
+def moment_of(text: str) -> int:
+    """A date as microseconds since the year 1, in UTC if it has a zone; or NO_DATE or SWAPPABLE."""
     try:
         moment = datetime.datetime.fromisoformat(text)
     except ValueError:
-        moment = _written_date(text.lower())
-    offset = moment.utcoffset() or datetime.timedelta()
-    return moment.replace(tzinfo=None) - offset
+        try:
+            moment = _written_date(text.lower())
+        except (ValueError, OverflowError) as error:
+            return SWAPPABLE if isinstance(error, _Swappable) else NO_DATE
+    elapsed = moment.replace(tzinfo=None) - datetime.datetime.min
+    return (elapsed - (moment.utcoffset() or datetime.timedelta())) // elapsed.resolution
 
 
 def _written_date(text: str) -> datetime.datetime:
@@ -70,7 +78,7 @@ def _written_date(text: str) -> datetime.datetime:
     elif second in _MONTHS or int(first) > 12 or int(first) == int(second):
         year, month, day = third, second, first
     else:
-        raise Swappable(text)
+        raise _Swappable(text)
     if len(year) != 4:
         raise ValueError(text)
     date = datetime.date(int(year), _MONTHS.get(month) or int(month), int(day))
@@ -84,21 +92,13 @@ def matcher(values: Iterable[object], decimal: str) -> Callable[[str], bool]:
     texts = {text_of(value) for value in values}
     truths = {value for value in values if isinstance(value, bool)}
     numbers = {number_of(text_of(v)) for v in values if type(v) in (int, float)} - {None}
-    dates = {date_of(text_of(value)) for value in values if isinstance(value, datetime.date)}
-
-    def is_date(text: str) -> bool:
-        try:
-            return date_of(text) in dates
-        except Swappable:
-            raise
-        except (ValueError, OverflowError):
-            return False
+    dates = {moment_of(text_of(v)) for v in values if isinstance(v, datetime.date)}
 
     return lambda text: (
         text in texts
         or (bool(truths) and TRUTHS.get(text.lower()) in truths)
         or (bool(numbers) and number_of(text, decimal) in numbers)
-        or (bool(dates) and is_date(text))
+        or (bool(dates) and moment_of(text) in dates)
     )
 
 

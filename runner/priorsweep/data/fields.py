@@ -10,7 +10,7 @@ import polars as pl
 
 from priorsweep.arrays import Array, Mask
 from priorsweep.data.batches import Batch
-from priorsweep.data.cells import MISSING, PADDING, TRUTHS, matcher, meaning_of, text_of
+from priorsweep.data.cells import MISSING, PADDING, TRUTHS, matcher, meaning_of, number_of, text_of
 from priorsweep.data.lexicon import as_text
 from priorsweep.data.options import RowOptions
 from priorsweep.errors import Key, dotted, listed
@@ -57,11 +57,11 @@ class Fields:
         return text.is_in(absent).fill_null(True).to_numpy()
 
     def faults(
-        self, batch: Batch, columns: dict[str, Column], kept: Mask
+        self, batch: Batch, columns: dict[str, Column], checked: Mask, kept: Mask
     ) -> Iterator[tuple[int, str]]:
-        """For each check that a kept row fails, the first such row and the message."""
+        """The first row to fail each check, and why. Only kept rows are held to the rules."""
         for field, column in columns.items():
-            if (row := first(column.wrong & kept)) is not None:
+            if (row := first(column.wrong & checked)) is not None:
                 yield row, self._refusal(batch, field, row)
                 kept = kept & ~column.wrong
         if not self.layout.rules:
@@ -175,16 +175,21 @@ class Fields:
 
     def _remedy(self, text: str, row: int) -> str:
         other = "," if self.options.decimal == "." else "."
-        if re.fullmatch(r"[-+]?[\d.,]*\d", text, re.ASCII) and other in text:
+        if re.fullmatch(rf"[-+]?[0-9]*[{other}][0-9]+([eE][-+]?[0-9]+)?", text):
             return (
                 f'If "{other}" is the decimal mark, set {self.data}.decimal = "{other}". '
                 "If it separates thousands, save the data without it."
             )
-        if re.fullmatch(r"[-+]?\d{1,3}([\s'\u2019_]\d{3})+([.,]\d*)?", text):
-            return "Save the data without separators between thousands."
-        what = "a row of units" if row == 0 and not re.search(r"\d", text) else "the row"
+        if re.fullmatch(r"[-+]?\d{1,3}([\s'\u2019_.,]\d{3})+([.,]\d+)?", text) and not (
+            number_of(text, self.options.decimal)
+        ):
+            return (
+                "Save the data without separators between thousands, and check that "
+                f"{self.data}.decimal is their decimal mark."
+            )
+        what = "the row if it holds units" if row == 0 and not re.search(r"\d", text) else "the row"
         return (
-            f"Correct it, leave out {what} with {self.data}.exclude, or, if it marks a missing "
+            f"Correct it, use {self.data}.exclude to leave out {what}, or, if it marks a missing "
             f'value, list it in {self.data}.na and set {self.data}.missing = "drop".'
         )
 

@@ -1,5 +1,6 @@
 """The groups that `by` makes, numbered in order of first appearance."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch, Batches
-from priorsweep.data.lexicon import positions
+from priorsweep.data.lexicon import Numbering
 from priorsweep.errors import listed
 from priorsweep.interfaces.source import folded
 
@@ -19,7 +20,7 @@ class Groups:
         self._codes = [np.zeros(0, np.intp) for _ in by]
         """For each column, the code of each group's label."""
         self._number_of = np.zeros(0, np.intp)
-        self._pairs = [pl.Series(dtype=pl.Int64) for _ in by[1:]]
+        self._pairs = [Numbering(pl.Int64()) for _ in by[1:]]
         self._of_dropped: dict[tuple[int, ...], None] = {}
 
     def __len__(self) -> int:
@@ -50,7 +51,7 @@ class Groups:
     def labels(self, batches: Batches) -> pl.DataFrame:
         """A row for each group."""
         return pl.DataFrame(
-            pl.Series(column, _words(batches, column), pl.String).gather(codes)
+            pl.Series(_words(batches, column)).gather(codes).alias(column)
             for column, codes in zip(self.by, self._codes, strict=True)
         )
 
@@ -71,24 +72,20 @@ class Groups:
         for column, each, codes in zip(self.by, words, self._codes, strict=True):
             spellings = defaultdict(list)
             for code in dict.fromkeys(codes.tolist()):
-                spellings[folded(each[code])].append(f'"{each[code]}"')
+                plain = folded(unicodedata.normalize("NFKC", each[code])).rstrip(".")
+                spellings[plain].append(f'"{each[code]}"')
             if alike := [" and ".join(some) for some in spellings.values() if len(some) > 1]:
                 yield (
                     f'{batches.origin}: labels in "{column}" differ only in letter case or '
-                    f"spacing, and are separate groups: {listed(alike, 'and also', most=5)}. "
+                    f"typing, and are separate groups: {listed(alike, 'and also', most=5)}. "
                     "If they are the same, correct the data."
                 )
 
     def _combined(self, codes: list[Index]) -> Index:
         """One small number for each combination of labels."""
         keys = codes[0]
-        for level, more in enumerate(codes[1:]):
-            pairs = pl.Series(keys << 32 | more)
-            places = positions(pairs, self._pairs[level])
-            if places.has_nulls():
-                self._pairs[level].extend(pairs.filter(places.is_null()).unique())
-                places = positions(pairs, self._pairs[level])
-            keys = places.to_numpy().astype(np.intp)
+        for pairs, more in zip(self._pairs, codes[1:], strict=True):
+            keys = pairs.numbers(pl.Series(keys << 32 | more))
         return keys
 
 

@@ -1,20 +1,14 @@
 """The order of a cumulative analysis: by number or by date, never by spelling."""
 
-import datetime
-
 import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch
-from priorsweep.data.cells import Swappable, date_of, text_of
+from priorsweep.data.cells import SWAPPABLE, UNSWAP, moment_of
 from priorsweep.data.fields import Fields, first
 from priorsweep.data.lexicon import as_text
 from priorsweep.spec.validation import shown
-
-SWAPPABLE = "in which day and month could be swapped. Write dates year first, like 2024-01-31."
-NO_DATE, UNCLEAR = -1, -2
-MICROSECOND = datetime.timedelta(microseconds=1)
 
 
 class Ordering:
@@ -40,7 +34,7 @@ class Ordering:
         if self.dated is None:
             self.dated = not np.isfinite(numbers[kept][0])
         if self.dated:
-            moments = batch.ask(self.column, _moment)
+            moments = batch.ask(self.column, moment_of)
             self._refuse(batch, kept & ((moments < 0) | np.isfinite(numbers)))
             self.keys.append(pl.Series(moments[kept]))
         else:
@@ -55,18 +49,11 @@ class Ordering:
 
     def _refuse(self, batch: Batch, wrong: Mask) -> None:
         if (row := first(wrong)) is not None:
-            text = text_of(batch.text(self.column, row))
-            problem = SWAPPABLE if _moment(text) == UNCLEAR else (
+            text = batch.text(self.column, row)
+            mixed = (
                 f"but {self.fields.data}.order_by needs all numbers or all dates. "
-                "Write dates year first, like 2024-01-31 or 2024-01-31 14:30."
-            )  # fmt: skip
+                "Write dates year first, like 2024-01-31 or 2024-01-31 14:30, "
+                f"or leave out the row with {self.fields.data}.exclude."
+            )
+            problem = UNSWAP if moment_of(text) == SWAPPABLE else mixed
             raise batch.place(row).error(f'"{self.column}" is {shown(text)}, {problem}')
-
-
-def _moment(text: str) -> int:
-    try:
-        return (date_of(text) - datetime.datetime.min) // MICROSECOND
-    except Swappable:
-        return UNCLEAR
-    except (ValueError, OverflowError):
-        return NO_DATE

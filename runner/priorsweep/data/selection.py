@@ -1,20 +1,18 @@
 """Choosing rows by `where` and `exclude`, and noticing values that choose nothing."""
 
+import datetime
 from collections.abc import Iterator
 
 import numpy as np
 
 from priorsweep.arrays import Mask
 from priorsweep.data.batches import Batch, Batches
-from priorsweep.data.cells import Swappable, matcher, text_of
+from priorsweep.data.cells import SWAPPABLE, UNSWAP, matcher, moment_of, text_of
 from priorsweep.data.fields import first
 from priorsweep.data.options import RowOptions, Value
-from priorsweep.data.ordering import SWAPPABLE
 from priorsweep.errors import Key, Problem, SpecError, dotted, listed, suggestion
 from priorsweep.interfaces.source import folded
 from priorsweep.spec.validation import shown
-
-UNCLEAR = -1
 
 
 class Filter:
@@ -25,11 +23,12 @@ class Filter:
         self._matches = matcher(values, decimal)
 
     def rows(self, batch: Batch) -> Mask:
-        answers = batch.ask(self.column, self._answer)
-        if (row := first(answers == UNCLEAR)) is not None:
-            text = shown(batch.text(self.column, row))
-            raise batch.place(row).error(f'"{self.column}" is {text}, {SWAPPABLE}')
-        return answers.astype(bool)
+        if any(isinstance(value, datetime.date) for value in self.values):
+            row = first(batch.ask(self.column, moment_of) == SWAPPABLE)
+            if row is not None:
+                text = shown(batch.text(self.column, row))
+                raise batch.place(row).error(f'"{self.column}" is {text}, {UNSWAP}')
+        return batch.ask(self.column, self._matches).astype(bool)
 
     def misses(self, batches: Batches) -> Iterator[str]:
         """Values that match no row, or that miss rows only by their letter case."""
@@ -46,12 +45,6 @@ class Filter:
                     f'{said}, which does not match "{alike}" in {batches.origin}: letter case and '
                     "spacing count. List both if they are the same."
                 )
-
-    def _answer(self, text: str) -> int:
-        try:
-            return int(self._matches(text))
-        except Swappable:
-            return UNCLEAR
 
 
 class Selection:

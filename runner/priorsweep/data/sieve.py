@@ -60,8 +60,9 @@ class Sieve:
                 absent.append((name, batch.ask(name, self.fields.is_unlabelled).astype(bool)))
                 labelled = labelled & ~absent[-1][1]
         kept = chosen & ~reduce(np.logical_or, (missing for _, missing in absent))
-        faults = list(self.fields.faults(batch, columns, kept))
-        if self.options.missing == "error":
+        strict = self.options.missing == "error"
+        faults = list(self.fields.faults(batch, columns, chosen if strict else kept, kept))
+        if strict:
             for name, missing in absent:
                 if (row := first(missing & chosen)) is not None:
                     faults.append((row, self._missing(name, batch.text(name, row))))
@@ -74,7 +75,8 @@ class Sieve:
     def _missing(self, name: str, text: str) -> str:
         return (
             f'"{name}" is missing{f" ({shown(text)})" if text else ""}. Fill it in, or set '
-            f'{self.data}.missing = "drop" to leave out such rows.'
+            f'{self.data}.missing = "drop" to leave out such rows. If the row is a total or a '
+            f"note, delete it or use {self.data}.exclude."
         )
 
     def _finish(self) -> None:

@@ -16,13 +16,13 @@ from priorsweep.data.batches import Batch, Place
 from priorsweep.data.cells import text_of
 from priorsweep.data.fields import Column
 from priorsweep.data.options import RowOptions
+from priorsweep.errors import SpecError
 from priorsweep.interfaces.layouts import Kind, Rows
-from priorsweep.interfaces.source import folded
 
 STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
 _TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"
 _WORD = rf"({_TOTAL}|sum|all|overall|pooled|combined)"
-MENTION = rf"(?i)\b{_TOTAL}\b|^\W*{_WORD}\b|\({_WORD}\)"
+MENTION = rf"(?i)\b({_TOTAL}|pooled)\b|^\W*{_WORD}\b|\({_WORD}\)"
 BARE = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
 PLAIN = re.compile(
     rf"\W*({_WORD}|.*\W{_TOTAL})\W*|\W*{_TOTAL}(\s*[:(,]| (-|of|for|all) | \d).*|sub-?total .*",
@@ -57,26 +57,17 @@ class Totals:
         """Each labelled row's label, its values, and the unlabelled sums above it."""
 
     def add(self, batch: Batch, columns: dict[str, Column], chosen: Mask, kept: Mask) -> None:
-        labels = np.full(len(batch), -1)
-        mentions = [(name, rows[kept[rows]]) for name, rows in self._mentions(batch)]
-        # Of two labels in one row, the rarer one wins.
-        for name, rows in sorted(mentions, key=lambda mention: -len(mention[1])):
-            texts = batch.frame[name].gather(rows).cast(pl.String)
-            firsts = texts.arg_unique()
-            if len(rows) and not (len(firsts) == 1 and len(rows) == kept.sum() > 2):
-                numbers = [self._label(batch, name, texts[i], int(rows[i])) for i in firsts]
-                labels[rows] = texts.replace_strict(texts.gather(firsts), numbers).to_numpy()
-        rows = np.flatnonzero(labels >= 0)
+        rows, labels = self._labelled(batch, kept)
         values = [columns[field].values for field in self.fields]
-        unlabelled = labels < 0
-        stretches = np.stack(
-            [_stretches(values, scope, rows) for scope in (chosen & unlabelled, unlabelled)], axis=1
-        )
-        above = self.unlabelled + stretches.cumsum(axis=0)
+        unlabelled = np.ones(len(batch), bool)
+        unlabelled[rows] = False
+        of_all = _stretches(values, unlabelled, rows)
+        of_chosen = of_all if chosen.all() else _stretches(values, chosen & unlabelled, rows)
+        above = self.unlabelled + np.stack([of_chosen, of_all], axis=1).cumsum(axis=0)
         self.unlabelled = above[-1]
         if len(rows):
             own = np.column_stack([*(column[rows] for column in values), np.ones(len(rows))])
-            self._found.append((labels[rows], own, above[:-1]))
+            self._found.append((labels, own, above[:-1]))
 
     def check(self) -> Iterator[str]:
         """Raises for a total. Warns of a row that is only called one."""
@@ -91,19 +82,26 @@ class Totals:
             label = self.labels[labels[rows[0]]]
             beside = stretches[rows], stretches[rows + 1]
             if self._is_total(label.text, own[rows], labelled, beside):
-                column = label.column.strip()
-                key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else f'"{column}"'
-                setting = f'set {self.data}.exclude = {{ {key} = "{label.text}" }}'
-                remedy = setting if column else f"name its column and use {self.data}.exclude"
-                raise label.first.error(
-                    f'The row "{label.text}" is a total: it equals the sum of other rows, which '
-                    f"would count twice. Delete it, or {remedy}."
-                )
+                raise self._refusal(label, "it equals")
             if len(rows) == 1 and "total" in label.text.lower() and BARE.fullmatch(label.text):
                 yield str(label.first.error(
                     f'The row "{label.text}" is not the sum of the others, so it counts as data. '
                     f"If it is a total, leave it out with {self.data}.exclude."
                 ))  # fmt: skip
+
+        # Subtotals under different labels, which together cover the other rows.
+        if len(self.fields) > 1 and _is_sum(labelled, self.unlabelled, len(own) + 1).any():
+            raise self._refusal(self.labels[labels[0]], "with those labelled like it, it equals")
+
+    def _refusal(self, label: Label, equals: str) -> SpecError:
+        column = label.column.strip()
+        key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else f'"{column}"'
+        setting = f'set {self.data}.exclude = {{ {key} = "{label.text}" }}'
+        remedy = setting if column else f"name its column and use {self.data}.exclude"
+        return label.first.error(
+            f'The row "{label.text}" is a total: {equals} the sum of other rows, which would '
+            f"count twice. Delete it, or {remedy}."
+        )
 
     def _is_total(self, text: str, own: Array, labelled: Array, beside: tuple[Array, ...]) -> bool:
         together, bare = own.sum(axis=0), bool(BARE.fullmatch(text))
@@ -114,6 +112,21 @@ class Totals:
             return True
         subtotals = (_is_sum(own[:, None], sums, 2).mean(axis=0).max() >= 0.5 for sums in beside)
         return telling and bool(_is_sum(together, others, len(own) + 1).any() or any(subtotals))
+
+    def _labelled(self, batch: Batch, kept: Mask) -> tuple[Index, Index]:
+        """The kept rows that have a label, and its number. Of two labels, the rarer one wins."""
+        mentions = [(name, rows[kept[rows]]) for name, rows in self._mentions(batch)]
+        found = [np.zeros((2, 0), np.intp)]
+        for name, rows in sorted(mentions, key=lambda mention: len(mention[1])):
+            texts = batch.column(name).gather(rows).cast(pl.String)
+            firsts = texts.arg_unique()
+            on_every_row = len(firsts) == 1 and len(rows) == kept.sum() > 2
+            if len(rows) and not on_every_row:
+                numbers = [self._label(batch, name, texts[i], int(rows[i])) for i in firsts]
+                found.append(np.array([rows, texts.replace_strict(texts.gather(firsts), numbers)]))
+        rows, labels = np.concatenate(found, axis=1)
+        rows, rarest = np.unique(rows, return_index=True)
+        return rows, labels[rarest]
 
     def _mentions(self, batch: Batch) -> Iterator[tuple[str, Index]]:
         """For each text column, the rows that mention a total."""
@@ -129,7 +142,7 @@ class Totals:
                 if (mentions := batch.lexicon(encoded[name]).answers(_mentions_total)).any():
                     yield name, np.flatnonzero(mentions.take(codes))
                 continue
-            cells = batch.frame[name].cast(pl.String)
+            cells = batch.column(name).cast(pl.String)
             rows = cells.str.contains_any(STEMS, ascii_case_insensitive=True).arg_true()
             if len(rows):
                 rows = rows.filter(cells.gather(rows).str.contains(MENTION))
@@ -143,7 +156,7 @@ class Totals:
 
 
 def _mentions_total(text: str) -> bool:
-    return any(stem in folded(text) for stem in STEMS) and bool(re.search(MENTION, text))
+    return bool(re.search(MENTION, text))
 
 
 def _stretches(values: list[Array], counted: Mask, breaks: Index) -> Array:
