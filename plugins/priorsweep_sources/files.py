@@ -58,7 +58,12 @@ def _parquet_batches(path: Path, written: str, request: Request) -> Iterator[pl.
             for index, (name, kind) in enumerate(schema.items())
             if folded(name) in wanted or kind in (pl.String, pl.Categorical, pl.Enum)
         ]
-        yield from table.select(pl.nth(needed)).collect_batches(chunk_size=PARQUET_ROWS)
+        unread = table.select(pl.len()).collect().item()
+        for batch in table.select(pl.nth(needed)).collect_batches(chunk_size=PARQUET_ROWS):
+            unread -= batch.height
+            yield batch
+        if unread:
+            raise OSError("its pages and its footer disagree on the number of rows")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise SpecError(f"This is not a readable Parquet file ({reason}).", file=written) from None

@@ -74,7 +74,8 @@ def _json_rows(url: str, options: PostgresOptions, request: Request) -> Iterator
             yield from _cells(cursor)
         except (dbapi.Error, OSError, pl.exceptions.PolarsError) as error:
             reason = _reason(str(error), url)
-            raise request.error("query", f"failed: {reason}. {READ_ONLY}") from None
+            remedy = f" {READ_ONLY}" if re.search("syntax|read-|WITH|multiple", reason) else ""
+            raise request.error("query", f"failed: {reason}.{remedy}") from None
 
 
 def _cells(cursor: Any) -> Iterator[str]:
