@@ -36,7 +36,7 @@ def test_no_exposure_or_no_trials_say_nothing(shape):
     assert_array_equal(counts.beta_binomial_logpmf(*arguments), np.where(K == 0, 0, -inf))
 
 
-@pytest.mark.parametrize("n", [1, 1000, 1001, 1e12])
+@pytest.mark.parametrize("n", [1, 1000, 1e12])
 def test_a_flat_prior_makes_every_count_equally_likely(n):
     k = np.floor(np.linspace(0, n, 11))
     assert_allclose(counts.beta_binomial_logpmf(k, n, 1, 1), -log(n + 1), rtol=1e-12)
@@ -48,12 +48,6 @@ def test_a_hardening_prior_becomes_a_point():
     assert counts.beta_binomial_logpmf(7, 10, 1e15, 1e15) == pytest.approx(point, abs=1e-13)
     point = counts.poisson_logpmf(7, 5)
     assert counts.gamma_poisson_logpmf(7, 1, 5e14, 1e14) == pytest.approx(point, abs=1e-13)
-
-
-def test_one_array_for_both_shapes_changes_nothing():
-    a = np.geomspace(1e-3, 1e15, 50)
-    same = counts.beta_binomial_logpmf(140, 250, a, a)
-    assert_array_equal(same, counts.beta_binomial_logpmf(140, 250, a, a.copy()))
 
 
 @pytest.mark.parametrize(
@@ -68,3 +62,10 @@ def test_tails_are_sums_of_the_mass_function(logpmf, log_tails, parameters):
     k = np.arange(2001.0)
     sums = np.logaddexp.accumulate(logpmf(k, *parameters))
     assert_allclose(log_tails(k, *parameters)[0], sums, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [1e6, 2e9, 1e12])
+def test_rare_events_in_many_trials(n):
+    k, p = np.arange(40.0)[:, None], np.arange(1, 30) / (n + 1)
+    sums = np.logaddexp.accumulate(counts.binomial_logpmf(k, n, p))
+    assert_allclose(counts.binomial_log_tails(k, n, p)[0], sums, rtol=1e-11, atol=1e-11)

@@ -47,7 +47,7 @@ def is_steep(slope: Array, curvature: Array) -> Mask:
     """
     decay = np.abs(slope) + 2 * np.sqrt(curvature)
     cube = decay * decay * decay
-    return np.less_equal(curvature, 1e-14 * cube * cube * cube)
+    return np.asarray(curvature <= 1e-14 * cube * cube * cube)
 
 
 def steep_log_tail(log_density: Array, slope: Array, curvature: Array, share: Numbers) -> Array:

@@ -10,6 +10,10 @@ from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
 BLOCK = 16384  # cells times nodes: the temporaries of a block stay in cache
 MOST_STEPS = 60
 
+# glibc hands freed memory back to the system once it exceeds twice the largest block yet freed, and
+# faulting temporaries back in then doubles a kernel's time. Freeing one untouched block stops that.
+np.empty(16 << 20, dtype=np.uint8)
+
 
 def patched(values: Numbers, where: Any, method: Callable[..., Any], *arguments: Any) -> Array:
     """The values, overwritten by method(*arguments) where asked. The method sees flat arrays.

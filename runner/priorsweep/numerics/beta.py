@@ -6,6 +6,7 @@ from scipy.special import betainc, betaincc, betaln, expit, logit, ndtri
 from priorsweep.arrays import Array, Mask, Numbers, floats, shape_of
 from priorsweep.numerics import _bell, saddle
 from priorsweep.numerics._cells import MOST_STEPS, either, patched
+from priorsweep.numerics.logs import EPSILON
 
 _LOGIT_LIMIT = 600.0  # past this the logit's log density is a straight line, and x nears underflow
 
@@ -168,7 +169,7 @@ def _fit_logits(low: Array, high: Array, tail: Array) -> Array:
         cells = cells[~settled & (miss > 0)]
         if not cells.size:
             break
-    return best
+    return floats(best)
 
 
 def at_logit(u: Array, a: Array, b: Array) -> _bell.Point:
@@ -206,6 +207,8 @@ def _gentle_tail(
     below = excess > 0
     x, y = np.where(below, x, y), np.where(below, y, x)
     a, b = np.where(below, a, b), np.where(below, b, a)
+    # Given whole shapes scipy sums powers of a rounded 1 - x, and errs by (a + b) epsilon.
+    a = np.where(a + b > 1e3, a * (1 + EPSILON), a)
     # betaincc is several times slower, so it is kept for where the rounding of x near 1 matters.
     rounding_matters = (x > 0.5) & (a + 1 / y > 1e4)
     tail = either(

@@ -4,11 +4,10 @@ Counts are whole numbers. Tails are the logs of P(X <= k) and P(X > k).
 """
 
 import numpy as np
-from scipy.special import gammaln
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.numerics import beta, gamma
-from priorsweep.numerics._cells import either, patched
+from priorsweep.numerics._cells import patched
 from priorsweep.numerics.saddle import (
     cross_difference,
     deviance,
@@ -16,8 +15,6 @@ from priorsweep.numerics.saddle import (
     factorial_remainder,
     stirling_error,
 )
-
-_FEW_TRIALS = 1000  # up to here, rounding errors of n * epsilon do no harm
 
 
 def binomial_logpmf(k: Numbers, n: Numbers, p: Numbers) -> Array:
@@ -46,47 +43,31 @@ def poisson_log_tails(k: Numbers, mean: Numbers) -> tuple[Array, Array]:
 
 
 def beta_binomial_logpmf(k: Numbers, n: Numbers, a: Numbers, b: Numbers) -> Array:
-    """The log chance of k successes in n trials, when the chance of each is Beta(a, b)."""
-    k, n, a, b = floats(k), floats(n), floats(a), floats(b)
-    values = either(n <= _FEW_TRIALS, _by_rising_factorials, _by_deviance, k, n, a, b)
-    return _ruled_out(values, (k < 0) | (k > n), k, n, a, b)
+    """The log chance of k successes in n trials, when the chance of each is Beta(a, b).
 
-
-def _by_rising_factorials(k: Array, n: Array, a: Array, b: Array) -> Array:
-    """Stirling's form of choose(n, k) (a)_k (b)_(n-k) / (a + b)_n. No term is much over n."""
-    size, new_a, new_b = a + b, a + k, b + (n - k)
-    new_size = size + n
-    values = k * np.log(new_a / new_size)
-    values += (n - k) * np.log(new_b / new_size)
-    values += (a - 0.5) * np.log1p(k / a)
-    values += (b - 0.5) * np.log1p((n - k) / b)
-    values -= (size - 0.5) * np.log1p(n / size)
-    values += _stirling_errors(new_a, new_b, new_size)
-    values -= _stirling_errors(a, b, size)
-    values += gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-    return floats(values)
-
-
-def _by_deviance(k: Array, n: Array, a: Array, b: Array) -> Array:
-    """Likelihood x prior / posterior, at the posterior mean.
-
-    Beside Stirling's errors, that leaves the deviance from independence of [[k, n - k], [a, b]].
+    This is likelihood x prior / posterior at the posterior mean p. Beside Stirling's errors, that
+    leaves the deviance from independence of the table [[k, n - k], [a, b]]. Each of its entries
+    differs from its expectation by the same excess, up to sign.
     """
+    k, n, a, b = floats(k), floats(n), floats(a), floats(b)
     size, new_a, new_b = a + b, a + k, b + (n - k)
     new_size = size + n
     p, q = new_a / new_size, new_b / new_size
     excess = (k * b - (n - k) * a) / new_size
-    table = k * np.log1p(excess / (n * p)) + (n - k) * np.log1p(excess / (-n * q))
-    table += a * np.log1p(-excess / (size * p)) + b * np.log1p(excess / (size * q))
+    by_p, by_q, trials = excess / p, excess / q, np.maximum(n, 1)
+    table = k * np.log1p(by_p * ((k > 0) / trials))  # a count of 0 adds 0, not 0 log 0
+    table += (n - k) * np.log1p(by_q * ((k < n) / -trials))
+    table += a * np.log1p(by_p / -size)
+    table += b * np.log1p(by_q / size)
     table = patched(table, ~(np.abs(excess) < 1e3 * (1 + table)), _table_deviance, k, n, a, b)
     values = _stirling_errors(new_a, new_b, new_size) - _stirling_errors(a, b, size)
     values += 0.5 * np.log(a / size * b / (p * new_b)) - table
     values += _log_binomial_peak(k, n)
-    return values
+    return _ruled_out(values, (k < 0) | (k > n), k, n, a, b)
 
 
 def _table_deviance(k: Array, n: Array, a: Array, b: Array) -> Array:
-    """The same sum as four deviances, for an empty count or where its first orders cancel."""
+    """The same sum as four deviances, for where its terms are far larger than their total."""
     size = a + b
     p, q = (a + k) / (size + n), (b + (n - k)) / (size + n)
     excess = cross_difference(k, b, n - k, a) / (size + n)
@@ -96,7 +77,7 @@ def _table_deviance(k: Array, n: Array, a: Array, b: Array) -> Array:
 
 def _stirling_errors(a: Array, b: Array, size: Array) -> Array:
     first = stirling_error(a)
-    return first + (first if a is b else stirling_error(b)) - stirling_error(size)
+    return first + (first if np.array_equal(a, b) else stirling_error(b)) - stirling_error(size)
 
 
 def gamma_poisson_logpmf(k: Numbers, exposure: Numbers, shape: Numbers, rate: Numbers) -> Array:
