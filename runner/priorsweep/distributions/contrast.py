@@ -1,0 +1,113 @@
+"""The sum, difference, product or ratio of two independent quantities."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from priorsweep.arrays import Array, Numbers, floats, stacked
+from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.density import ClosedForm
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import log1mexp
+from priorsweep.numerics.roots import Function
+
+COMBINE = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+UNDO = {"+": np.subtract, "-": np.add, "*": np.divide, "/": np.multiply}
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast(ClosedForm):
+    """P(X - Y <= c) is the mean over Y of P(X <= c + Y), and likewise for the others."""
+
+    left: Distribution
+    operator: str
+    right: Distribution
+    noise = 1e-10
+
+    @cached_property
+    def _support(self) -> tuple[Array, Array]:
+        (a, b), (c, d) = self.left.support(), self.right.support()
+        d = np.where(np.equal(d, 0), -0.0, d)
+        corners = stacked([COMBINE[self.operator](x, y) for x in (a, b) for y in (c, d)])
+        pole = (self.operator == "/") & np.less(c, 0) & (d > 0)
+        return np.where(pole, -np.inf, np.fmin.reduce(corners)), np.where(
+            pole, np.inf, np.fmax.reduce(corners)
+        )
+
+    def support(self) -> tuple[Array, Array]:
+        return self._support
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        return np.where(self._support[0] == 0, 0.0, -np.inf), np.inf
+
+    def bulk(self) -> Bulk:
+        combine, lumps = COMBINE[self.operator], []
+        for x, x_width in self.left.bulk()[:3]:
+            for y, y_width in self.right.bulk()[:3]:
+                y = np.where(y == 0, y_width, y) if self.operator in "*/" else y
+                centre = combine(x, y)
+                moves = (
+                    combine(x + x_width, y) - centre,
+                    combine(x, y + np.copysign(y_width, y)) - centre,
+                )
+                lumps.append((centre, np.hypot(*moves)))
+        return lumps
+
+    def _log_tail(self, c: Numbers, above: Array) -> Array:
+        def tail(y: Array) -> Array:
+            below_x, above_x = self.left.log_tails(UNDO[self.operator](c, y))
+            return np.where(((self.operator in "*/") & (y < 0)) != above, above_x, below_x)
+
+        return self.right.log_expect(lambda line, u: line.log_along(tail, u))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        low, high = self._support
+        inner = np.where((x > low) & (x < high), x, np.nan)
+        above = inner > self.bulk()[0][0]
+        near = self._log_tail(inner, above)
+        far = log1mexp(near)
+        if np.any(lopsided := near > -0.05):
+            far = np.where(lopsided, self._log_tail(np.where(lopsided, inner, np.nan), ~above), far)
+        return (
+            np.where(x <= low, -np.inf, np.where(x >= high, 0.0, np.where(above, far, near))),
+            np.where(x <= low, 0.0, np.where(x >= high, -np.inf, np.where(above, near, far))),
+        )
+
+    def logpdf(self, x: Numbers) -> Array:
+        power = {"*": -1, "/": 1}.get(self.operator, 0)
+
+        def density(line: Line, u: Array) -> Array:
+            def at(y: Array) -> Array:
+                return self.left.logpdf(UNDO[self.operator](x, y)) + (
+                    power * np.log(abs(y)) if power else 0
+                )
+
+            return line.log_along(at, u)
+
+        return self.right.log_expect(density)
+
+    def expect(self, g: Function) -> Array:
+        combine = COMBINE[self.operator]
+        return self.right.expect(lambda y: self.left.expect(lambda x: g(combine(x, y))))
+
+    def _factor_moments(self) -> tuple[Array, Array]:
+        if self.operator != "/":
+            return self.right.mean(), self.right.var()
+        low, high = self.right.support()
+        mean = np.where(
+            np.less(low, 0) & np.greater(high, 0) & (not self.right.discrete),
+            np.nan,
+            self.right.expect(lambda y: 1 / y),
+        )
+        return mean, self.right.expect(lambda y: (1 / y - mean) ** 2)
+
+    def mean(self) -> Array:
+        other = self._factor_moments()[0] if self.operator == "/" else self.right.mean()
+        return floats(COMBINE[self.operator.replace("/", "*")](self.left.mean(), other))
+
+    def var(self) -> Array:
+        if self.operator in "+-":
+            return self.left.var() + self.right.var()
+        mean, variance = self._factor_moments()
+        return self.left.var() * (variance + mean**2) + self.left.mean() ** 2 * variance

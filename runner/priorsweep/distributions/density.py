@@ -1,0 +1,227 @@
+"""Continuous distributions. Given a log density, quadrature supplies all the rest."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Numbers, Shape, floats, leading, shape_of
+from priorsweep.distributions import levels
+from priorsweep.distributions.base import (
+    Distribution,
+    Interval,
+    OnLine,
+    flat_landmarks,
+    limits_on,
+    on_line,
+)
+from priorsweep.errors import require
+from priorsweep.numerics.batches import batched, flat, signed_on_batch
+from priorsweep.numerics.cumulative import Cumulative
+from priorsweep.numerics.landmarks import find_peaks
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import complementary
+from priorsweep.numerics.quadrature import Integral, integrate, refine, unsigned
+from priorsweep.numerics.roots import Function
+
+GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+class Continuous(Distribution):
+    """Level sets of the density give the mode, the HPD set and the two-sided tail."""
+
+    def mode(self) -> Array:
+        return levels.Terrain(self).mode()
+
+    def hpd(self, level: Numbers) -> Interval:
+        return levels.joined(*levels.Terrain(self, level).holding(level))
+
+    def log_rarer(self, x: Numbers) -> Array:
+        return levels.Terrain(self, x).log_mass_below(self.logpdf(x) + self.noise)
+
+
+class Density(Continuous):
+    """Needs `support`, `bulk` and `logpdf`."""
+
+    tolerance = 2e-11
+    """What quadrature aims for."""
+    promise = 1e-8
+    """What it must reach, or else refuse."""
+    noise = 1e-10
+
+    def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
+        """logpdf(x) - logpdf(anchor). Override it to keep digits where both are huge."""
+        return self.logpdf(x) - self.logpdf(anchor)
+
+    @cached_property
+    def whole(self) -> Integral:
+        """The integral of the density, whose panels serve tails and moments too."""
+        return self._integrate(lambda u: self.line_logpdf(self.line, u), self.shape)
+
+    @cached_property
+    def _cumulative(self) -> Cumulative:
+        self._vouch(self.whole, self.shape, in_logs=False)
+        return Cumulative(self.whole.panels, prod(self.shape))
+
+    def _integrate(
+        self,
+        log_f: Function,
+        shape: Shape,
+        limits: tuple[Array, Array] | None = None,
+        search: bool = False,
+    ) -> Integral:
+        low, high = (
+            flat(limit, shape) for limit in limits or limits_on(self.line, *self.support())
+        )
+        near, f = flat_landmarks(self.line, self.bulk(), shape), batched(log_f, shape)
+        if search:
+            near += find_peaks(f, low, high, near, nodes=21, most=2)[0]
+        return integrate(unsigned(f), low, high, near, self.tolerance)
+
+    def _vouch(self, integral: Integral, shape: Shape, in_logs: bool = True) -> Array:
+        # Below the least double only a log is left, and its error counts relative to itself.
+        slack = np.where(in_logs & (abs(integral.log) > 700), abs(integral.log), 1)
+        require(
+            ~(integral.error > self.promise * slack).reshape(shape),
+            f"quadrature cannot reach a relative error of {self.promise:g} (it reached {{error}}). "
+            "Look for a spike, a jump or an endless tail in the prior or the likelihood.",
+            error=np.round(integral.error, 10).reshape(shape),
+        )
+        return integral.log.reshape(shape)
+
+    def _probe(self) -> Array:
+        return on_line(self.line, *self.bulk()[0])[0]
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return self._tails_at(self.line.coordinate(x))
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return self._tails_at(line.convert(u, self.line))
+
+    def _tabulated_tails(self, u: Array) -> tuple[Array, Array, Array]:
+        cell = np.arange(prod(self.shape)).reshape(self.shape)
+        low, high = limits_on(self.line, *self.support())
+        below, above, error = self._cumulative.tails(*np.broadcast_arrays(u, cell))
+        total = self.whole.log.reshape(self.shape)
+        below = np.where(u <= low, -np.inf, np.where(u >= high, 0.0, below - total))
+        above = np.where(u <= low, 0.0, np.where(u >= high, -np.inf, above - total))
+        return below, above, np.where((u > low) & (u < high), error, 0.0)
+
+    def _tails_at(self, u: Array) -> tuple[Array, Array]:
+        below, above, error = self._tabulated_tails(u)
+        if np.any(rough := error > self.promise / 2):  # a far tail gets panels of its own
+            low, high = limits_on(self.line, *self.support())
+            lower = below < above
+            limits = np.where(rough, np.where(lower, low, u), np.nan), np.where(lower, u, high)
+            tail = self._integrate(lambda u: self.line_logpdf(self.line, u), rough.shape, limits)
+            exact = self._vouch(tail, rough.shape)
+            below, above = (
+                np.where(rough & lower, exact, below),
+                np.where(rough & ~lower, exact, above),
+            )
+        return complementary(below, above)
+
+    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+        u = self._solve_tails(lambda u: self._tabulated_tails(u)[:2], p, upper)
+        rough = self._tabulated_tails(u)[2] > self.promise / 2
+        return (
+            np.where(rough, super().line_quantile(np.where(rough, p, np.nan), upper), u)
+            if rough.any()
+            else u
+        )
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        mass = super().log_between(low, high)
+        if np.all(np.isinf(low) | np.isinf(high)):
+            return mass
+        # Tails that nearly cancel leave few digits, but then the density is nearly level.
+        first, last = self.support()
+        low, high = np.maximum(low, first), np.minimum(high, last)
+        narrow = (high > low) & (mass < np.minimum(*self.log_tails(low)) - 3)
+        if not narrow.any():
+            return mass
+        start, stop = limits_on(self.line, low, high)
+        tiny = (
+            narrow
+            & (high - low < 1e-3 * np.minimum(low - first, last - high))
+            & (high - low < 1e-3 * abs(low))
+        )
+        middle, half = (low + high) / 2, (high - low) / 2
+        ratios = self.log_ratio(middle + half * leading(GAUSS_NODES, narrow.shape), middle)
+        gauss = self.logpdf(middle) + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(ratios), 1))
+        tiny &= np.ptp(ratios, axis=0) < 0.2
+        limits = np.where(narrow & ~tiny, start, np.nan), stop
+        piece = self._integrate(lambda u: self.line_logpdf(self.line, u), narrow.shape, limits)
+        return np.where(tiny, gauss, np.where(narrow, self._vouch(piece, narrow.shape), mass))
+
+    def log_expect(self, log_g: OnLine) -> Array:
+        line = self.line
+        shape = np.broadcast_shapes(self.shape, np.shape(log_g(line, self._probe())))
+
+        def log_f(u: Array) -> Array:
+            density = self.line_logpdf(line, u)
+            return np.where(density == -np.inf, -np.inf, density + log_g(line, u))
+
+        return self._vouch(self._integrate(log_f, shape, search=True), shape)
+
+    def expect(self, g: Function) -> Array:
+        line = self.line
+        shape = np.broadcast_shapes(self.shape, shape_of(g(line.inside(self._probe()))))
+        density = batched(lambda u: self.line_logpdf(line, u), shape)
+
+        def factor(u: Array, cell: Index, log_density: Array) -> tuple[Array, Array]:
+            log_size, sign = signed_on_batch(lambda u: line.along(g, u)[::-1], shape, cell, u)
+            # A formula that overflows where there is no probability left does no harm.
+            return np.where((log_density < -720) & ~(log_size < np.inf), -np.inf, log_size), sign
+
+        def integrand(u: Array, cell: Index) -> tuple[Array, Array]:
+            log_density = density(u, cell)
+            log_size, sign = factor(u, cell, log_density)
+            return np.where(log_density == -np.inf, -np.inf, log_density + log_size), sign
+
+        if prod(shape) == prod(self.shape):
+            self._vouch(self.whole, shape, in_logs=False)
+            panels = self.whole.panels.rescaled(-self.whole.log)
+            u, stretch = panels.nodes()
+            weighted = panels.times(
+                lambda u, cell: factor(u, cell, panels.log_terms - np.log(stretch)), u
+            )
+            integral = refine(weighted, integrand, prod(shape), self.tolerance)
+        else:
+            low, high = (flat(limit, shape) for limit in limits_on(line, *self.support()))
+            integral = integrate(
+                integrand, low, high, flat_landmarks(line, self.bulk(), shape), self.tolerance
+            )
+        diverges = ~(integral.error < 1e-2)  # an endless tail, or a pole
+        self._vouch(integral.without(diverges), shape)
+        return np.where(diverges, np.nan, integral.sign * np.exp(integral.log)).reshape(shape)
+
+
+class ClosedForm(Density):
+    """A density that also has a formula for `log_tails`, and usually for `quantile`."""
+
+    noise = 1e-12
+    line_tails: Callable[..., tuple[Array, Array]] = Distribution.line_tails
+    line_quantile: Callable[..., Array] = Distribution.line_quantile
+
+
+class Symmetric(ClosedForm):
+    """One peak at `centre`, with the same fall on both sides."""
+
+    @property
+    def centre(self) -> Array:
+        return self.bulk()[0][0]
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        return -np.inf, np.inf
+
+    def mode(self) -> Array:
+        return self.centre
+
+    def hpd(self, level: Numbers) -> Interval:
+        interval = self.interval(level)
+        return Interval(interval.low, interval.high, np.empty((0, 2)))
+
+    def log_rarer(self, x: Numbers) -> Array:
+        return floats(np.minimum(np.log(2) + np.minimum(*self.log_tails(x)), 0))

@@ -1,0 +1,92 @@
+"""Frozen scipy.stats distributions, and any others with their methods, as our own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from priorsweep.arrays import Array, Numbers, floats
+from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.density import ClosedForm, Density
+from priorsweep.numerics.logs import complementary
+
+
+class Frozen(Protocol):
+    """With `logpdf` for a continuous distribution, or `logpmf` for one of counts."""
+
+    def support(self) -> Any: ...
+    def logcdf(self, x: Any) -> Any: ...
+    def logsf(self, x: Any) -> Any: ...
+    def ppf(self, q: Any) -> Any: ...
+    def mean(self) -> Any: ...
+    def var(self) -> Any: ...
+
+
+DistributionLike: TypeAlias = Distribution | Frozen
+
+
+def adopt(distribution: DistributionLike) -> Distribution:
+    if isinstance(distribution, Distribution):
+        return distribution
+    is_continuous = hasattr(getattr(distribution, "dist", distribution), "logpdf")
+    return ForeignDensity(distribution) if is_continuous else ForeignCounts(distribution)
+
+
+def native(distribution: Distribution) -> Any:
+    """A distribution as the plugin that made it knows it."""
+    return distribution.frozen if isinstance(distribution, _Foreign) else distribution
+
+
+@dataclass(frozen=True, eq=False)
+class _Foreign:
+    frozen: Any
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        low, high = self.frozen.support()
+        return floats(low), floats(high)
+
+    @cached_property
+    def _quartiles(self) -> list[Array]:
+        return [floats(self.frozen.ppf(q)) for q in (0.25, 0.5, 0.75)]
+
+    def mean(self) -> Array:
+        return _finite(self.frozen.mean())
+
+    def var(self) -> Array:
+        return _finite(self.frozen.var())
+
+
+class ForeignDensity(_Foreign, ClosedForm):
+    def bulk(self) -> Bulk:
+        lower, median, upper = self._quartiles
+        return [(median, np.maximum(0.7 * (upper - lower), 1e-150))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return floats(self.frozen.logpdf(x))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        below, above = floats(self.frozen.logcdf(x)), floats(self.frozen.logsf(x))
+        low, high = self.support()
+        # Far tails are often 1 - cdf, or underflow: there the density is integrated instead.
+        if np.any(far := (np.minimum(below, above) < -12) & (x > low) & (x < high)):
+            exact = Density.log_tails(self, np.where(far, x, np.nan))
+            below, above = np.where(far, exact[0], below), np.where(far, exact[1], above)
+        return complementary(below, above)
+
+
+class ForeignCounts(_Foreign, Counts):
+    def bulk(self) -> Bulk:
+        lower, median, upper = self._quartiles
+        return [(median, 1 + 0.7 * (upper - lower))]
+
+    def logpmf(self, k: Array) -> Array:
+        return floats(self.frozen.logpmf(k))
+
+    def count_tails(self, k: Array) -> tuple[Array, Array]:
+        return complementary(floats(self.frozen.logcdf(k)), floats(self.frozen.logsf(k)))
+
+
+def _finite(moment: Any) -> Array:
+    return np.where(np.isfinite(moment), moment, np.nan)

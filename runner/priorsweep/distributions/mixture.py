@@ -1,0 +1,225 @@
+"""Weighted components: mixture priors, spikes, unions of regions and model averages."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, shape_of, stacked
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLine
+from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.density import Continuous
+from priorsweep.distributions.levels import Terrain, joined
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import complementary, log_sum
+from priorsweep.numerics.roots import Function
+
+Part = tuple[Array, Distribution]
+"""A log weight and its component. Where the weight is 0 the component may be nonsense."""
+
+
+def mix(parts: Iterable[Part]) -> Distribution:
+    """The simplest distribution that is this mixture."""
+    flat: list[Part] = []
+    for log_weight, part in parts:
+        inner = part.parts if isinstance(part, Mixture) else [(floats(0.0), part)]
+        flat += [(_weighted(log_weight, share), component) for share, component in inner]
+    flat = [part for part in flat if not np.all(part[0] == -np.inf)] or flat[:1]
+    if len(flat) == 1 and np.all(flat[0][0] == 0):
+        return flat[0][1]
+    if all(isinstance(part, Atoms) for _, part in flat):
+        return _pooled(flat)
+    return MixedCounts(flat) if all(isinstance(part, Counts) for _, part in flat) else Mixture(flat)
+
+
+def weighted_mean(terms: Iterable[tuple[Array, Numbers]]) -> Array:
+    return floats(sum(np.where(w == -np.inf, 0.0, np.exp(w) * value) for w, value in terms))
+
+
+def weighted_log_sum(terms: Iterable[tuple[Array, Numbers]]) -> Array:
+    return floats(reduce(np.logaddexp, (_weighted(*term) for term in terms), floats(-np.inf)))
+
+
+def _weighted(log_weight: Array, log_value: Numbers) -> Array:
+    return np.where(log_weight == -np.inf, -np.inf, log_weight + log_value)
+
+
+def _pooled(parts: Sequence[Part]) -> Atoms:
+    tables = [(w, part) for w, part in parts if isinstance(part, Atoms)]
+    shape = np.broadcast_shapes(
+        *(np.shape(w) for w, _ in tables), *(part.shape for _, part in tables)
+    )
+    values, logs = [], []
+    for log_weight, part in tables:
+        size = (len(part.values), *shape)
+        values.append(np.broadcast_to(leading(part.values, shape), size))
+        logs.append(np.broadcast_to(_weighted(log_weight, leading(part.log_weights, shape)), size))
+    return Atoms(np.concatenate(values), np.concatenate(logs))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Continuous):
+    parts: Sequence[Part]
+
+    def _log_sum(self, f: Callable[[Distribution], Array]) -> Array:
+        return weighted_log_sum((log_weight, f(part)) for log_weight, part in self.parts)
+
+    def _span(self, ends: Callable[[Distribution], tuple[Numbers, Numbers]]) -> tuple[Array, Array]:
+        pairs = [
+            np.where(w == -np.inf, np.nan, stacked(ends(part), np.shape(w)))
+            for w, part in self.parts
+        ]
+        return reduce(np.fmin, (p[0] for p in pairs)), reduce(np.fmax, (p[1] for p in pairs))
+
+    @property
+    def noise(self) -> float:  # type: ignore[override]
+        return max(part.noise for _, part in self.parts)
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(
+            reduce(np.logical_and, ((w == -np.inf) | part.proper for w, part in self.parts))
+        )
+
+    @cached_property
+    def shape(self) -> Shape:
+        return np.broadcast_shapes(
+            *(np.shape(w) for w, _ in self.parts), *(p.shape for _, p in self.parts)
+        )
+
+    def support(self) -> tuple[Array, Array]:
+        return self._span(lambda part: part.support())
+
+    def ends(self) -> tuple[Array, Array]:
+        return self._span(lambda part: part.ends())
+
+    def bulk(self) -> Bulk:
+        ordered = sorted(self.parts, key=lambda part: isinstance(part[1], Atoms))
+        lumps = [
+            np.where(w == -np.inf, np.nan, stacked(lump, np.shape(w)))
+            for w, part in ordered
+            for lump in part.bulk()
+        ]
+        # A component without weight borrows the first lump that has some.
+        spare = [
+            reduce(lambda a, b: np.where(np.isnan(a), b, a), (lump[i] for lump in lumps))
+            for i in (0, 1)
+        ]
+        return [
+            (np.where(np.isnan(c), spare[0], c), np.where(np.isnan(c), spare[1], w))
+            for c, w in lumps
+        ]
+
+    def logpdf(self, x: Numbers) -> Array:
+        """The density of all but the point masses. Where two regions meet, the higher side's."""
+        terms = [
+            (w, part.logpdf(x), part.support())
+            for w, part in self.parts
+            if not isinstance(part, Atoms)
+        ]
+        sides = [
+            weighted_log_sum(
+                (w, np.where(x == support[side], -np.inf, log)) for w, log, support in terms
+            )
+            for side in (
+                (0, 1) if any(np.any(x == end) for *_, ends in terms for end in ends) else (0,)
+            )
+        ]
+        return floats(reduce(np.maximum, sides))
+
+    def log_atom(self, x: Numbers) -> Array:
+        return self._log_sum(lambda part: part.log_atom(x))
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        return self._log_sum(lambda part: part.log_between(low, high))
+
+    def _tails(self, f: Callable[[Distribution], tuple[Array, Array]]) -> tuple[Array, Array]:
+        tails = [(w, f(part)) for w, part in self.parts]
+        return complementary(*(weighted_log_sum((w, pair[i]) for w, pair in tails) for i in (0, 1)))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return self._tails(lambda part: part.log_tails(x))
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return self._tails(lambda part: part.line_tails(line, u))
+
+    def expect(self, g: Function) -> Array:
+        return weighted_mean((w, part.expect(g)) for w, part in self.parts)
+
+    def log_expect(self, log_g: OnLine) -> Array:
+        return self._log_sum(lambda part: part.log_expect(log_g))
+
+    def mean(self) -> Array:
+        return weighted_mean((w, part.mean()) for w, part in self.parts)
+
+    def var(self) -> Array:
+        means = [part.mean() for _, part in self.parts]
+        mean = weighted_mean((w, m) for (w, _), m in zip(self.parts, means, strict=True))
+        return weighted_mean(
+            (w, part.var() + (m - mean) ** 2)
+            for (w, part), m in zip(self.parts, means, strict=True)
+        )
+
+    def spikes(self) -> Atoms | None:
+        """The point masses, with their weights in the whole."""
+        found = [part for part in self.parts if isinstance(part[1], Atoms)]
+        return _pooled(found) if found else None
+
+    def slab(self) -> tuple[Array, Distribution]:
+        """The log weight of all but the point masses, and that part renormalised."""
+        rest = [part for part in self.parts if not isinstance(part[1], Atoms)]
+        total = log_sum(stacked([w for w, _ in rest]))
+        share = [np.where(total == -np.inf, -np.log(len(rest)), w - total) for w, _ in rest]
+        return total, mix(zip(share, (part for _, part in rest), strict=True))
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        x = super().quantile(p, upper)
+        if (spikes := self.spikes()) is None:
+            return x
+        values, log_weights = spikes.rows(x)
+        below, above = (np.exp(tail) for tail in self.log_tails(values))
+        mass = np.exp(self.log_atom(values))
+        start = above if upper else below - mass
+        on_spike = (
+            (log_weights > -np.inf) & (start <= p * (1 + SAME)) & (start + mass >= p * (1 - SAME))
+        )
+        spike = np.fmin.reduce(np.where(on_spike, values, np.nan), axis=0)
+        return np.where(np.isnan(spike), x, spike)
+
+    def mode(self) -> Array:
+        """A point mass outranks any density."""
+        if (spikes := self.spikes()) is None:
+            return super().mode()
+        weight = log_sum(spikes.log_weights)
+        heaviest = Atoms(spikes.values, spikes.log_weights - weight).mode()
+        return (
+            np.where(weight > -np.inf, heaviest, self.slab()[1].mode())
+            if np.any(weight == -np.inf)
+            else heaviest
+        )
+
+    def hpd(self, level: Numbers) -> Interval:
+        if (spikes := self.spikes()) is None:
+            return super().hpd(level)
+        log_weight, slab = self.slab()
+        left = 1 - (1 - level) / np.exp(log_weight)
+        lows, highs = Terrain(slab, left).holding(np.where(left > SAME, left, 0.5))
+        points = spikes.heaviest(level)
+        shape = shape_of(lows[0], points[0])
+        ends = [
+            stacked([*np.where(left > SAME, end, np.nan), *points], shape) for end in (lows, highs)
+        ]
+        return joined(*ends)
+
+
+class MixedCounts(Mixture, Counts):
+    def logpmf(self, k: Array) -> Array:
+        return self.log_atom(k)
+
+    def count_tails(self, k: Array) -> tuple[Array, Array]:
+        return self.log_tails(k)
+
+    logpdf, quantile, mode, hpd = Counts.logpdf, Counts.quantile, Counts.mode, Counts.hpd
+    log_rarer, discrete = Counts.log_rarer, True

@@ -1,0 +1,268 @@
+"""The named continuous distributions. Their kernels are in `numerics`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from priorsweep.arrays import Array, Mask, Numbers, floats
+from priorsweep.distributions.base import Bulk, Interval
+from priorsweep.distributions.density import ClosedForm, Symmetric
+from priorsweep.numerics import beta, gamma, student
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import complementary
+
+LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
+
+
+@dataclass(frozen=True, eq=False)
+class Beta(ClosedForm):
+    a: Numbers
+    b: Numbers
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def bulk(self) -> Bulk:
+        size = self.a + self.b
+        return [(self.mean(), np.sqrt(self.a / size * self.b / size / size))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return beta.logpdf(x, self.a, self.b)
+
+    def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
+        return beta.log_ratio(x, anchor, self.a, self.b)
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return beta.log_tails(x, self.a, self.b)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return beta.quantile(p, self.a, self.b, upper)
+
+    def mean(self) -> Array:
+        return floats(self.a / (self.a + self.b))
+
+    def var(self) -> Array:
+        size = self.a + self.b
+        return floats(self.a / size * self.b / size / (size + 1))
+
+    def mode(self) -> Array:
+        rise, fall = np.subtract(self.a, 1), np.subtract(self.b, 1)
+        peak = np.where((rise > 0) & (fall > 0), rise / (rise + fall), rise > fall)
+        return np.where((rise < 0) & (fall < 0) | (rise == 0) & (fall == 0), np.nan, peak)
+
+    def hpd(self, level: Numbers) -> Interval:
+        low, high, *gap = beta.hpd(level, self.a, self.b)
+        return Interval(low, high, floats([gap]))
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(ClosedForm):
+    alpha: Numbers
+    """The shape."""
+    rate: Numbers
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(np.greater(self.rate, 0) & np.greater(self.alpha, 0))
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def bulk(self) -> Bulk:
+        return [(self.mean(), np.sqrt(self.var()))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return gamma.logpdf(x, self.alpha, self.rate)
+
+    def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
+        return gamma.log_ratio(x, anchor, self.alpha, self.rate)
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return gamma.log_tails(x, self.alpha, self.rate)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return gamma.quantile(p, self.alpha, self.rate, upper)
+
+    def mean(self) -> Array:
+        return floats(np.divide(self.alpha, self.rate))
+
+    def var(self) -> Array:
+        return self.mean() / self.rate
+
+    def mode(self) -> Array:
+        return floats(np.maximum(self.alpha - 1, 0) / self.rate)
+
+    def hpd(self, level: Numbers) -> Interval:
+        low, high = gamma.hpd(level, self.alpha, self.rate)
+        return Interval(low, high, np.empty((0, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class InverseGamma(ClosedForm):
+    """1 / X for X ~ Gamma(alpha, rate=scale)."""
+
+    alpha: Numbers
+    scale: Numbers
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def bulk(self) -> Bulk:
+        centre = floats(np.divide(self.scale, self.alpha))
+        return [(centre, centre / np.sqrt(self.alpha))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        density = gamma.logpdf(np.divide(1, x), self.alpha, self.scale) - 2 * np.log(x)
+        return np.where(np.less_equal(x, 0) | np.isinf(x), -np.inf, density)
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return gamma.log_tails(1 / np.maximum(x, 0.0), self.alpha, self.scale)[::-1]
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return 1 / gamma.quantile(p, self.alpha, self.scale, not upper)
+
+    def mean(self) -> Array:
+        return np.where(np.greater(self.alpha, 1), np.divide(self.scale, self.alpha - 1), np.nan)
+
+    def var(self) -> Array:
+        return np.where(np.greater(self.alpha, 2), self.mean() ** 2 / (self.alpha - 2), np.nan)
+
+    def mode(self) -> Array:
+        return floats(self.scale / (self.alpha + 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Symmetric):
+    location: Numbers
+    sd: Numbers
+    remainder: Numbers = 0.0
+    """What rounding took from a location that is large beside the sd."""
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(np.less(self.sd, np.inf))
+
+    def _z(self, x: Numbers) -> Array:
+        return floats((np.subtract(x, self.location) - self.remainder) / self.sd)
+
+    def bulk(self) -> Bulk:
+        return [(floats(self.location), floats(self.sd))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return floats(-0.5 * self._z(x) ** 2 - (np.log(self.sd) + LOG_ROOT_2PI))
+
+    def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
+        return floats(-0.5 * np.subtract(x, anchor) / self.sd * (self._z(x) + self._z(anchor)))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        z = self._z(x)
+        return special.log_ndtr(z), special.log_ndtr(-z)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return floats(self.location + (-1 if upper else 1) * self.sd * special.ndtri(p))
+
+    def mean(self) -> Array:
+        return self.centre
+
+    def var(self) -> Array:
+        return floats(np.square(self.sd))
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Symmetric):
+    """A Cauchy at df = 1."""
+
+    location: Numbers
+    scale: Numbers
+    df: Numbers
+
+    def bulk(self) -> Bulk:
+        return [(floats(self.location), floats(self.scale * np.sqrt(np.minimum(self.df, 1))))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return floats(
+            student.logpdf((x - self.location) / self.scale, self.df) - np.log(self.scale)
+        )
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return student.log_tails((x - self.location) / self.scale, self.df)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return self.location + self.scale * student.quantile(p, self.df, upper)
+
+    def mean(self) -> Array:
+        return np.where(np.greater(self.df, 1), self.location, np.nan)
+
+    def var(self) -> Array:
+        return np.where(
+            np.greater(self.df, 2),
+            np.square(self.scale) * self.df / np.subtract(self.df, 2),
+            np.nan,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic(Symmetric):
+    location: Numbers
+    scale: Numbers
+
+    def bulk(self) -> Bulk:
+        return [(floats(self.location), floats(1.5 * self.scale))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return floats(np.add(*self.log_tails(x)) - np.log(self.scale))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        z = (x - self.location) / self.scale
+        return special.log_expit(z), special.log_expit(-z)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return floats(self.location + (-1 if upper else 1) * self.scale * special.logit(p))
+
+    def mean(self) -> Array:
+        return self.centre
+
+    def var(self) -> Array:
+        return floats((np.pi * self.scale) ** 2 / 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform(ClosedForm):
+    low: Numbers
+    high: Numbers
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        return self.low, self.high
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        """Only 0 and 1 are places where a likelihood is apt to be singular."""
+        from_zero = np.equal(self.low, 0)
+        return np.where(from_zero, 0.0, -np.inf), np.where(
+            from_zero & (self.high == 1), 1.0, np.inf
+        )
+
+    def bulk(self) -> Bulk:
+        return [(self.mean(), floats((self.high - self.low) / 3))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return np.where(
+            np.less(x, self.low) | np.greater(x, self.high), -np.inf, -np.log(self.high - self.low)
+        )
+
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        return floats(line.log_jacobian(u) - np.log(self.high - self.low) + 0 * u)
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        x, width = np.clip(x, self.low, self.high), self.high - self.low
+        return complementary(np.log((x - self.low) / width), np.log((self.high - x) / width))
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        step = p * (self.high - self.low)
+        return floats(self.high - step if upper else self.low + step)
+
+    def mean(self) -> Array:
+        return floats((self.low + self.high) / 2)
+
+    def var(self) -> Array:
+        return floats((self.high - self.low) ** 2 / 12)

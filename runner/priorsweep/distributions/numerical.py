@@ -1,0 +1,189 @@
+"""Densities that are known only up to a constant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
+from priorsweep.distributions.base import Bulk, OnLine, flat_landmarks, limits_on, on_line
+from priorsweep.distributions.density import ClosedForm, Density
+from priorsweep.numerics.batches import batched, flat
+from priorsweep.numerics.landmarks import find_peaks
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.quadrature import Integral
+
+
+@dataclass(frozen=True, eq=False)
+class Numerical(Density):
+    """`log_f` is the unnormalised log density of a line's coordinate. Nothing is done until asked.
+
+    `outline` is a cheaper function with much the same peaks, if there is one.
+    """
+
+    log_f: OnLine
+    limits: tuple[Numbers, Numbers]
+    range_ends: tuple[Numbers, Numbers]
+    hints: Bulk
+    outline: OnLine | None = None
+    tolerance: float = field(default=Density.tolerance)
+    promise: float = field(default=Density.promise)
+
+    @property
+    def noise(self) -> float:  # type: ignore[override]
+        return 5 * self.tolerance
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        return self.limits
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        return self.range_ends
+
+    @cached_property
+    def shape(self) -> Shape:
+        line = Line(*self.range_ends)
+        lumps = [value for lump in self.hints for value in lump]
+        probe = (self.outline or self.log_f)(line, on_line(line, *self.hints[0])[0])
+        return np.broadcast_shapes(*map(np.shape, [probe, *lumps, *self.limits, *self.range_ends]))
+
+    @cached_property
+    def _peaks(self) -> Bulk:
+        line, log_f, nodes = (
+            Line(*self.range_ends),
+            self.outline or self.log_f,
+            33 if self.outline else 81,
+        )
+        return peaks_of(lambda u: log_f(line, u), line, self.limits, self.hints, self.shape, nodes)
+
+    def bulk(self) -> Bulk:
+        return self._peaks if self.outline else self._peaks + self.hints[:1]
+
+    @cached_property
+    def _unnormalised(self) -> Integral:
+        return self._integrate(lambda u: self._defined(self.line, u), self.shape)
+
+    def _defined(self, line: Line, u: Array) -> Array:
+        """Overflow far from the mass, as in inf - inf, counts as no density."""
+        values = self.log_f(line, u)
+        return np.where(np.isnan(values) & ~np.isnan(u), -np.inf, values)
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(self._unnormalised.error < np.inf).reshape(self.shape)
+
+    @cached_property
+    def log_total(self) -> Array:
+        return self._vouch(self._unnormalised, self.shape)
+
+    @cached_property
+    def whole(self) -> Integral:
+        raw = self._unnormalised
+        return replace(
+            raw,
+            log=raw.log - self.log_total.ravel(),
+            panels=raw.panels.rescaled(-self.log_total.ravel()),
+        )
+
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        return self._defined(line, u) - self.log_total
+
+    def logpdf(self, x: Numbers) -> Array:
+        low, high = self.limits
+        return np.where((x < low) | (x > high), -np.inf, self.line_logpdf(Line(), floats(x)))
+
+
+def peaks_of(
+    log_f: Callable[[Array], Array],
+    line: Line,
+    limits: tuple[Numbers, Numbers],
+    hints: Bulk,
+    shape: Shape,
+    nodes: int,
+) -> Bulk:
+    """The peaks of a function of a line's coordinate, as lumps of the quantity itself."""
+    low, high = (flat(limit, shape) for limit in limits_on(line, *limits))
+    near = flat_landmarks(line, hints, shape)
+    found, _ = find_peaks(batched(log_f, shape), low, high, near, nodes, most=12)
+    lumps = []
+    for centre, scale in zip(found.centre, found.scale, strict=True):
+        u = line.coordinate(line.inside(centre.reshape(shape)))
+        lumps.append((line.inside(u), scale.reshape(shape) * np.exp(line.log_jacobian(u))))
+    return lumps
+
+
+@dataclass(frozen=True, eq=False)
+class Improper(ClosedForm):
+    """x ** power above 0, or with `signed` a flat density on the whole line.
+
+    `limit` is the conjugate prior that it is a limit of, such as Gamma(1/2, 0) for power -1/2.
+    """
+
+    power: float = 0.0
+    signed: bool = False
+    limit: Density | None = None
+
+    @property
+    def proper(self) -> bool:
+        return False
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        return -np.inf if self.signed else 0.0, np.inf
+
+    def bulk(self) -> Bulk:
+        return [(floats(0.0 if self.signed else 1.0), floats(1.0))]
+
+    def logpdf(self, x: Numbers) -> Array:
+        level = self.power * np.log(x) if self.power else np.zeros_like(floats(x))
+        return np.where(np.less(x, self.support()[0]), -np.inf, level)
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        low, rise = np.maximum(low, self.support()[0]), self.power + 1
+        mass = (np.power(high, rise) - low**rise) / rise if rise else np.log(high / low)
+        return np.where(high > low, np.log(mass), -np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class OnScale(ClosedForm):
+    """The quantity whose coordinate on `scale`, its log or logit, has the `base` density."""
+
+    base: Density
+    scale: Line
+
+    @property
+    def proper(self) -> Mask | bool:
+        return self.base.proper
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        low, high = self.base.support()
+        return self.scale.position(low), self.scale.position(high)
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        return self.scale.low, self.scale.high
+
+    def bulk(self) -> Bulk:
+        return [
+            (self.scale.inside(u), np.minimum(width, 1) * np.exp(self.scale.log_jacobian(u)))
+            for u, width in self.base.bulk()
+        ]
+
+    def logpdf(self, x: Numbers) -> Array:
+        u = self.scale.coordinate(self.scale.inside(self.scale.coordinate(x)))
+        outside = np.less(x, self.scale.low) | np.greater(x, self.scale.high)
+        return np.where(outside, -np.inf, self.base.logpdf(u) - self.scale.log_jacobian(u))
+
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        own = line.convert(u, self.scale)
+        return self.base.logpdf(own) + (line.log_jacobian(u) - self.scale.log_jacobian(own))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return self.base.log_tails(self.scale.coordinate(x))
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return self.base.log_tails(line.convert(u, self.scale))
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        return self.base.log_between(self.scale.coordinate(low), self.scale.coordinate(high))
+
+    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return self.base.quantile(p, upper)

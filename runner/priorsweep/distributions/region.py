@@ -1,0 +1,56 @@
+"""A set of values of one quantity."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, Numbers, floats, stacked
+
+Signs = Sequence[Array]
+"""For each threshold, whether a piece of the line lies below (-1), at (0) or above (1) it."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """The line cut at some thresholds into open stretches and points, each in or out."""
+
+    stretches: list[tuple[Array, Array, Mask]]
+    points: list[tuple[Array, Mask]]
+
+    @classmethod
+    def where(cls, holds: Callable[[Signs], Mask], thresholds: Sequence[Numbers]) -> "Region":
+        edges = list(np.sort(stacked(thresholds), axis=0)) if thresholds else []
+        ends = [floats(-np.inf), *edges, floats(np.inf)]
+        stretches = [
+            (low, high, holds([np.where(low >= c, 1.0, -1.0) for c in thresholds]))
+            for low, high in pairwise(ends)
+        ]
+        points = [(x, holds([(x > c) * 1.0 - (x < c) for c in thresholds])) for x in edges]
+        return cls(stretches, points)
+
+    @classmethod
+    def everywhere(cls) -> "Region":
+        return cls.where(lambda signs: np.asarray(True), [])
+
+    def complement(self) -> "Region":
+        return Region(
+            [(low, high, ~inside) for low, high, inside in self.stretches],
+            [(x, ~inside) for x, inside in self.points],
+        )
+
+    def included_stretches(self) -> list[tuple[Array, Array, Mask]]:
+        found = [(low, high, inside & (high > low)) for low, high, inside in self.stretches]
+        return [stretch for stretch in found if np.any(stretch[2])]
+
+    def included_points(self) -> list[tuple[Array, Mask]]:
+        """Equal thresholds give one point, not two."""
+        found = [
+            (x, inside & (x > low))
+            for (x, inside), (low, _, _) in zip(self.points, self.stretches, strict=False)
+        ]
+        return [point for point in found if np.any(point[1])]
+
+    def misses_only_points(self) -> bool:
+        return not self.complement().included_stretches()

@@ -1,0 +1,143 @@
+"""A distribution cut to a region and renormalised."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, Numbers, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.density import Density
+from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
+from priorsweep.distributions.region import Region
+from priorsweep.errors import Unavailable
+from priorsweep.numerics.line import Line
+
+FAR = -300.0  # a log mass below this has cost digits
+
+
+@dataclass(frozen=True, eq=False)
+class Truncated(Density):
+    base: Density
+    low: Array
+    high: Array
+
+    @property
+    def tolerance(self) -> float:  # type: ignore[override]
+        return self.base.tolerance
+
+    @property
+    def promise(self) -> float:  # type: ignore[override]
+        return self.base.promise
+
+    @cached_property
+    def _log_mass(self) -> Array:
+        return self.base.log_between(self.low, self.high)
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(self._log_mass < np.inf)
+
+    @property
+    def log_kept(self) -> Array:
+        """The base's log mass here; 0 if that is infinite, for then it stays unnormalised."""
+        return np.where(self.proper, self._log_mass, 0.0)
+
+    def support(self) -> tuple[Array, Array]:
+        low, high = self.base.support()
+        return np.maximum(low, self.low), np.minimum(high, self.high)
+
+    @cached_property
+    def _anchor(self) -> Array:
+        return floats(np.clip(self.base.bulk()[0][0], *self.support()))
+
+    @cached_property
+    def _far(self) -> Mask:
+        return np.asarray((self._log_mass < FAR) & np.isfinite(self.base.logpdf(self._anchor)))
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        """A far tail is piled against the cut, and is measured from there."""
+        if not self.base.proper or not self._far.any():
+            return self.base.ends()
+        (low, high), (first, last) = self.support(), self.base.ends()
+        return (
+            np.where(self._far & (self._anchor == low), low, first),
+            np.where(self._far & (self._anchor == high), high, last),
+        )
+
+    def bulk(self) -> Bulk:
+        low, high = self.support()
+        lumps = []
+        for centre, width in self.base.bulk():
+            place = np.clip(centre, low, high)
+            lumps.append((place, np.minimum(width / (1 + abs(place - centre) / width), high - low)))
+        return lumps
+
+    def _relative(self, line: Line, u: Array) -> Array:
+        return line.log_along(
+            lambda x: self.base.log_ratio(x, self._anchor), u
+        ) + line.log_jacobian(u)
+
+    @cached_property
+    def _log_mills(self) -> Array:
+        """log(mass / density at the anchor), which stays small however far out the region is."""
+        integral = self._integrate(lambda u: self._relative(self.line, u), self.shape)
+        return self._vouch(
+            integral.without(~np.broadcast_to(self._far, self.shape).ravel()), self.shape
+        )
+
+    def extended_logpdf(self, x: Numbers) -> Array:
+        """The formula of the log density, inside the region or not."""
+        plain = self.base.logpdf(x) - self.log_kept
+        if not self._far.any():
+            return plain
+        return np.where(self._far, self.base.log_ratio(x, self._anchor) - self._log_mills, plain)
+
+    def logpdf(self, x: Numbers) -> Array:
+        return np.where((x < self.low) | (x > self.high), -np.inf, self.extended_logpdf(x))
+
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        plain = self.base.line_logpdf(line, u) - self.log_kept
+        if not self._far.any():
+            return plain
+        return np.where(self._far, self._relative(line, u) - self._log_mills, plain)
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        low, high = np.maximum(low, self.low), np.minimum(high, self.high)
+        if self._far.any():
+            return np.where(high > low, super().log_between(low, high), -np.inf)
+        return np.where(high > low, self.base.log_between(low, high) - self.log_kept, -np.inf)
+
+
+def cut(distribution: Distribution, region: Region) -> tuple[Distribution, Array]:
+    """The distribution given that it lies in the region, and the log mass that it had there."""
+    if isinstance(distribution, Atoms):
+        return distribution.selected(region)
+    if isinstance(distribution, Mixture):
+        pieces = [(log_weight, *cut(part, region)) for log_weight, part in distribution.parts]
+        parts = [(weighted_log_sum([(w, mass)]), part) for w, part, mass in pieces]
+    elif region.misses_only_points():
+        return distribution, floats(0.0)
+    elif isinstance(distribution, Density):
+        parts = [_piece(distribution, *stretch) for stretch in region.included_stretches()]
+    else:
+        raise Unavailable("this quantity cannot be taken under a hypothesis about another.")
+    if not parts:
+        return distribution, floats(-np.inf)
+    total = floats(reduce(np.logaddexp, (w for w, _ in parts)))
+    return mix((np.where(total == -np.inf, -np.inf, w - total), part) for w, part in parts), total
+
+
+def _piece(base: Density, low: Array, high: Array, inside: Mask) -> tuple[Array, Distribution]:
+    first, last = base.support()
+    inside = inside & (np.minimum(high, last) > np.maximum(low, first))
+    # Where the piece is empty it keeps the whole range, with no weight, so that nothing is NaN.
+    low, high = np.where(inside, low, -np.inf), np.where(inside, high, np.inf)
+    if np.all((low <= first) & (high >= last)):
+        return np.where(inside, 0.0, -np.inf), base
+    if isinstance(base, Truncated):
+        piece = Truncated(base.base, np.maximum(low, base.low), np.minimum(high, base.high))
+        return np.where(inside, piece.log_kept - base.log_kept, -np.inf), piece
+    piece = Truncated(base, low, high)
+    return np.where(inside, piece.log_kept, -np.inf), piece

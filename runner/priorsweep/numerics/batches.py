@@ -1,0 +1,95 @@
+"""Adaptive methods spend unequal work on cells, so they hand a function ragged batches.
+
+A batch is an array of nodes, a column for each panel, and the number of each column's cell.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Numbers, Shape, floats, shape_of
+
+Batched = Callable[[Array, Index], Array]
+
+NODES_AT_ONCE = 16_384  # stays in cache, and bounds the memory of nested integrals
+_effort: ContextVar[list[int] | None] = ContextVar("effort", default=None)
+
+
+@contextmanager
+def measured_effort() -> Iterator[list[int]]:
+    """Count the nodes that are evaluated: a measure of cost that is the same on every run."""
+    token = _effort.set(counter := [0])
+    try:
+        yield counter
+    finally:
+        _effort.reset(token)
+
+
+def spend(nodes: int) -> None:
+    if (counter := _effort.get()) is not None:
+        counter[0] += nodes
+
+
+def flat(values: Numbers, shape: Shape) -> Array:
+    return floats(np.broadcast_to(values, shape)).ravel()
+
+
+def ranks(cell: Index, cells: int) -> Index:
+    """Number each cell's columns from 0, in their order."""
+    order = np.argsort(cell, kind="stable")
+    counts = np.bincount(cell, minlength=cells)
+    rank = np.empty_like(cell)
+    rank[order] = np.arange(len(cell)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return rank
+
+
+def on_batch(
+    f: Callable[..., Any], shape: Shape, cell: Index, *nodes: Array, dtype: type = float
+) -> Any:
+    """Evaluate a function that broadcasts over cells of this shape. NaN fills idle places."""
+    cells, height = prod(shape), max(map(len, nodes))
+    result = np.empty((height, len(cell)), dtype=dtype)
+    width = max(1, NODES_AT_ONCE // (height * cells))
+    spend(result.size)
+    if cells == 1:
+        for start in range(0, len(cell), width):
+            part = [x[:, start : start + width] for x in nodes]
+            values = f(*(x.reshape(*x.shape, *shape) for x in part))
+            size = (height, part[0].shape[1])
+            result[:, start : start + width] = np.broadcast_to(values, size + shape).reshape(size)
+        return result
+    rank = ranks(cell, cells)
+    depth = int(rank.max(initial=-1)) + 1
+    for start in range(0, depth, width):
+        columns = np.flatnonzero((rank >= start) & (rank < start + width))
+        size = (height, min(width, depth - start))
+        place = (slice(None), rank[columns] - start, cell[columns])
+        grids = [np.full((len(x), size[1], cells), np.nan) for x in nodes]
+        for grid, x in zip(grids, nodes, strict=True):
+            grid[place] = x[:, columns]
+        values = f(*(grid.reshape(*grid.shape[:2], *shape) for grid in grids))
+        result[:, columns] = np.broadcast_to(values, size + shape).reshape(*size, cells)[place]
+    return result
+
+
+def batched(f: Callable[[Array], Array], shape: Shape) -> Batched:
+    return lambda u, cell: on_batch(f, shape, cell, u)
+
+
+def signed_on_batch(
+    f: Callable[..., tuple[Numbers, Numbers]], shape: Shape, cell: Index, *nodes: Array
+) -> tuple[Array, Array]:
+    """The same for a function that gives a log size and a sign."""
+
+    def paired(*nodes: Array) -> Any:
+        log_size, sign = f(*nodes)
+        both = np.empty(shape_of(log_size, sign), dtype=complex)
+        both.real, both.imag = log_size, np.where(np.signbit(sign), -1.0, 1.0)
+        return both
+
+    both = on_batch(paired, shape, cell, *nodes, dtype=complex)
+    return both.real, both.imag

@@ -1,0 +1,204 @@
+"""Adaptive quadrature in logs, with an estimate of its own error.
+
+Each landmark owns the stretch up to halfway to its neighbours, in the coordinate t of
+u = centre + scale * sinh(t). Panels in t carry a Clenshaw-Curtis rule. Its nodes include the
+panel's ends, so no flank of a peak hides between panels, and its last Chebyshev coefficients
+bound the error. Panels are halved until a cell's error meets the tolerance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats
+from priorsweep.numerics.batches import Batched
+from priorsweep.numerics.landmarks import Landmarks
+from priorsweep.numerics.line import ENDLESS
+from priorsweep.numerics.logs import EPSILON
+
+Signed = Callable[[Array, Index], tuple[Array, Numbers]]
+"""An integrand as the log of its size, and its sign."""
+
+MOST_PANELS = 3000
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The nodes of a panel, and the values of t at which the first panels meet."""
+
+    nodes: int
+    breaks: tuple[float, ...]
+
+
+FINE, COARSE = Rule(25, (0.0, 1.5, 3.0, 6.0, np.inf)), Rule(17, (0.0, 1.6, 3.0, np.inf))
+
+
+@cache
+def chebyshev_rule(nodes: int) -> tuple[Array, Array, Array]:
+    """Nodes on [-1, 1], their weights, and the matrix from values to coefficients."""
+    x = -np.cos(np.pi * np.arange(nodes) / (nodes - 1))
+    to_coefficients = np.linalg.inv(chebyshev.chebvander(x, nodes - 1))
+    integrals = np.array([0.0 if k % 2 else 2 / (1 - k * k) for k in range(nodes)])
+    return x, integrals @ to_coefficients, floats(to_coefficients)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A column for each panel. `log_terms` holds the integrand times du/dx, for x in [-1, 1]."""
+
+    cell: Index
+    centre: Array
+    scale: Array
+    start: Array
+    stop: Array
+    log_terms: Array
+    signs: Array
+
+    def __getitem__(self, index: Index | Mask) -> "Panels":
+        return Panels(*(getattr(self, f.name)[..., index] for f in fields(self)))
+
+    def __add__(self, other: "Panels") -> "Panels":
+        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+        return Panels(*(np.concatenate(pair, axis=-1) for pair in pairs))
+
+    def nodes(self) -> tuple[Array, Array]:
+        """u and du/dx. The end nodes lie a hair inside, on this panel's side of any jump."""
+        x = chebyshev_rule(len(self.log_terms))[0][:, None] * (1 - 4e-14)
+        half = (self.stop - self.start) / 2
+        growth = np.exp(self.start + half * (1 + x))
+        shrinkage = 1 / growth
+        return (
+            self.centre + (growth - shrinkage) * (self.scale / 2),
+            (growth + shrinkage) * (self.scale * half / 2),
+        )
+
+    def evaluated(self, f: Signed) -> "Panels":
+        u, stretch = self.nodes()
+        return replace(self, log_terms=np.log(stretch), signs=np.ones_like(u)).times(f, u)
+
+    def times(self, f: Signed, u: Array) -> "Panels":
+        log_size, sign = f(u, self.cell)
+        log_terms = np.where(self.log_terms == -np.inf, -np.inf, self.log_terms + log_size)
+        return replace(self, log_terms=log_terms, signs=self.signs * sign)
+
+    def rescaled(self, log_factor: Array) -> "Panels":
+        return replace(self, log_terms=self.log_terms + log_factor[self.cell])
+
+    def halved(self) -> "Panels":
+        # A long panel is an outer tail, whose near end matters most.
+        length = self.stop - self.start
+        near = np.where(length > 12, 3 + length / 8, length / 2)
+        cut = np.where(self.start >= 0, self.start + near, self.stop - near)
+        return replace(self, stop=cut) + replace(self, start=cut)
+
+    def sums(self) -> Array:
+        """For each panel: the log of its largest term, and in that unit its sum, size and error."""
+        _, weights, to_coefficients = chebyshev_rule(len(self.log_terms))
+        top = self.log_terms.max(axis=0, initial=-np.inf)
+        sizes = np.exp(self.log_terms - np.where(top == -np.inf, 0.0, top))
+        terms = sizes * self.signs
+        error = np.abs(np.einsum("kn,np->kp", to_coefficients[-3:], terms)).sum(axis=0) / 3
+        rounding = 8 * EPSILON * abs(top)
+        error = np.where(top - self.log_terms.min(axis=0, initial=np.inf) < rounding, 0.0, error)
+        totals = np.einsum("n,np->p", weights, terms), np.einsum("n,np->p", weights, sizes)
+        return floats([top, *totals, error])
+
+
+@dataclass(frozen=True)
+class Integral:
+    """For each cell: the log of the result's size, its sign, and its relative error.
+
+    The error is relative to the integral of the integrand's size. It is infinite if the
+    integrand has not died away at an endless limit.
+    """
+
+    log: Array
+    sign: Array
+    error: Array
+    panels: Panels
+
+    def without(self, unwanted: Mask) -> "Integral":
+        """With no error in the cells whose result will not be used."""
+        return replace(self, error=np.where(unwanted, 0.0, self.error))
+
+
+def unsigned(log_f: Batched) -> Signed:
+    return lambda u, cell: (log_f(u, cell), 1.0)
+
+
+def integrate(
+    f: Signed, low: Array, high: Array, near: Landmarks, tolerance: Numbers, rule: Rule = FINE
+) -> Integral:
+    """Integrate each cell from low to high. A cell with nothing between them gives 0."""
+    return refine(_first_panels(low, high, near, rule).evaluated(f), f, len(low), tolerance)
+
+
+def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integral:
+    settled = [panels[:0]]  # type: ignore[index]
+    result = np.zeros((4, cells))
+    result[0] = -np.inf
+    sums = panels.sums()
+    for attempt in range(100, -1, -1):
+        cell = panels.cell
+        top = np.full(cells, -np.inf)
+        np.maximum.at(top, cell, sums[0])
+        unit = np.where(sums[0] == -np.inf, 0.0, np.exp(sums[0] - top[cell]))
+        total, size, error = (np.bincount(cell, unit * row, cells) for row in sums[1:])
+        count = np.bincount(cell, minlength=cells)
+        # Rounding in the integrand sets a floor; a cell that has needed many panels is near it.
+        goal = np.maximum(
+            tolerance * np.clip((count / 40) ** 3, 1, 200),
+            np.minimum(30 * EPSILON * abs(top), 1e-3),
+        )
+        wanting = (error > goal * size) & (count < MOST_PANELS) & (attempt > 0)
+        done = (count > 0) & ~wanting
+        result[:, done] = top[done], total[done], size[done], error[done]
+        split = wanting[cell] & (unit * sums[3] >= (goal * size / count)[cell])
+        settled.append(panels[~wanting[cell]] if wanting.any() else panels)
+        if not wanting.any():
+            break
+        kept, halves = wanting[cell] & ~split, panels[split].halved().evaluated(f)
+        panels, sums = panels[kept] + halves, np.hstack([sums[:, kept], halves.sums()])
+    joined = Panels(
+        *(np.concatenate([getattr(p, f.name) for p in settled], axis=-1) for f in fields(Panels))
+    )
+    top, total, size, error = result
+    error = np.where(size == 0, 0.0, error / size)
+    error = np.where(_at_endless_limits(joined, cells) > top + np.log(1e-10 * size), np.inf, error)
+    return Integral(top + np.log(abs(total)), np.sign(total), error, joined)
+
+
+def _at_endless_limits(panels: Panels, cells: int) -> Array:
+    """The log of the integrand, per unit of t, at limits that stand for infinity."""
+    highest = np.full(cells, -np.inf)
+    for node, t in ((0, panels.start), (-1, panels.stop)):
+        reached = abs(panels.centre + panels.scale * np.sinh(t))
+        at = np.flatnonzero(np.any(abs(reached / ENDLESS[:, None] - 1) < 1e-9, axis=0))
+        per_unit = panels.log_terms[node, at] - np.log((panels.stop - panels.start)[at] / 2)
+        np.maximum.at(highest, panels.cell[at], per_unit)
+    return highest
+
+
+def _first_panels(low: Array, high: Array, near: Landmarks, rule: Rule) -> Panels:
+    near = near.within(low, high)
+    order = np.argsort(near.centre, axis=0, kind="stable")
+    centre, scale = (np.take_along_axis(v, order, 0) for v in (near.centre, near.scale))
+    # A wide landmark beside a narrow one must still resolve the narrow one's flank.
+    for j in [*range(1, len(centre)), *range(1 - len(centre), 0)]:
+        here, there = (j, j - 1) if j > 0 else (-j - 1, -j)
+        scale[here] = np.minimum(scale[here], scale[there] + abs(centre[here] - centre[there]))
+    borders = np.vstack([low, (centre[1:] + centre[:-1]) / 2, high])
+    breaks = np.array([-b for b in rule.breaks[:0:-1]] + list(rule.breaks))[:, None, None]
+    t = np.clip(
+        breaks,
+        np.arcsinh((borders[:-1] - centre) / scale),
+        np.arcsinh((borders[1:] - centre) / scale),
+    )
+    place = np.nonzero((t[1:] > t[:-1]) & (high > low))
+    blank = np.empty((rule.nodes, len(place[0])))
+    return Panels(
+        place[2], centre[place[1:]], scale[place[1:]], t[:-1][place], t[1:][place], blank, blank
+    )
