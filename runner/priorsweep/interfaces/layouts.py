@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array
+from priorsweep.errors import require
 
 
 class Kind(Enum):
@@ -19,6 +21,42 @@ class Kind(Enum):
     COUNT = "a whole number, 0 or more"
     OUTCOME = "1 (a success) or 0 (a failure)"
     SAMPLE = "one of the two labels in data.order"  # read as 0 for the first, 1 for the second
+    PROPORTION = "between 0 and 1, such as 0.95"
+    PROBABILITY = "from 0 to 1"
+    LIMIT = "a number"  # or infinite
+
+    def checked(self, name: str, value: Array) -> Array:
+        """The value, refused unless it is of this kind. A formula's rounding is forgiven."""
+        if self in (Kind.COUNT, Kind.OUTCOME, Kind.PROBABILITY):
+            whole = np.round(value) + 0.0
+            slack = 1e-12 if self is Kind.PROBABILITY else np.clip(1e-13 * abs(whole), 1e-9, 1e-2)
+            value = np.where(
+                (abs(value - whole) <= slack)
+                & ((self is not Kind.PROBABILITY) | (abs(value - 0.5) > 0.5)),
+                whole,
+                value,
+            )
+        match self:
+            case Kind.POSITIVE:
+                holds = (value > 0) & (value < np.inf)
+            case Kind.NON_NEGATIVE:
+                holds = (value >= 0) & (value < np.inf)
+            case Kind.COUNT:
+                holds = (value >= 0) & (value == np.floor(value)) & (value <= 2.0**53)
+            case Kind.OUTCOME | Kind.SAMPLE:
+                holds = (value == 0) | (value == 1)
+            case Kind.PROPORTION:
+                holds = (value > 0) & (value < 1)
+            case Kind.PROBABILITY:
+                holds = (value >= 0) & (value <= 1)
+            case _:
+                holds = ~np.isnan(value) if self is Kind.LIMIT else np.isfinite(value)
+        require(holds, f"{name} must be {self.value}, not {{value}}.".lstrip(), value=value)
+        return value
+
+    def require(self, **values: Array) -> None:
+        for name, value in values.items():
+            self.checked(name, value)
 
 
 @dataclass(frozen=True)
@@ -51,6 +89,10 @@ class Squares:
     weight: pl.Expr | None = None
 
 
+def Remainder(of: pl.Expr, weight: pl.Expr | None = None) -> Sum:
+    return Sum(of * 0)
+
+
 Statistic: TypeAlias = Sum | Count | Mean | Squares
 
 
@@ -65,6 +107,8 @@ class Dispersion:
     estimate: pl.Expr
     weight: pl.Expr
     variance: Callable[[Array], Array | float] = lambda pooled: 1.0
+    model_variance: Callable[[Mapping[str, Array]], Array] | None = None
+    """In place of `variance`, one that `[model]` sets."""
 
 
 @dataclass(frozen=True)

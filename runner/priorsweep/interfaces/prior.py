@@ -1,0 +1,21 @@
+"""A kind of prior, as a spec names it."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from priorsweep.distributions.foreign import DistributionLike
+from priorsweep.interfaces.family import JointPrior
+
+Form = Callable[..., DistributionLike | JointPrior]
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Each form is one way to state it: a function whose arguments are the spec's keys."""
+
+    name: str
+    forms: Sequence[Form]
+
+    def keys(self) -> list[tuple[str, ...]]:
+        return [tuple(inspect.signature(form).parameters) for form in self.forms]

@@ -1,0 +1,71 @@
+"""Everything that the installed plugins provide. It is passed around, never global."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from priorsweep.errors import Key, SpecError, suggestion
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.prior import Prior
+from priorsweep.interfaces.report import ReportFormat
+from priorsweep.interfaces.source import Source
+from priorsweep.interfaces.summary import Summary
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Origin:
+    plugin: str
+    package: str
+    version: str
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.package == "priorsweep"
+
+    def __str__(self) -> str:
+        return f'the plugin "{self.plugin}" of {self.package} {self.version}'
+
+
+@dataclass
+class Catalogue(Generic[Item]):
+    kind: str
+    broken: list[str]
+    """Why some plugins did not load. Any of them may be the one that has a missing name."""
+    items: dict[str, Item] = field(default_factory=dict)
+    origins: dict[str, list[Origin]] = field(default_factory=dict)
+
+    def add(self, name: str, item: Item, origin: Origin) -> None:
+        self.items.setdefault(name, item)
+        self.origins.setdefault(name, []).append(origin)
+
+    def clash(self, name: str) -> str | None:
+        first, *others = self.origins[name]
+        taken = (
+            f'the {self.kind} name "{name}" is taken by {first}, and again by {others[0]}.'
+            if others
+            else None
+        )
+        return taken and f"{taken} Rename or uninstall one."
+
+    def unknown(self, name: str) -> str:
+        return " ".join(
+            [f'there is no {self.kind} "{name}".', suggestion(name, self.items), *self.broken]
+        )
+
+    def get(self, name: str, key: Key = ()) -> Item:
+        if name not in self.items:
+            raise SpecError(self.unknown(name), key)
+        if clash := self.clash(name):
+            raise SpecError(clash, key)
+        return self.items[name]
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.broken: list[str] = []
+        self.families: Catalogue[type[Family]] = Catalogue("family", self.broken)
+        self.priors: Catalogue[Prior] = Catalogue("prior", self.broken)
+        self.sources: Catalogue[Source] = Catalogue("source", self.broken)
+        self.summaries: Catalogue[Summary] = Catalogue("function", self.broken)
+        self.reports: Catalogue[ReportFormat] = Catalogue("report format", self.broken)

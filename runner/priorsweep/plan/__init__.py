@@ -1,0 +1,1 @@
+"""A spec checked and compiled once: names resolved, formulas parsed, data read."""

@@ -1,0 +1,338 @@
+"""Compile a spec into its plan, in stages. Each stage reports all the mistakes that it finds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from priorsweep.arrays import Array, floats
+from priorsweep.errors import Key, Problems, SpecError, listed, suggestion
+from priorsweep.formulas.tree import is_call, names_in
+from priorsweep.interfaces.layouts import Kind
+from priorsweep.interfaces.registry import Registry
+from priorsweep.plan.columns import Checker
+from priorsweep.plan.expressions import Expression, Scope, in_order
+from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
+from priorsweep.plan.model import Model, compile_model
+from priorsweep.plan.plan import Plan
+from priorsweep.plan.prior_syntax import PriorCompiler, choose_form
+from priorsweep.plan.priors import PriorPlan
+from priorsweep.plan.samples import Sample, SampleCompiler, joined
+from priorsweep.plan.usage import check_size
+from priorsweep.plan.variables import Variable, compile_variable
+from priorsweep.spec.models import Hypothesis, Spec
+
+
+def with_settings(spec: Spec, settings: Mapping[str, float | str]) -> Spec:
+    """The spec with some values, swept variables or the named prior fixed."""
+    values, sweep, priors = dict(spec.values), dict(spec.sweep), spec.priors
+    for name, value in settings.items():
+        if name == "prior" and spec.priors:
+            if value not in priors:
+                raise SpecError(
+                    f'--set prior: there is no prior "{value}". {suggestion(str(value), priors)}',
+                    ("priors",),
+                )
+            priors = {str(value): priors[str(value)]}
+            continue
+        if name not in values and name not in sweep:
+            raise SpecError(
+                f'--set: "{name}" is neither a value nor a swept variable. {suggestion(name, [*values, *sweep])}'
+            )
+        values[name] = value
+        if name in sweep:
+            sweep[name] = [value]
+    return spec.model_copy(update={"values": values, "sweep": sweep, "priors": priors})
+
+
+class Compiler:
+    def __init__(self, spec: Spec, registry: Registry, folder: Path) -> None:
+        self.spec, self.registry, self.folder = spec, registry, folder
+        self.scope, self.problems = Scope(), Problems()
+        self.constants: dict[str, Array] = {}
+        self.values: dict[str, Expression] = {}
+        self.variables: dict[str, Variable] = {}
+
+    def compile(self) -> tuple[Plan, Checker]:
+        """The plan without its columns, and the checker with which to add them."""
+        spec = self.spec
+        self._numbers()
+        with self.problems.gathering():
+            model = compile_model(spec, self.registry, self.scope)
+        self.problems.raise_any()
+        check_size(max(len(spec.priors), 1), self.variables)
+        self.prior_compiler = PriorCompiler(
+            self.registry, self.scope, self.constants, model, spec.parameter or "theta"
+        )
+        priors = self._priors(
+            {(name, ("priors", name)): raw for name, raw in spec.priors.items()}
+            or {("", ("prior",)): spec.prior}
+        )
+        arm_priors = self._priors(
+            {(name, ("arms", name, "prior")): arm.prior for name, arm in spec.arms.items()}
+        )
+        own = self._priors(
+            {(name, ("hypotheses", name, "prior")): h.prior for name, h in spec.hypotheses.items()}
+        )
+        samples = self._samples(model)
+        self.problems.raise_any()
+        parameters = self._parameters(
+            model, [*priors.values(), *arm_priors.values()], list(own.values())
+        )
+        self._declare(parameters, own, samples)
+        self.problems.raise_any()
+        formula, hypotheses = None, {}
+        self.columns = [
+            name
+            for name in next(iter(samples.values())).columns
+            if all(name in s.columns for s in samples.values())
+        ]
+        with self.problems.gathering():
+            if "log_likelihood" in spec.model:
+                formula = self.scope.compile(
+                    spec.model["log_likelihood"],
+                    ("model", "log_likelihood"),
+                    free=[*parameters, *self.columns],
+                )
+        for name, written in spec.hypotheses.items():
+            with self.problems.gathering():
+                hypotheses[name] = self._hypothesis(
+                    name, written, model, parameters, own.get(name), bool(priors)
+                )
+        self._rules(bool(priors), arm_priors)
+        self.problems.raise_any()
+        origins = [
+            *model.origins,
+            *(sample.origin for sample in samples.values() if sample.origin),
+            *self.prior_compiler.origins,
+        ]
+        warnings = tuple(
+            text
+            for sample in samples.values()
+            if sample.observed
+            for text in sample.observed.warnings
+        )
+        plan = Plan(
+            model,
+            formula,
+            parameters,
+            self.values,
+            self.variables,
+            priors,
+            samples,
+            arm_priors,
+            hypotheses,
+            {},
+            (),
+            {},
+            tuple(origins),
+            warnings,
+        )
+        check_size(plan.shape[0] * plan.shape[1], self.variables)
+        return plan, Checker(
+            self.scope,
+            self.registry.summaries,
+            plan.random_names,
+            list(hypotheses),
+            bool(spec.arms),
+        )
+
+    def _numbers(self) -> None:
+        spec, scope = self.spec, self.scope
+        for name in {**spec.values, **spec.sweep}:
+            with self.problems.gathering():
+                swept = name in spec.sweep
+                scope.declare(
+                    name,
+                    "a sweep variable" if swept else "a value",
+                    ("sweep" if swept else "values", name),
+                )
+        scope.numbers |= {
+            *spec.values,
+            *spec.sweep,
+            *(["step"] if (spec.data or {}).get("cumulative") is True else []),
+        }
+        values = {}
+        for name, raw in spec.values.items():
+            with self.problems.gathering():
+                values[name] = scope.compile(raw, ("values", name), None)
+        self.problems.raise_any()
+        for name in in_order(
+            {name: names_in(value.node) for name, value in values.items()},
+            {name: value.key for name, value in values.items()},
+        ):
+            self.values[name] = values[name]
+            if name not in spec.sweep and all(
+                n in self.constants or n not in scope.numbers for n in names_in(values[name].node)
+            ):
+                self.constants[name] = values[name].at(self.constants)
+        for name, raw in spec.sweep.items():
+            with self.problems.gathering():
+                self.variables[name] = compile_variable(raw, ("sweep", name), scope, self.constants)
+
+    def _priors(self, written: Mapping[tuple[str, Key], Any]) -> dict[str, PriorPlan]:
+        plans = {}
+        for (name, key), raw in written.items():
+            with self.problems.gathering():
+                if raw is not None or key[0] == "priors":
+                    plans[name] = self.prior_compiler.compile(raw, key)
+        return plans
+
+    def _samples(self, model: Model) -> dict[str | None, Sample]:
+        primary = {"step": floats(1.0)} | {
+            name: v.at(floats(0)) for name, v in self.variables.items() if name not in self.values
+        }
+        for name, value in self.values.items():
+            primary[name] = value.at(primary)
+        compiler = SampleCompiler(self.registry, self.scope, model, self.folder, primary)
+        samples: dict[str | None, Sample] = {}
+        with self.problems.gathering():
+            if not self.spec.arms:
+                return {None: compiler.compile(self.spec.data, ("data",))}
+            samples.update(
+                joined(
+                    {
+                        name: compiler.compile(arm.data, ("arms", name, "data"))
+                        for name, arm in self.spec.arms.items()
+                    }
+                )
+            )
+        return samples
+
+    def _parameters(
+        self, model: Model, shared: list[PriorPlan], own: list[PriorPlan]
+    ) -> tuple[str, ...]:
+        default = tuple(model.family.parameters) if model.family else ("theta",)
+        if self.spec.parameter and (len(default) > 1 or any(prior.names for prior in shared)):
+            raise SpecError(
+                "parameter names the one parameter of a model, and this one names its own. Remove it.",
+                ("parameter",),
+            )
+        default = default if len(default) > 1 else (self.spec.parameter or "theta",)
+        # Hypotheses that share the spec's likelihood share its parameters.
+        alike = shared + [
+            prior for prior in own if not self.spec.hypotheses[str(prior.key[1])].model
+        ]
+        names = (alike[0].names if alike else None) or default
+        for prior in alike:
+            if set(prior.names or default) != set(names):
+                raise SpecError(
+                    f"this prior is for {listed(prior.names or default, 'and')}, and another for {listed(names, 'and')}. Give them the same parameters.",
+                    prior.key,
+                )
+        if self.spec.arms and len(names) > 1:
+            raise SpecError("arms need a family with one parameter.", ("arms",))
+        return names
+
+    def _declare(
+        self,
+        parameters: tuple[str, ...],
+        own: Mapping[str, PriorPlan],
+        samples: Mapping[str | None, Sample],
+    ) -> None:
+        spec = self.spec
+        names: list[tuple[str, str, Key]] = [(name, "an arm", ("arms", name)) for name in spec.arms]
+        if not spec.arms:
+            every = [*parameters, *(name for prior in own.values() for name in prior.names or ())]
+            names += [
+                (
+                    name,
+                    "a parameter",
+                    ("parameter",)
+                    if spec.parameter
+                    else ("values", name)
+                    if name in spec.values
+                    else ("sweep", name),
+                )
+                for name in dict.fromkeys(every)
+            ]
+        names += [(name, "a hypothesis", ("hypotheses", name)) for name in spec.hypotheses]
+        first = next(iter(samples.values()))
+        if self.prior_compiler.model.family is None:
+            names += [(name, "a column of the data", (*first.key, name)) for name in first.columns]
+        for name, meaning, key in names:
+            with self.problems.gathering():
+                self.scope.declare(name, meaning, key)
+        for name in first.observed.by if first.observed else ():
+            with self.problems.gathering():
+                self.scope.declare(name, "a column in by", (*first.key, "by"), identifier=False)
+
+    def _hypothesis(
+        self,
+        name: str,
+        written: Hypothesis,
+        model: Model,
+        parameters: tuple[str, ...],
+        prior: PriorPlan | None,
+        has_prior: bool,
+    ) -> HypothesisPlan:
+        key, arms, formula = ("hypotheses", name), self.spec.arms, None
+        if written.model is not None:
+            if model.family or arms:
+                raise SpecError(
+                    f'{name} has a model of its own, which needs family = "grid", no arms, and log_likelihood in place of likelihood.',
+                    (*key, "model"),
+                )
+            choose_form(written.model, [["log_likelihood"]], (*key, "model"))
+            parameters = (prior.names or (self.spec.parameter or "theta",)) if prior else parameters
+            formula = self.scope.compile(
+                written.model["log_likelihood"],
+                (*key, "model", "log_likelihood"),
+                free=[*parameters, *self.columns],
+            )
+        limited = tuple(arms) or parameters
+        region = (
+            None
+            if written.where is None
+            else compile_region(written.where, (*key, "where"), self.scope, limited, bool(arms))
+        )
+        probability = (
+            None
+            if written.probability is None
+            else self.scope.compile(written.probability, (*key, "probability"), Kind.PROBABILITY)
+        )
+        plan = HypothesisPlan(
+            name, limited, written.where, region, prior, probability, formula, written.why
+        )
+        arms_own = [arm for arm, written_arm in arms.items() if written_arm.prior is not None]
+        if prior and arms_own:
+            raise SpecError(
+                f"{name} has a prior, which would apply to each arm, but {arms_own[0]} has its own. Remove one; a shared parameter takes the spec's prior.",
+                (*key, "prior"),
+            )
+        covered = (
+            bool(arms)
+            and len(arms_own) == len(arms)
+            and not (region and is_call(region.node, "=="))
+        )
+        fixed_model = formula is not None and not set(parameters) & set(names_in(formula.node))
+        if not (prior or has_prior or covered or fixed_model) and plan.needs_prior:
+            raise SpecError(
+                f"the hypothesis {name} needs a prior. Give it one, or give the spec one.", key
+            )
+        return plan
+
+    def _rules(self, has_prior: bool, arm_priors: Mapping[str, PriorPlan]) -> None:
+        spec = self.spec
+        if spec.prior is not None and spec.priors:
+            self.problems.add("give prior or priors, not both.", ("priors",))
+        if "" in spec.priors:
+            self.problems.add("a named prior needs a name.", ("priors",))
+        if spec.arms and (spec.data is not None or len(spec.arms) < 2):
+            self.problems.add(
+                "arms replace [data], and there are at least two, each with data of its own.",
+                ("arms",),
+            )
+        if not (has_prior or spec.hypotheses) and (
+            lacking := [name for name in spec.arms or [""] if name not in arm_priors]
+        ):
+            whose = f"the arm {lacking[0]}" if spec.arms else "the spec"
+            self.problems.add(
+                f'{whose} needs a prior, such as prior = "jeffreys", or hypotheses.',
+                ("arms", lacking[0]) if spec.arms else ("family",),
+            )
+        stated = [name for name, h in spec.hypotheses.items() if h.probability is not None]
+        if stated and (lacking := [name for name in spec.hypotheses if name not in stated]):
+            self.problems.add(
+                f"give a probability for every hypothesis or for none: {listed(lacking, 'and')} lacks one.",
+                ("hypotheses", lacking[0]),
+            )

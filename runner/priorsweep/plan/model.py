@@ -1,0 +1,88 @@
+"""Which likelihood a spec uses: its family's, another family's, or a formula."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from priorsweep.errors import Problems, SpecError, located, suggestion
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.registry import Origin, Registry
+from priorsweep.plan.expressions import Expression, Scope
+from priorsweep.spec.models import Spec
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    """The spec's family."""
+    family: type[Family] | None
+    """The one that gives the likelihood; None for a formula."""
+    conjugate: str | None
+    settings: Mapping[str, Expression]
+    origins: tuple[Origin, ...]
+
+    @property
+    def has_one_parameter(self) -> bool:
+        return self.family is not None and len(self.family.parameters) == 1
+
+
+def compile_model(spec: Spec, registry: Registry, scope: Scope) -> Model:
+    with located(("family",), named=False):
+        family: type[Family] | None = registry.families.get(spec.family)
+    assert family is not None
+    origins, written, conjugate = (
+        [*registry.families.origins[spec.family]],
+        dict(spec.model),
+        family.conjugate,
+    )
+    own_keys = ["likelihood", "log_likelihood"] if family.borrows_likelihood else []
+    if family.borrows_likelihood:
+        family = _borrowed(spec, registry)
+        origins += registry.families.origins[family.name] if family else []
+    kinds = family.settings if family else {}
+    problems, settings = Problems(), {}
+    for name, raw in written.items():
+        with problems.gathering():
+            if name in kinds:
+                settings[name] = scope.compile(raw, ("model", name), kinds[name])
+            elif name not in own_keys:
+                remedy = (
+                    suggestion(name, [*kinds, *own_keys])
+                    if kinds or own_keys
+                    else f"The {spec.family} family has no settings."
+                )
+                remedy = (
+                    'That needs family = "grid".'
+                    if name in ("likelihood", "log_likelihood")
+                    else remedy
+                )
+                problems.add(f'model has no "{name}". {remedy}', ("model", name))
+    problems.raise_any()
+    return Model(spec.family, family, conjugate, settings, tuple(origins))
+
+
+def _borrowed(spec: Spec, registry: Registry) -> type[Family] | None:
+    hypotheses = spec.hypotheses.values()
+    if "likelihood" not in spec.model:
+        if "log_likelihood" in spec.model or (hypotheses and all(h.model for h in hypotheses)):
+            return None
+        near = [f' It has "{key}".' for key in spec.model][:1]
+        raise SpecError(
+            f'{spec.family} needs model.likelihood (such as "binomial") or a formula in model.log_likelihood.{"".join(near)}',
+            ("model",) if spec.model else ("family",),
+        )
+    key, wanted = ("model", "likelihood"), spec.model["likelihood"]
+    if "log_likelihood" in spec.model:
+        raise SpecError("give model.likelihood or model.log_likelihood, not both.", key)
+    lenders = {
+        name: family
+        for family in registry.families.items.values()
+        if not family.borrows_likelihood and len(family.parameters) == 1
+        for name in (family.likelihood_name, family.name)
+        if name
+    }
+    if not isinstance(wanted, str) or wanted not in lenders:
+        remedy = " ".join([suggestion(str(wanted), lenders), *registry.broken])
+        raise SpecError(
+            f'model.likelihood: no one-parameter family is called "{wanted}". {remedy}', key
+        )
+    return registry.families.get(lenders[wanted].name, key)

@@ -1,0 +1,142 @@
+"""The compiled spec. It holds no open file and no registry, so it can be sent to a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Array, Index, Shape
+from priorsweep.formulas.tree import Name, Node
+from priorsweep.interfaces.registry import Origin
+from priorsweep.interfaces.summary import Gives, Summary
+from priorsweep.plan.columns import Column, log_of
+from priorsweep.plan.expressions import Expression
+from priorsweep.plan.hypotheses import HypothesisPlan
+from priorsweep.plan.model import Model
+from priorsweep.plan.priors import PriorPlan
+from priorsweep.plan.samples import Sample
+from priorsweep.plan.variables import Variable
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    formula: Expression | None
+    """The log-likelihood, where the spec gives one."""
+    parameters: tuple[str, ...]
+    """Those of the spec's own prior."""
+    values: Mapping[str, Expression]
+    """Each after those that it uses. A swept variable's entry is its value at the baseline."""
+    variables: Mapping[str, Variable]
+    priors: Mapping[str, PriorPlan]
+    """The spec's priors by name; a single one under ""."""
+    samples: Mapping[str | None, Sample]
+    arm_priors: Mapping[str, PriorPlan]
+    hypotheses: Mapping[str, HypothesisPlan]
+    columns: Mapping[str, Column]
+    """In the table's order."""
+    order: tuple[str, ...]
+    """The columns, each after those that it uses."""
+    functions: Mapping[str, Summary]
+    origins: tuple[Origin, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        return tuple(name for name in self.samples if name is not None)
+
+    @property
+    def random_names(self) -> tuple[str, ...]:
+        own = (name for hypothesis in self.hypotheses.values() for name in hypothesis.parameters)
+        return self.arms or tuple(dict.fromkeys([*self.parameters, *own]))
+
+    @property
+    def has_own_prior(self) -> bool:
+        """Whether there is an analysis apart from the hypotheses."""
+        has_prior = bool(self.priors) or (
+            bool(self.arms) and set(self.arms) == set(self.arm_priors)
+        )
+        return has_prior and (self.model.family is not None or self.formula is not None)
+
+    @property
+    def states_probabilities(self) -> bool:
+        return any(hypothesis.probability for hypothesis in self.hypotheses.values())
+
+    @property
+    def averages(self) -> bool:
+        """Whether estimates are averaged over the hypotheses."""
+        return self.states_probabilities or not self.has_own_prior
+
+    @property
+    def prior_names(self) -> list[str]:
+        return [name for name in self.priors if name]
+
+    @cached_property
+    def units(self) -> pl.DataFrame | None:
+        observed = next(iter(self.samples.values())).observed
+        return observed.units if observed else None
+
+    @cached_property
+    def steps(self) -> Array | None:
+        observed = next(iter(self.samples.values())).observed
+        cumulative = observed is not None and observed.cumulative and self.units is not None
+        return (
+            self.units["step"].to_numpy().astype(float)
+            if cumulative and self.units is not None
+            else None
+        )
+
+    @cached_property
+    def last_units(self) -> Index:
+        """The last step of each group."""
+        if self.steps is None:
+            return np.arange(self.shape[0])
+        return np.flatnonzero(np.append(self.steps[1:], 1) == 1)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The sweep's axes: units, named priors, then each variable."""
+        units = 1 if self.units is None else self.units.height
+        return (
+            units,
+            max(len(self.priors), 1),
+            *(variable.count for variable in self.variables.values()),
+        )
+
+    @property
+    def cells(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def has_baseline(self) -> bool:
+        return all(name in self.values for name in self.variables)
+
+    @property
+    def ranges(self) -> list[str]:
+        return [name for name, variable in self.variables.items() if variable.is_range]
+
+    @property
+    def checks(self) -> dict[str, Column]:
+        return {name: column for name, column in self.columns.items() if column.severity}
+
+    @cached_property
+    def headings(self) -> dict[str, Column]:
+        return {heading: column for column in self.columns.values() for heading in column.headings}
+
+    @cached_property
+    def logs(self) -> dict[str, Node]:
+        """The logs of the summaries that may overflow, underflow or round to 1."""
+        return {name: log for name, column in self.columns.items() if (log := log_of(column.node))}
+
+    @cached_property
+    def heights(self) -> dict[str, Node]:
+        """Each numeric heading, as its extremes are searched."""
+        numeric = (Gives.NUMBER, Gives.INTERVAL, Gives.SET)
+        return {
+            heading: self.logs.get(heading, Name(heading))
+            for heading, column in self.headings.items()
+            if column.gives in numeric and heading != f"{column.name}_gaps"
+        }

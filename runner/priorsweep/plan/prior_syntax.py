@@ -1,0 +1,238 @@
+"""From a prior as written to its plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
+from priorsweep.interfaces.layouts import Kind
+from priorsweep.interfaces.registry import Origin, Registry
+from priorsweep.plan.expressions import Expression, Scope, Values
+from priorsweep.plan.model import Model
+from priorsweep.plan.priors import (
+    SCALES,
+    DensityPrior,
+    IndependentPrior,
+    MixturePrior,
+    NamedPrior,
+    PriorPlan,
+    ReferencePrior,
+    TablePrior,
+)
+from priorsweep.plan.variables import compile_variable
+from priorsweep.spec.limits import MOST_TABLE_VALUES
+from priorsweep.spec.validation import shown
+
+REFERENCE = ("jeffreys", "flat")
+CORE_FORMS: Mapping[str, Sequence[tuple[str, ...]]] = {
+    "point": [("value",)],
+    "table": [("values",), ("values", "weights")],
+    "density": [("formula", "low", "high")],
+}
+STRUCTURES = ("mixture", "independent")
+MOST_PARAMETERS = 3
+
+
+def choose_form(given: Any, forms: Sequence[Sequence[str]], key: Key) -> int:
+    """Which of several sets of keys a table has, or an error that offers them."""
+    offer = "; or ".join(listed(form, "and") for form in forms)
+    if not isinstance(given, dict):
+        raise SpecError(
+            f"{dotted(key)} must be a table of named parameters, not {shown(given)}. Give {offer}.",
+            key,
+        )
+    for index, form in enumerate(forms):
+        if set(form) == set(given):
+            return index
+    known = [name for form in forms for name in form]
+    for name in given:
+        if name not in known:
+            near = suggestion(name, [k for k in known if k not in given])
+            raise SpecError(
+                f'{dotted(key)} has no "{name}". {near + " " if near.endswith("?") else ""}Give {offer}.',
+                (*key, name),
+            )
+    raise SpecError(
+        f"{dotted(key)} has {listed(given, 'and') if given else 'no keys'}. Give {offer}.", key
+    )
+
+
+@dataclass(frozen=True)
+class PriorCompiler:
+    registry: Registry
+    scope: Scope
+    constants: Values
+    model: Model
+    parameter: str
+    origins: list[Origin] = field(default_factory=list)
+
+    def kinds(self) -> list[str]:
+        """Those that this family takes."""
+        if self.model.conjugate:
+            return [
+                self.model.conjugate,
+                *REFERENCE,
+                "mixture",
+                *(["point"] if self.model.has_one_parameter else []),
+            ]
+        joint = {
+            family.conjugate
+            for family in self.registry.families.items.values()
+            if not family.borrows_likelihood and len(family.parameters) > 1
+        }
+        return [
+            *(name for name in self.registry.priors.items if name not in joint),
+            *REFERENCE,
+            *CORE_FORMS,
+            *STRUCTURES,
+        ]
+
+    def compile(
+        self, raw: Any, key: Key, beside: Sequence[str] = (), on: str | None = None
+    ) -> PriorPlan:
+        table = {raw: {}} if isinstance(raw, str) else raw
+        if not isinstance(table, dict):
+            raise SpecError(
+                f"{dotted(key)} must be a table such as {{ beta = {{ a = 1, b = 1 }} }}, not {shown(raw)}.",
+                key,
+            )
+        kind = self._kind_of([name for name in table if name not in ("why", "on", *beside)], key)
+        why, on = table.get("why"), self._scale(table.get("on"), on, key)
+        if not isinstance(why, str | None):
+            raise SpecError(
+                f"{dotted(key)}.why must be text in quotes, not {shown(why)}.", (*key, "why")
+            )
+        common: dict[str, Any] = {"key": key, "kind": kind, "written": raw, "why": why, "on": on}
+        body, key = table[kind], (*key, kind)
+        if kind in REFERENCE:
+            if body not in ({}, None):
+                raise SpecError(
+                    f'{dotted(key)} has no parameters. Write "{kind}", or {kind} = {{}}.', key
+                )
+            return ReferencePrior(**common)
+        if kind == "mixture":
+            return MixturePrior(**common | {"on": None}, parts=self._components(body, key, on))
+        if kind == "independent":
+            return IndependentPrior(**common | {"on": None}, parts=self._axes(body, key, on))
+        if kind not in CORE_FORMS:
+            prior = self.registry.priors.get(kind, key)
+            self.origins.extend(self.registry.priors.origins[kind])
+            form = prior.forms[choose_form(body, prior.keys(), key)]
+            return NamedPrior(**common, form=form, arguments=self._numbers(body, key))
+        choose_form(body, CORE_FORMS[kind], key)
+        if kind == "density":
+            low, high = (
+                self.scope.compile(body[end], (*key, end), Kind.LIMIT) for end in ("low", "high")
+            )
+            formula = self.scope.compile(body["formula"], (*key, "formula"), free=[self.parameter])
+            return DensityPrior(**common, formula=formula, low=low, high=high)
+        if kind == "point":
+            return TablePrior(**common, points=list(self._numbers(body, key).values()))
+        return self._table(body, key, common)
+
+    def _kind_of(self, names: Sequence[str], key: Key) -> str:
+        taken, every = (
+            self.kinds(),
+            [*self.registry.priors.items, *REFERENCE, *CORE_FORMS, *STRUCTURES],
+        )
+        for name in names:
+            if name not in every:
+                remedy = " ".join([suggestion(name, [*taken, "why"]), *self.registry.broken])
+                raise SpecError(f'{dotted(key)} has no "{name}". {remedy}', (*key, name))
+            if name not in taken:
+                other = ""
+                if self.model.conjugate and self.model.has_one_parameter and self.model.family:
+                    other = f' For any other, use family = "grid" with model.likelihood = "{self.model.family.likelihood_name or self.model.family.name}".'
+                raise SpecError(
+                    f"{dotted(key)}: the {self.model.name} family takes {listed(taken)}, not {name}.{other}",
+                    (*key, name),
+                )
+        if len(names) != 1:
+            raise SpecError(
+                f"{dotted(key)} needs exactly one distribution, and has {listed(names, 'and')}. Give one of {listed(taken)}.",
+                key,
+            )
+        return names[0]
+
+    def _scale(self, own: Any, inherited: str | None, key: Key) -> str | None:
+        if own is not None and (
+            self.model.conjugate or not isinstance(own, str) or own not in SCALES or inherited
+        ):
+            raise SpecError(
+                f'{dotted(key)}.on is "logit" or "log", given once, and needs family = "grid".',
+                (*key, "on"),
+            )
+        return own or inherited
+
+    def _numbers(self, body: Mapping[str, Any], key: Key) -> dict[str, Expression]:
+        problems, numbers = Problems(), {}
+        for name, raw in body.items():
+            with problems.gathering():
+                numbers[name] = self.scope.compile(raw, (*key, name))
+        problems.raise_any()
+        return numbers
+
+    def _components(
+        self, body: Any, key: Key, on: str | None
+    ) -> list[tuple[Expression, PriorPlan]]:
+        if not isinstance(body, list) or not body:
+            raise SpecError(f"{dotted(key)} must be a list of priors, each with a weight.", key)
+        parts = []
+        for index, raw in enumerate(body):
+            place = (*key, index)
+            if not isinstance(raw, dict) or "weight" not in raw:
+                raise SpecError(
+                    f"{dotted(place)} needs a weight, as in {{ weight = 0.5, flat = {{}} }}.", place
+                )
+            weight = self.scope.compile(raw["weight"], (*place, "weight"), Kind.PROBABILITY)
+            parts.append((weight, self.compile(raw, place, ["weight"], on)))
+        if len({frozenset(part.names or ()) for _, part in parts}) > 1:
+            raise SpecError(
+                f"{dotted(key)}: every component must declare the same parameters.", key
+            )
+        return parts
+
+    def _axes(self, body: Any, key: Key, on: str | None) -> dict[str, PriorPlan]:
+        most = 1 if self.model.family else MOST_PARAMETERS
+        if not isinstance(body, dict) or not 1 <= len(body) <= most or on:
+            limit = (
+                f"up to three parameters (the limit is {most})"
+                if most > 1
+                else "one parameter, for this likelihood has one"
+            )
+            raise SpecError(
+                f"{dotted(key)} must be a table with a prior (and any `on`) for {limit}.", key
+            )
+        axes = {
+            name: replace(self, parameter=name).compile(raw, (*key, name))
+            for name, raw in body.items()
+        }
+        if any(axis.names for axis in axes.values()):
+            raise SpecError(f"{dotted(key)} cannot hold another independent prior.", key)
+        return axes
+
+    def _table(self, body: Mapping[str, Any], key: Key, common: dict[str, Any]) -> TablePrior:
+        points: Any = body["values"]
+        if isinstance(points, list) and points:
+            points = [self.scope.compile(raw, (*key, "values", i)) for i, raw in enumerate(points)]
+        else:
+            span = compile_variable(points, (*key, "values"), self.scope, self.constants)
+            if span.count > MOST_TABLE_VALUES:
+                raise SpecError(
+                    f"{dotted(key)} is past the limit of {MOST_TABLE_VALUES:,} values. Use a density.",
+                    key,
+                )
+            points = span.at(np.arange(span.count))
+        weights = body.get("weights")
+        if "weights" in body and (not isinstance(weights, list) or len(weights) != len(points)):
+            raise SpecError(
+                f"{dotted(key)}.weights must be a list with a weight for each of the {len(points)} values.",
+                (*key, "weights"),
+            )
+        weights = [
+            self.scope.compile(raw, (*key, "weights", i), Kind.NON_NEGATIVE)
+            for i, raw in enumerate(weights or [])
+        ]
+        return TablePrior(**common, points=points, weights=weights)

@@ -1,0 +1,155 @@
+"""A plan's columns, and the checks that need the whole spec: what is used, and how much there is."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from math import prod
+from typing import Literal
+
+from priorsweep.errors import Key, Problems, SpecError, dotted
+from priorsweep.formulas.tree import Call, Node, is_call, names_in
+from priorsweep.interfaces.layouts import Kind
+from priorsweep.plan.columns import PARTS, Checker
+from priorsweep.plan.expressions import in_order, parsed
+from priorsweep.plan.plan import Plan
+from priorsweep.plan.variables import Variable
+from priorsweep.spec.limits import MOST_CELLS
+from priorsweep.spec.models import Check
+
+
+def check_size(others: int, variables: Mapping[str, Variable]) -> None:
+    if (cells := others * prod(variable.count for variable in variables.values())) > MOST_CELLS:
+        raise SpecError(
+            f"the sweep has {Decimal(cells):.3g} cells, and the limit is 1e9 ({MOST_CELLS:,}). Use fewer points.",
+            ("sweep",),
+        )
+
+
+def with_columns(
+    plan: Plan, checker: Checker, summaries: Mapping[str, float | str], checks: Mapping[str, Check]
+) -> Plan:
+    problems = Problems()
+    written: dict[str, tuple[Key, str, Node, Literal["error", "warn"] | None]] = {}
+    entries = [(("summaries", name), raw, None) for name, raw in summaries.items()]
+    for key, raw, severity in [
+        *entries,
+        *((("checks", name), check.that, check.severity) for name, check in checks.items()),
+    ]:
+        with problems.gathering():
+            checker.scope.declare(key[1], "a check" if severity else "a summary", key)
+            written[key[1]] = key, str(raw), parsed(raw, key), severity
+    problems.raise_any()
+    owners = {
+        f"{name}_{part}": name for name in written for parts in PARTS.values() for part in parts
+    }
+    owners = {
+        heading: name for heading, name in owners.items() if heading not in checker.scope.meanings
+    }
+    needs = {
+        name: [owners.get(used, used) for used in names_in(entry[2])]
+        for name, entry in written.items()
+    }
+    order, columns = in_order(needs, {name: entry[0] for name, entry in written.items()}), {}
+    for name in order:
+        with problems.gathering():
+            if all(used in columns or used not in written for used in needs[name]):
+                columns[name] = column = checker.column(name, *written[name])
+                for heading in column.headings if column.gives in PARTS else ():
+                    checker.scope.declare(heading, f"an end of {name}", column.key)
+    problems.raise_any()
+    origins = (origin for name in checker.used for origin in checker.functions.origins[name])
+    return replace(
+        plan,
+        columns={name: columns[name] for name in written},
+        order=tuple(order),
+        functions=checker.used,
+        origins=(*plan.origins, *origins),
+    )
+
+
+def _reached(
+    plan: Plan, nodes: Iterable[Node], enter: Callable[[Call], bool] = lambda _: True
+) -> set[str]:
+    """The names that formulas read, directly or through values and summaries."""
+    found: set[str] = set()
+    pending = list(nodes)
+    while pending:
+        for name in set(names_in(pending.pop(), enter)) - found:
+            found.add(name)
+            if name in plan.values and name not in plan.variables:
+                pending.append(plan.values[name].node)
+            elif name in plan.columns:
+                pending.append(plan.columns[name].node)
+    return found
+
+
+def check_usage(plan: Plan, checker: Checker) -> Plan:
+    """A sweep that changes nothing would pass for robustness."""
+    problems, formulas = Problems(), checker.scope.formulas
+    hypotheses = (
+        set(plan.hypotheses) if checker.uses_estimate and plan.averages else checker.used_hypotheses
+    )
+    open_arms = not plan.arms or set(plan.arms) != set(plan.arm_priors)
+
+    def inherits(name: str) -> bool:
+        h = plan.hypotheses[name]
+        return (
+            h.prior is None
+            and h.needs_prior
+            and (open_arms or (h.region is not None and is_call(h.region.node, "==")))
+        )
+
+    prior_is_used = (checker.uses_estimate and not plan.averages and open_arms) or any(
+        map(inherits, hypotheses)
+    )
+    if plan.prior_names and not prior_is_used:
+        problems.add(
+            "nothing uses the named priors: no summary depends on the spec's prior. Use them, or remove [priors].",
+            ("priors",),
+        )
+
+    def reached(hypotheses: Iterable[str], prior: bool) -> set[str]:
+        wanted = {"data", "model", "arms", *(("prior", "priors") if prior else ())}
+        nodes = [
+            f.node
+            for f in formulas
+            if f.key[0] in wanted or (f.key[0] == "hypotheses" and f.key[1] in hypotheses)
+        ]
+        return _reached(plan, [*nodes, *(column.node for column in plan.columns.values())])
+
+    declared = reached(plan.hypotheses, prior_is_used or any(map(inherits, plan.hypotheses)))
+    for name in plan.variables:
+        if name not in declared:
+            problems.add(
+                f'nothing uses the sweep variable "{name}". Use it in a formula, as in a = "{name}", or remove it.',
+                ("sweep", name),
+            )
+    counts = [
+        (f.node, f.key)
+        for f in formulas
+        if f.kind in (Kind.COUNT, Kind.OUTCOME) and f.key[0] != "sweep"
+    ]
+    counts += (
+        checker.sizes if plan.model.family and plan.model.family.size_kind is Kind.COUNT else []
+    )
+    for node, key in counts if plan.ranges else ():
+        smooth = _reached(plan, [node], lambda parent: parent.function not in ("round", "floor"))
+        for name in (name for name in plan.ranges if name in smooth):
+            problems.add(
+                f"the range {name} sets a count in {dotted(key)}, but counts are whole numbers. Sweep it as a list, with step in place of points.",
+                ("sweep", name),
+            )
+    if checker.uses_baseline and not plan.has_baseline:
+        lacking = next(name for name in plan.variables if name not in plan.values)
+        problems.add(
+            f"baseline(...) needs the primary analysis. Give {lacking} an entry in [values].",
+            checker.uses_baseline,
+        )
+    problems.raise_any()
+    effective = reached(hypotheses, prior_is_used)
+    idle = [
+        f"No summary or check depends on the sweep variable {name}."
+        for name in plan.variables
+        if name not in effective
+    ]
+    return replace(plan, warnings=(*plan.warnings, *idle))

@@ -1,0 +1,155 @@
+"""Sweep variables: lists, whose values alone matter, and ranges, which a table only samples."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.errors import Key, SpecError, dotted
+from priorsweep.formulas.tree import names_in
+from priorsweep.interfaces.layouts import Kind
+from priorsweep.plan.expressions import Scope, Values
+from priorsweep.spec.models import Span
+from priorsweep.spec.validation import shown, validated
+
+DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Generated values are made on demand, for there may be a billion."""
+
+    count: int
+    listed: Array | None = None
+    start: float = 0.0
+    stop: float = 0.0
+    is_range: bool = False
+    is_log: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        step = (self.stop - self.start) / max(self.count - 1, 1)
+        numbers = floats([self.start, step, self.stop]) if self.listed is None else self.listed
+        return not self.is_range and bool(
+            np.all((numbers == np.round(numbers)) & (abs(numbers) <= 2**53))
+        )
+
+    def at(self, index: Index | Array) -> Array:
+        """A fractional index lies between two points of a range."""
+        if self.listed is not None:
+            return self.listed[np.asarray(index, dtype=np.intp)]
+        steps = max(self.count - 1, 1)
+        if self.is_log:
+            first, last = math.log10(self.start), math.log10(self.stop)
+            return significant(10 ** (first + (last - first) / steps * index), DIGITS)
+        value = floats(self.start + (self.stop - self.start) / steps * index)
+        if self.is_whole:
+            return value
+        # Noise goes first, at the scale of the ends: -0.3 + 3 * 0.1 is 0.
+        size = max(abs(self.start), abs(self.stop))
+        return (
+            significant(_rounded(value, floats(14 - math.floor(math.log10(size or 1)))), DIGITS)
+            + 0.0
+        )
+
+
+def significant(x: Array, digits: int) -> Array:
+    return _rounded(x, digits - 1 - np.floor(np.log10(np.where(x == 0, 1, abs(x)))))
+
+
+def _rounded(x: Array, places: Array) -> Array:
+    """To the double nearest the decimal. Powers of ten are exact up to 1e22."""
+    power = 10.0 ** np.minimum(abs(places), 22)
+    result = np.where(places >= 0, np.round(x * power) / power, np.round(x / power) * power)
+    if np.any(extreme := np.broadcast_to(abs(places) > 22, result.shape)):
+        pairs = zip(
+            np.broadcast_to(x, result.shape)[extreme],
+            np.broadcast_to(places, result.shape)[extreme],
+            strict=True,
+        )
+        result[extreme] = [round(float(value), int(place)) for value, place in pairs]
+    return result
+
+
+def constant(
+    raw: Any, key: Key, scope: Scope, constants: Values, kind: Kind = Kind.NUMBER
+) -> float:
+    expression = scope.compile(raw, key, kind)
+    if varying := [
+        name
+        for name in names_in(expression.node)
+        if name in scope.numbers and name not in constants
+    ]:
+        raise SpecError(
+            f"{dotted(key)} must be the same in every cell, but {varying[0]} is swept. Sweep a value, and derive the other from it in [values].",
+            key,
+        )
+    return float(expression.at(constants))
+
+
+def compile_variable(raw: Any, key: Key, scope: Scope, constants: Values) -> Variable:
+    if isinstance(raw, dict):
+        return _span(validated(Span, raw, key), key, scope, constants)
+    if not isinstance(raw, list) or not raw:
+        found = "is empty" if raw == [] else f"is {shown(raw)}"
+        raise SpecError(
+            f"{dotted(key)} {found}. Give a list, {{ from, to, step }} or {{ from, to, points }}.",
+            key,
+        )
+    values = floats([
+        item if type(item) in (int, float) and abs(item) < 1e308 else constant(item, (*key, i), scope, constants, Kind.LIMIT)
+        for i, item in enumerate(raw)
+    ])  # fmt: skip
+    distinct, counts = np.unique(values, return_counts=True)
+    if np.any(counts > 1):
+        raise SpecError(
+            f"{dotted(key)} has {distinct[np.argmax(counts)]:.12g} twice. Remove the duplicate.",
+            key,
+        )
+    return Variable(len(values), values)
+
+
+def _span(span: Span, key: Key, scope: Scope, constants: Values) -> Variable:
+    def refuse(message: str) -> SpecError:
+        return SpecError(f"{dotted(key)} {message}", key)
+
+    start, stop = (
+        constant(span.start, (*key, "from"), scope, constants),
+        constant(span.to, (*key, "to"), scope, constants),
+    )
+    if (span.step is None) == (span.points is None):
+        raise refuse("needs one of step (for a list) and points (for a range).")
+    if not math.isfinite(stop - start):
+        raise refuse("is wider than a number can hold.")
+    if span.step is not None:
+        step = constant(span.step, (*key, "step"), scope, constants)
+        if span.scale:
+            raise refuse("has a scale, which goes with points, not with step.")
+        if step == 0 or (stop - start) / step < 0:
+            raise refuse(f"never gets from {start:g} to {stop:g} in steps of {step:g}.")
+        steps = math.floor(min((stop - start) / step * (1 + 1e-12) + 1e-9, 1e30))
+        variable = Variable(steps + 1, start=start, stop=start + steps * step)
+    else:
+        points = constant(span.points, (*key, "points"), scope, constants, Kind.POSITIVE)
+        if points < 2 or points != round(points) or start == stop:
+            raise refuse(
+                "is a range, which needs two different ends and a whole number of points, 2 or more."
+            )
+        if span.scale == "log" and min(start, stop) <= 0:
+            raise refuse("is on a log scale, so both of its ends must be above 0.")
+        variable = Variable(
+            int(points), None, start, stop, is_range=True, is_log=span.scale == "log"
+        )
+    if 1 < variable.count <= 1e9 and not variable.is_whole:
+        gap = (
+            abs(math.log(stop / start))
+            if variable.is_log
+            else abs(stop - start) / max(abs(start), abs(stop))
+        ) / (variable.count - 1)
+        if gap < 10.0 ** (1 - DIGITS):
+            raise refuse(
+                f"has values that are the same to {DIGITS} digits. Sweep an offset, and add it in [values]."
+            )
+    return variable

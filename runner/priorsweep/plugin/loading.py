@@ -1,0 +1,84 @@
+"""Fill a registry from the entry-point group `priorsweep`, built-ins and all."""
+
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from typing import Any
+
+import pluggy
+
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.prior import Prior
+from priorsweep.interfaces.registry import Origin, Registry
+from priorsweep.interfaces.report import ReportFormat
+from priorsweep.interfaces.source import Source
+from priorsweep.interfaces.summary import Summary
+from priorsweep.plugin import hooks
+
+KINDS = {
+    "families": Family,
+    "priors": Prior,
+    "sources": Source,
+    "summaries": Summary,
+    "reports": ReportFormat,
+}
+
+
+def load_registry(extra: Iterable[object] = ()) -> Registry:
+    """The installed plugins, and `extra` modules or objects with hooks of their own."""
+    registry = Registry()
+    found: list[tuple[Origin, Any]] = [
+        (
+            Origin(
+                point.name, *((point.dist.name, point.dist.version) if point.dist else ("", ""))
+            ),
+            point.load,
+        )
+        for point in entry_points(group="priorsweep")
+    ]
+    found.sort(key=lambda pair: (not pair[0].is_built_in, pair[0].package, pair[0].plugin))
+    for plugin in extra:
+        name = getattr(plugin, "__name__", type(plugin).__name__)
+        found.append(
+            (Origin(name, name, getattr(plugin, "__version__", "unversioned")), lambda p=plugin: p)
+        )
+    for origin, load in found:
+        try:
+            provided = _provided_by(load())
+        except (Exception, SystemExit) as error:  # it must not stop specs that do not use it
+            registry.broken.append(
+                f"Note that {origin} did not load: {type(error).__name__}: {error}"
+            )
+            continue
+        for kind, item in provided:
+            getattr(registry, kind).add(item.name, item, origin)
+    return registry
+
+
+def _provided_by(plugin: object) -> list[tuple[str, Any]]:
+    version = getattr(plugin, "API_VERSION", None)
+    if version != hooks.API_VERSION:
+        written_for = (
+            "it sets no API_VERSION"
+            if version is None
+            else f"it is for plugin API version {version}"
+        )
+        raise ImportError(f"{written_for}, and this priorsweep has version {hooks.API_VERSION}.")
+    manager = pluggy.PluginManager("priorsweep")
+    manager.add_hookspecs(hooks)
+    manager.register(plugin)
+    manager.check_pending()
+    provided = []
+    for kind, expected in KINDS.items():
+        for item in (
+            item for items in getattr(manager.hook, f"priorsweep_{kind}")() for item in items
+        ):
+            is_family = expected is Family and isinstance(item, type) and issubclass(item, Family)
+            if not is_family and (expected is Family or not isinstance(item, expected)):
+                raise TypeError(
+                    f"priorsweep_{kind} gave {item!r}, which is not a {expected.__name__}."
+                )
+            for needed in ("name", "parameters", "size") if is_family else ("name",):
+                if not hasattr(item, needed) and not getattr(item, "borrows_likelihood", False):
+                    raise TypeError(f"{item!r} does not set {needed}.")
+            provided.append((kind, item))
+    return provided

@@ -1,0 +1,120 @@
+"""A spec's text, read within the limits, and the line on which each key stands."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from priorsweep.errors import Key, SpecError
+from priorsweep.spec.limits import MOST_BYTES, MOST_NESTING, TOO_DEEP
+from priorsweep.spec.toml_lines import toml_lines
+
+SUFFIXES = (".toml", ".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path | None
+    text: str
+    sha256: str
+    content: dict[str, Any]
+    yaml_lines: dict[Key, int] | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()
+
+    @cached_property
+    def _lines(self) -> dict[Key, int]:
+        return self.yaml_lines or (toml_lines(self.text) if self.path else {})
+
+    def line_of(self, key: Key) -> int | None:
+        """The key's line, or that of the nearest table around it."""
+        found = (self._lines.get(key[:length]) for length in range(len(key), 0, -1))
+        return next(filter(None, found), 1 if self.path else None)
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Give errors their file and line."""
+        try:
+            yield
+        except SpecError as error:
+            name = str(self.path) if self.path else None
+            error.problems = [
+                replace(p, file=str(self.folder / p.file))
+                if p.file
+                else replace(p, file=name, line=self.line_of(p.key))
+                for p in error.problems
+            ]
+            raise
+
+
+def read_document(source: str | Path | Mapping[str, Any]) -> Document:
+    if isinstance(source, Mapping):
+        _check_nesting(source, None)
+        text = json.dumps(source, indent=2, ensure_ascii=False, default=str)
+        return Document(None, text, hashlib.sha256(text.encode()).hexdigest(), dict(source))
+    path, name = Path(source), str(source)
+    if path.suffix.lower() not in SUFFIXES:
+        raise SpecError("a spec's name ends in .toml, .yaml or .yml.", file=name)
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MOST_BYTES + 1)
+        if len(raw) > MOST_BYTES:
+            raise SpecError(
+                "the spec is past the size limit of 1 MB. Put data in a file.", file=name
+            )
+        text = re.sub(r"\r\n?", "\n", raw.decode("utf-8-sig"))
+    except OSError as error:
+        raise SpecError(f"cannot read the spec: {error.strerror}.", file=name) from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise SpecError(
+            "the spec is not in the UTF-8 encoding. Save it as UTF-8.", file=name, line=line
+        ) from None
+    digest = hashlib.sha256(raw).hexdigest()
+    if path.suffix.lower() == ".toml":
+        return Document(path, text, digest, _read_toml(text, name))
+    from priorsweep.spec.yaml_reader import read_yaml
+
+    content, lines = read_yaml(text, name)
+    _check_nesting(content, name)
+    return Document(path, text, digest, content, lines)
+
+
+def _read_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        content = tomli.loads(text)
+    except RecursionError:
+        raise SpecError(TOO_DEEP, file=name) from None
+    except tomli.TOMLDecodeError as error:
+        written = text.split("\n")[error.lineno - 1].strip()[:100]
+        remedy = "Text and formulas go in quotes, and decimals have a point."
+        if re.search("overwrite|twice|duplicate|immutable|redefine", error.msg, re.I):
+            remedy = "A key or table is given twice: remove the duplicate."
+        message = f"this is not valid TOML ({error.msg}, column {error.colno}): {written}  {remedy}"
+        raise SpecError(message, file=name, line=error.lineno) from None
+    except ValueError:
+        raise SpecError("a number in the spec has too many digits.", file=name) from None
+    _check_nesting(content, name)
+    return content
+
+
+def _check_nesting(content: Any, name: str | None) -> None:
+    level = [content]
+    for _ in range(MOST_NESTING):
+        inner = (
+            item
+            for value in level
+            for item in (value.values() if isinstance(value, Mapping) else value)
+        )
+        level = [item for item in inner if isinstance(item, Mapping | list)]
+    if level:
+        raise SpecError(TOO_DEEP, file=name)

@@ -1,0 +1,90 @@
+"""The structure of a spec. Priors, data and the model depend on plugins: the plan checks those."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from priorsweep.spec.validation import Table, shown
+
+
+def number_or_formula(value: Any) -> float | str:
+    if isinstance(value, str):
+        return value
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or (isinstance(value, int) and abs(value) > 1e308)
+        or math.isnan(value)
+    ):
+        raise ValueError(f"must be a number or a formula in quotes, not {shown(value)}.")
+    return float(value)
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _known_version(value: Any) -> int:
+    if value != 1 or isinstance(value, bool):
+        raise ValueError(
+            f"is {shown(value)}, but this priorsweep reads version 1 only. Upgrade it, or write 1."
+        )
+    return 1
+
+
+Number = Annotated[
+    float | str, PlainValidator(number_or_formula), WithJsonSchema({"type": ["number", "string"]})
+]
+
+
+class Hypothesis(Table):
+    where: str | None = Field(None, description="A region, such as theta > 0.5.")
+    prior: Any = None
+    probability: Number | None = Field(None, description="Its prior probability.")
+    model: dict[str, Any] | None = Field(None, description="A log_likelihood of its own.")
+    why: str | None = None
+
+
+class Arm(Table):
+    data: dict[str, Any] | None = None
+    prior: Any = None
+
+
+class Check(Table):
+    that: str = Field(description="A condition that must hold throughout the sweep.")
+    severity: Literal["error", "warn"] = "error"
+
+
+class Span(Table):
+    """A list, with step; or a range, with points."""
+
+    start: Number = Field(alias="from")
+    to: Number
+    step: Number | None = None
+    points: Number | None = None
+    scale: Literal["linear", "log"] | None = None
+
+
+class Report(Table):
+    template: str | None = Field(None, description="A Jinja file, relative to the spec.")
+    formats: list[str] | None = Field(None, description="By default html and md.")
+
+
+class Spec(Table):
+    spec_version: Annotated[int, PlainValidator(_known_version), WithJsonSchema({"const": 1})] = 1
+    title: str | None = None
+    description: str | None = None
+    family: str
+    parameter: str | None = Field(None, description="Its name in formulas; theta by default.")
+    model: dict[str, Any] = {}
+    values: dict[str, Number] = Field({}, description="The numbers of the primary analysis.")
+    data: dict[str, Any] | None = None
+    prior: Any = None
+    priors: dict[str, Any] = Field({}, description="Named priors, each used in turn.")
+    hypotheses: dict[str, Annotated[Hypothesis, _short_for("where")]] = {}
+    arms: dict[str, Arm] = {}
+    sweep: dict[str, Any] = {}
+    summaries: dict[str, Number] = Field({}, description="A column of the table for each.")
+    checks: dict[str, Annotated[Check, _short_for("that")]] = {}
+    report: Report = Report()
