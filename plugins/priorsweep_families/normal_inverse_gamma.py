@@ -1,0 +1,154 @@
+"""Normal observations of unknown mean and variance, with their conjugate prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from priorsweep.plugin import (
+    Array,
+    Count,
+    Distribution,
+    Family,
+    Improper,
+    Inline,
+    InverseGamma,
+    Kind,
+    Mask,
+    Mean,
+    Normal,
+    Numbers,
+    Remainder,
+    Rows,
+    Squares,
+    StudentT,
+    Unavailable,
+)
+
+VALUE = pl.col("value")
+
+
+@dataclass(frozen=True)
+class NormalInverseGammaPrior:
+    """sigma2 ~ InvGamma(shape, scale) and mu ~ N(mean, sigma2 / size).
+
+    With size and scale 0 it is the improper density sigma2 ** -(shape + 3/2).
+    """
+
+    mean: Numbers
+    size: Numbers
+    shape: Numbers
+    scale: Numbers
+
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(
+            np.greater(self.size, 0) & np.greater(self.shape, 0) & np.greater(self.scale, 0)
+        )
+
+    def marginals(self) -> tuple[Distribution, Distribution]:
+        if not self.proper.any():
+            return Improper(signed=True), Improper(-float(np.max(self.shape)) - 1.5)
+        spread = np.sqrt(self.scale / self.shape / self.size)
+        return StudentT(self.mean, spread, 2 * self.shape), InverseGamma(self.shape, self.scale)
+
+    def logpdf(self, *values: Array) -> Array:
+        mu, sigma2 = values
+        variance = self.marginals()[1].logpdf(sigma2)
+        return (
+            variance + Normal(self.mean, np.sqrt(sigma2 / self.size)).logpdf(mu)
+            if self.proper.any()
+            else variance
+        )
+
+
+def normal_inverse_gamma(
+    mean: Array, size: Array, shape: Array, scale: Array
+) -> NormalInverseGammaPrior:
+    Kind.POSITIVE.require(size=size, shape=shape, scale=scale)
+    return NormalInverseGammaPrior(mean, size, shape, scale)
+
+
+@dataclass(frozen=True)
+class NormalInverseGamma(Family):
+    name, conjugate = "normal-inverse-gamma", "normal_inverse_gamma"
+    parameters = {"mu": (-np.inf, np.inf), "sigma2": (0.0, np.inf)}
+    outcome, size = "mean", "n"
+    layouts = (
+        Inline({"mean": Kind.NUMBER, "n": Kind.COUNT, "sample_sd": Kind.NON_NEGATIVE}),
+        Rows(
+            {"value": Kind.NUMBER},
+            {
+                "mean": Mean(VALUE),
+                "n": Count(),
+                "squares": Squares(VALUE),
+                "remainder": Remainder(VALUE),
+            },
+            list_key="observations",
+        ),
+    )
+    example = {
+        "data": {"mean": 852.4, "n": 20, "sample_sd": 79},
+        "prior": {"normal_inverse_gamma": {"mean": 800, "size": 2, "shape": 3, "scale": 10000}},
+    }
+
+    mean: Numbers = 0.0
+    n: Numbers = 0.0
+    squares: Numbers = 0.0
+    remainder: Numbers = 0.0
+
+    @classmethod
+    def of(cls, model: Mapping[str, Array], **given: Array) -> Self:
+        if "sample_sd" in given:
+            given["squares"] = given.pop("sample_sd") ** 2 * np.maximum(given["n"] - 1, 0)
+        return cls(**given)
+
+    def _gap(self, mu: Numbers) -> Numbers:
+        return (self.mean - mu) + self.remainder
+
+    def log_likelihood(self, *parameters: Array) -> Array:
+        """The joint density of the observations."""
+        mu, sigma2 = parameters
+        return np.asarray(
+            -(
+                self.n * np.log(2 * np.pi * sigma2)
+                + (self.squares + self.n * self._gap(mu) ** 2) / sigma2
+            )
+            / 2
+        )
+
+    def sampling(self, theta: Array, sigma2: Numbers = np.nan) -> Normal:
+        return Normal(theta, np.sqrt(sigma2 / self.n))
+
+    def update(self, prior: NormalInverseGammaPrior) -> NormalInverseGammaPrior:
+        size, gap = prior.size + self.n, self._gap(prior.mean)
+        mean = np.where(
+            prior.size > self.n,
+            prior.mean + gap * np.divide(self.n, size),
+            self.mean - gap * np.divide(prior.size, size),
+        )
+        squares = self.squares + gap**2 * np.divide(self.n * prior.size, size)
+        return NormalInverseGammaPrior(
+            mean, size, prior.shape + self.n / 2, prior.scale + squares / 2
+        )
+
+    def predictive(self, prior: NormalInverseGammaPrior) -> StudentT:
+        spread = np.sqrt(prior.scale / prior.shape * (np.divide(1, self.n) + 1 / prior.size))
+        return StudentT(prior.mean, spread, 2 * prior.shape)
+
+    def log_p_value(self, **point: Array) -> Array:
+        if list(point) != ["mu"]:
+            raise Unavailable("this family has a p-value for a point of mu alone: the t test's.")
+        se = np.sqrt(np.divide(self.squares, self.n * (self.n - 1)))
+        return StudentT(0.0, 1.0, np.maximum(self.n - 1, 1)).log_rarer(self._gap(point["mu"]) / se)
+
+    def pooled(self, other: Self) -> Self:
+        raise self.lacks("chance(), for future data would change both the mean and the sd")
+
+    def jeffreys(self) -> NormalInverseGammaPrior:
+        return NormalInverseGammaPrior(0.0, 0.0, -0.5, 0.0)
+
+    def flat(self) -> NormalInverseGammaPrior:
+        return NormalInverseGammaPrior(0.0, 0.0, -1.5, 0.0)

@@ -1,0 +1,133 @@
+"""The named priors, in every way that a spec may state them."""
+
+import numpy as np
+from scipy import special
+
+from priorsweep.plugin import (
+    Array,
+    Beta,
+    Gamma,
+    Kind,
+    Line,
+    Logistic,
+    Normal,
+    OnScale,
+    Prior,
+    StudentT,
+    Uniform,
+    beta,
+    gamma,
+    require,
+)
+
+positive, proportion = Kind.POSITIVE.require, Kind.PROPORTION.require
+
+
+def _require_interval(low: Array, high: Array) -> None:
+    require(low < high, "low ({low}) must be below high ({high}).", low=low, high=high)
+
+
+def _solved(first: Array, second: Array) -> tuple[Array, Array]:
+    require(
+        ~np.isnan(first + second), "no such prior has this interval to within rounding. Widen it."
+    )
+    return first, second
+
+
+def beta_by_shapes(a: Array, b: Array) -> Beta:
+    positive(a=a, b=b)
+    return Beta(a, b)
+
+
+def beta_by_size(mean: Array, size: Array) -> Beta:
+    proportion(mean=mean)
+    positive(size=size)
+    return Beta(mean * size, (1 - mean) * size)
+
+
+def beta_by_prediction(first_success: Array, second_success: Array) -> Beta:
+    """The two chances are a / (a + b) and (a + 1) / (a + b + 1)."""
+    proportion(first_success=first_success, second_success=second_success)
+    require(
+        second_success > first_success,
+        "second_success ({second}) must exceed first_success ({first}): a success makes another likelier.",
+        first=first_success,
+        second=second_success,
+    )
+    return beta_by_size(first_success, (1 - second_success) / (second_success - first_success))
+
+
+def beta_by_interval(low: Array, high: Array, mass: Array) -> Beta:
+    proportion(low=low, high=high, mass=mass)
+    _require_interval(low, high)
+    return Beta(*_solved(*beta.from_interval(low, high, mass)))
+
+
+def gamma_by_rate(shape: Array, rate: Array) -> Gamma:
+    positive(shape=shape, rate=rate)
+    return Gamma(shape, rate)
+
+
+def gamma_by_scale(shape: Array, scale: Array) -> Gamma:
+    positive(shape=shape, scale=scale)
+    return Gamma(shape, 1 / scale)
+
+
+def gamma_by_moments(mean: Array, sd: Array) -> Gamma:
+    positive(mean=mean, sd=sd)
+    return Gamma((mean / sd) ** 2, mean / sd**2)
+
+
+def gamma_by_interval(low: Array, high: Array, mass: Array) -> Gamma:
+    positive(low=low, high=high)
+    proportion(mass=mass)
+    _require_interval(low, high)
+    return Gamma(*_solved(*gamma.from_interval(low, high, mass)))
+
+
+def normal_by_sd(mean: Array, sd: Array) -> Normal:
+    positive(sd=sd)
+    return Normal(mean, sd)
+
+
+def normal_by_variance(mean: Array, variance: Array) -> Normal:
+    positive(variance=variance)
+    return Normal(mean, np.sqrt(variance))
+
+
+def normal_by_interval(low: Array, high: Array, mass: Array) -> Normal:
+    proportion(mass=mass)
+    _require_interval(low, high)
+    return Normal((low + high) / 2, (high - low) / (2 * np.sqrt(2) * special.erfinv(mass)))
+
+
+def uniform(low: Array, high: Array) -> Uniform:
+    _require_interval(low, high)
+    return Uniform(low, high)
+
+
+def cauchy(location: Array, scale: Array) -> StudentT:
+    return student_t(location, scale, np.asarray(1.0))
+
+
+def student_t(location: Array, scale: Array, df: Array) -> StudentT:
+    positive(scale=scale, df=df)
+    return StudentT(location, scale, df)
+
+
+def logistic(location: Array, scale: Array) -> Logistic:
+    positive(scale=scale)
+    return Logistic(location, scale)
+
+
+def lognormal(log_mean: Array, log_sd: Array) -> OnScale:
+    positive(log_sd=log_sd)
+    return OnScale(Normal(log_mean, log_sd), Line(0.0))
+
+
+PRIORS = [
+    Prior("beta", [beta_by_shapes, beta_by_size, beta_by_prediction, beta_by_interval]),
+    Prior("gamma", [gamma_by_rate, gamma_by_scale, gamma_by_moments, gamma_by_interval]),
+    Prior("normal", [normal_by_sd, normal_by_variance, normal_by_interval]),
+    *(Prior(form.__name__, [form]) for form in (uniform, cauchy, student_t, logistic, lognormal)),
+]

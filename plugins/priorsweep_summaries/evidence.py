@@ -1,0 +1,64 @@
+"""Summaries of how well hypotheses and priors predicted the data."""
+
+from typing import Any
+
+import numpy as np
+
+from priorsweep.plugin import GRADES, Analysis, Array, Gives, Hypothesis, Summary, Takes, grade_of
+
+
+def log_bf(first: Hypothesis, second: Hypothesis) -> Array:
+    return first.log_bf(second)
+
+
+def bf(first: Hypothesis, second: Hypothesis) -> Array:
+    return np.exp(first.log_bf(second))
+
+
+def verdict(first: Hypothesis, second: Hypothesis) -> Any:
+    log_factor = first.log_bf(second)
+    words = np.array([[f"{grade} for {side.name}" for grade in GRADES] for side in (first, second)])
+    favoured = np.asarray(log_factor < -1e-13, dtype=int)
+    return np.where(np.isnan(log_factor), "", words[favoured, grade_of(log_factor)])
+
+
+def log_marginal(analysis: Analysis, hypothesis: Hypothesis | None = None) -> Array:
+    return (hypothesis or analysis).log_marginal()
+
+
+def log_likelihood(analysis: Analysis, x: Array) -> Array:
+    return analysis.log_likelihood(x)
+
+
+def mle(analysis: Analysis) -> Array:
+    return analysis.mle()
+
+
+def p_value(hypothesis: Hypothesis) -> Array:
+    return np.exp(hypothesis.log_p_value())
+
+
+def prior_size(analysis: Analysis) -> Array:
+    prior = analysis.prior()
+    return analysis.likelihood.prior_size(prior.mean(), prior.var())
+
+
+def conflict(analysis: Analysis) -> Array:
+    data = analysis.likelihood
+    if not np.any(data.informative):
+        return np.asarray(1.0)
+    log_rarer = analysis.prior_predictive().log_rarer(getattr(data, data.outcome))
+    return np.where(data.informative, np.exp(log_rarer), 1.0)
+
+
+PAIR = {"A": Takes.HYPOTHESIS, "B": Takes.HYPOTHESIS}
+ANALYSIS = {"analysis": Takes.ANALYSIS}
+SUMMARIES = [
+    Summary("bf", PAIR, bf),
+    Summary("log_bf", PAIR, log_bf),
+    Summary("verdict", PAIR, verdict, Gives.TEXT),
+    Summary("log_marginal", ANALYSIS | {"H": Takes.HYPOTHESIS}, log_marginal, optional=1),
+    Summary("log_likelihood", ANALYSIS | {"x": Takes.NUMBER}, log_likelihood),
+    Summary("p_value", {"H": Takes.HYPOTHESIS}, p_value),
+    *(Summary(f.__name__, ANALYSIS, f) for f in (mle, prior_size, conflict)),
+]

@@ -1,0 +1,271 @@
+"""Beliefs about arms: independent parameters, two of which may be shared or ordered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Chances, Distribution
+from priorsweep.distributions.contrast import COMBINE, Contrast
+from priorsweep.distributions.mixture import Mixture, mix
+from priorsweep.distributions.region import Region
+from priorsweep.distributions.truncated import cut
+from priorsweep.errors import Unavailable
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.tree import (
+    Call,
+    Known,
+    Name,
+    Node,
+    call,
+    is_call,
+    names_in,
+    rewritten,
+    walk,
+)
+from priorsweep.inference.belief import Belief, Likelihoods, Point
+from priorsweep.inference.events import chances_of, formula_of, normalised, region_of, sole_quantity
+from priorsweep.inference.orderings import chances_among, log_chance_given
+from priorsweep.inference.update import tilt
+from priorsweep.numerics.logs import LOG_HALF, complementary
+
+NO_CONTRAST = (
+    "this formula of arms has only mean, sd and var. Write it as a monotone formula of one "
+    "difference or ratio, such as A / B - 1 or logit(A) - logit(B)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Arms(Belief):
+    arms: Mapping[str, Belief]
+    shared: Mapping[str, str] = field(default_factory=dict)
+    """Arms that have another's parameter."""
+    order: Node | None = None
+    log_prior_mass: Array = field(default_factory=lambda: floats(0.0))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.arms, *self.shared)
+
+    @property
+    def prior_is_proper(self) -> Mask:
+        return np.asarray(
+            reduce(np.logical_and, (arm.prior_is_proper for arm in self.arms.values()))
+        )
+
+    def _free(self, name: str) -> Distribution:
+        """An arm's distribution, whatever the order."""
+        return self.arms[name].marginal(self.arms[name].names[0])
+
+    def _frees(self, node: Node) -> dict[str, Distribution]:
+        return {name: self._free(name) for name in names_in(node)}
+
+    def _merged(self, node: Node) -> Node:
+        return rewritten(
+            node,
+            lambda n: (
+                Name(self.shared[n.name]) if isinstance(n, Name) and n.name in self.shared else None
+            ),
+        )
+
+    @cached_property
+    def _log_mass(self) -> Array:
+        return (
+            chances_among(self._frees(self.order), self.order).log_true
+            if self.order
+            else floats(0.0)
+        )
+
+    @cached_property
+    def log_marginal(self) -> Array:
+        return floats(sum(arm.log_marginal for arm in self.arms.values())) + (
+            self._log_mass - self.log_prior_mass
+        )
+
+    def updated(self, likelihoods: Likelihoods) -> Belief:
+        def own(name: str) -> Likelihoods:
+            return {
+                arm: data
+                for arm, data in likelihoods.items()
+                if self.shared.get(arm or "", arm) == name
+            }
+
+        return replace(self, arms={name: arm.updated(own(name)) for name, arm in self.arms.items()})
+
+    def within(self, region: Node) -> tuple[Belief, Array]:
+        first, second = names_in(region)
+        if is_call(region, "=="):
+            return Arms(
+                {k: arm for k, arm in self.arms.items() if k != second}, {second: first}
+            ), floats(0.0)
+        has_atoms = [
+            any(isinstance(p, Atoms) for _, p in _components(self._free(name)))
+            for name in (first, second)
+            if np.all(self.arms[name].prior_is_proper)
+        ]
+        if is_call(region, "!=") and has_atoms != [True, True]:
+            return self, floats(0.0)
+        symmetric = len(has_atoms) < 2 or (
+            self.arms[first] is self.arms[second] and not any(has_atoms)
+        )
+        log_mass = (
+            floats(LOG_HALF) if symmetric else chances_among(self._frees(region), region).log_true
+        )
+        return replace(self, order=region, log_prior_mass=log_mass), log_mass
+
+    def marginal(self, name: str) -> Distribution:
+        name, order = self.shared.get(name, name), self.order
+        if order is None or name not in names_in(order):
+            return self._free(name)
+        frees = self._frees(order)
+        return tilt(
+            frees[name], lambda line, u: log_chance_given(frees, order, name, line, u)[0]
+        ).posterior()
+
+    def stated(self, name: str) -> Distribution:
+        arm = self.arms[self.shared.get(name, name)]
+        return arm.stated(arm.names[0])
+
+    @property
+    def may_be_refuted(self) -> bool:
+        return any(arm.may_be_refuted for arm in self.arms.values())
+
+    def expect(self, formula: Node) -> Array:
+        formula = self._merged(formula)
+        if self.order is None and (contrast := _contrast_in(formula)) is formula:
+            return self._contrast(contrast).mean()
+        weighted = formula if self.order is None else call("*", formula, self.order)
+
+        def over(names: list[str], point: Point) -> Array:
+            if not names:
+                return evaluate_at(weighted, point)
+            return self._free(names[0]).expect(lambda x: over(names[1:], {**point, names[0]: x}))
+
+        if len(names := names_in(weighted)) > 3:
+            raise Unavailable("a mean, sd or var takes at most three arms.")
+        return over(names, {}) / np.exp(self._log_mass)
+
+    def chances(self, event: Node) -> Chances:
+        event = normalised(self._merged(event))
+        if len(names := names_in(event)) == 1:
+            return chances_of(self.marginal(names[0]), event)
+        try:
+            sides = (
+                [event]
+                if self.order is None
+                else [call("and", side, self.order) for side in (event, call("not", event))]
+            )
+            found = [chances_among(self._frees(side), side) for side in sides]
+        except Unavailable:
+            if (quantity := sole_quantity(event)) is None:
+                raise
+            return self.distribution_of(quantity).chances(region_of(event))
+        if self.order is None:
+            return found[0]
+        return Chances(*complementary(*(side.log_true - self._log_mass for side in found)))
+
+    def distribution_of(self, formula: Node) -> Distribution:
+        formula = rewritten(formula, _relative_change)
+        if len(names := names_in(merged := self._merged(formula))) == 1:
+            # Shared arms differ by nothing, so a contrast of them is a constant.
+            probes = [
+                evaluate_at(merged, {names[0]: self._free(names[0]).quantile(p)})
+                for p in (0.3, 0.7)
+            ]
+            return (
+                Atoms.point(probes[0])
+                if np.all(probes[0] == probes[1])
+                else formula_of(self.marginal(names[0]), merged)
+            )
+        if (contrast := _contrast_in(merged)) is None:
+            raise Unavailable(NO_CONTRAST)
+        found = self._contrast(contrast)
+        if self.order is not None:
+            found = cut(found, self._ordered_region(contrast, self.order))[0]
+        return formula_of(
+            found, rewritten(merged, lambda node: Name("contrast") if node is contrast else None)
+        )
+
+    def _contrast(self, contrast: Call) -> Distribution:
+        left, right = (
+            formula_of(self._free(names_in(side)[0]), side) for side in contrast.arguments
+        )
+        parts: list[tuple[Array, Distribution]] = []
+        for log_weight, part in _components(left):
+            if not isinstance(part, Atoms):
+                parts.append((log_weight, Contrast(part, contrast.function, right)))
+                continue
+            for value, share in zip(*np.broadcast_arrays(*part.rows()), strict=True):
+                parts.append(
+                    (
+                        log_weight + share,
+                        formula_of(right, call(contrast.function, Known(value), Name("right"))),
+                    )
+                )
+        return mix(parts)
+
+    def _ordered_region(self, contrast: Call, order: Node) -> Region:
+        """The contrast's values under the order, if equal arms always give it the same value."""
+        first, second = names_in(order)
+        low, high = (self._free(first).quantile(p) for p in (0.05, 0.95))
+        if set(names_in(contrast)) == {first, second}:
+            even, again, uneven = (
+                evaluate_at(contrast, {first: x, second: y})
+                for x, y in ((low, low), (high, high), (high, low))
+            )
+            if np.all(even == again) and (
+                contrast.function == "-"
+                or np.all(np.greater_equal(self._free(second).support()[0], 0))
+            ):
+                rises = np.sign(uneven - even)
+                return Region.where(
+                    lambda signs: (
+                        evaluate_at(order, {first: signs[0] * rises, second: floats(0.0)}) == 1
+                    ),
+                    [even],
+                )
+        raise Unavailable(
+            "under an ordered hypothesis, quantiles are of the two arms' difference or positive ratio."
+        )
+
+
+def _components(distribution: Distribution) -> list[tuple[Array, Distribution]]:
+    return (
+        list(distribution.parts)
+        if isinstance(distribution, Mixture)
+        else [(floats(0.0), distribution)]
+    )
+
+
+def _relative_change(node: Node) -> Node | None:
+    """(A - B) / B is A / B - 1, which names each arm once."""
+    match node:
+        case Call("/", (Call("-", (first, second)), Name() as base)) if base in (first, second):
+            one = Known(floats(1.0))
+            return (
+                call("-", call("/", first, base), one)
+                if base == second
+                else call("-", one, call("/", second, base))
+            )
+        case Call("/", (Call("*", (Known() as factor, Call("-") as difference)), base)):
+            change = _relative_change(call("/", difference, base))
+            return change and call("*", factor, change)
+    return None
+
+
+def _contrast_in(formula: Node) -> Call | None:
+    """The part that combines a formula of one arm with a formula of another, if it holds all arms."""
+    mentions = sum(isinstance(node, Name) for node in walk(formula))
+    for node in walk(formula):
+        if isinstance(node, Call) and node.function in COMBINE:
+            left, right = map(names_in, node.arguments)
+            if (
+                len(left) == len(right) == 1
+                and left != right
+                and sum(isinstance(n, Name) for n in walk(node)) == mentions
+            ):
+                return node
+    return None

@@ -1,0 +1,113 @@
+"""The probability of an event in several independent arms.
+
+Given one arm, the pivot, every comparison sets a threshold for one other arm, and the others
+are independent. So P(b > a and b > c) is the mean over b of P(a < b) P(c < b).
+"""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.base import Chances, Distribution
+from priorsweep.distributions.density import Density
+from priorsweep.errors import Unavailable
+from priorsweep.formulas.evaluate import bind
+from priorsweep.formulas.tree import (
+    COMPARISONS,
+    Call,
+    Known,
+    Name,
+    Node,
+    call,
+    comparisons_in,
+    names_in,
+    operands,
+    rewritten,
+)
+from priorsweep.inference.events import chances_of, normalised
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import complementary
+
+TANGLED = "this event is too tangled. Compare one arm with the others, as in a > b and a > c."
+
+
+def chances_among(arms: Mapping[str, Distribution], event: Node) -> Chances:
+    event = rewritten(normalised(event), _difference_moved)
+    comparisons = comparisons_in(event)
+    if any(len(names_in(side)) > 1 for c in comparisons for side in c.arguments):
+        raise Unavailable(TANGLED)
+    crossing = [names for c in comparisons if len(names := names_in(c)) > 1]
+    pivots = [name for name in names_in(event) if all(name in names for names in crossing)]
+    if not pivots:
+        raise Unavailable(TANGLED)
+    # Sums are exact, and the narrowest density sees the others' CDFs as smooth.
+    pivot = min(pivots, key=lambda name: (not arms[name].discrete, isinstance(arms[name], Density)))
+    sides = (
+        arms[pivot].log_expect(
+            lambda line, u, side=side: log_chance_given(arms, event, pivot, line, u)[side]
+        )
+        for side in (0, 1)
+    )  # type: ignore[misc]
+    return Chances(*complementary(*sides))
+
+
+def _difference_moved(node: Node) -> Node | None:
+    """A - B > c is A > B + c."""
+    match node:
+        case Call(relation, (Call("-", (left, right)), Known() as margin)) if (
+            relation in COMPARISONS and names_in(left) and names_in(right)
+        ):
+            return call(relation, left, call("+", right, margin) if np.any(margin.value) else right)
+    return None
+
+
+def log_chance_given(
+    arms: Mapping[str, Distribution], event: Node, pivot: str, line: Line, u: Array
+) -> Chances:
+    """The event's chances when the pivot lies at coordinates u."""
+    others = [name for name in names_in(event) if name != pivot]
+    if len(others) <= 1:
+        return _one_other(arms, event, pivot, line, u)
+    assert isinstance(event, Call)
+    if event.function == "not":
+        return Chances(*log_chance_given(arms, event.arguments[0], pivot, line, u)[::-1])
+    groups: dict[frozenset[str], Node] = {}
+    for term in operands(event, event.function):
+        key = frozenset(names_in(term)) - {pivot}
+        groups[key] = call(event.function, groups[key], term) if key in groups else term
+    if sum(map(len, groups)) > len(others) or len(groups) == 1:
+        raise Unavailable(TANGLED)
+    way = 1 if event.function == "and" else -1  # by De Morgan, "or" is "and" with the sides swapped
+    parts = [log_chance_given(arms, term, pivot, line, u)[::way] for term in groups.values()]
+    every, not_every = reduce(lambda a, b: (a[0] + b[0], np.logaddexp(a[1], a[0] + b[1])), parts)
+    return Chances(*(every, not_every)[::way])
+
+
+def _one_other(
+    arms: Mapping[str, Distribution], event: Node, pivot: str, line: Line, u: Array
+) -> Chances:
+    other = next((name for name in names_in(event) if name != pivot), None)
+    match event:
+        case Call(relation, (Name(left), Name())) if (
+            other and relation[0] in "<>" and isinstance(arms[other], Density)
+        ):
+            below, above = arms[other].line_tails(line, u)
+            return (
+                Chances(below, above)
+                if (relation[0] == "<") == (left == other)
+                else Chances(above, below)
+            )
+    known: dict[bytes, Chances] = {}
+
+    def side(x: Array, which: int) -> Array:
+        if (key := x.tobytes()) not in known:
+            given = bind(event, [other] if other else [], lambda _: x)
+            if isinstance(given, Known):
+                known[key] = Chances(np.log(given.value), np.log(1 - given.value))
+            else:
+                known[key] = chances_of(arms[other or ""], given)
+        return floats(known[key][which])
+
+    return Chances(line.log_along(lambda x: side(x, 0), u), line.log_along(lambda x: side(x, 1), u))

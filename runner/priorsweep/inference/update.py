@@ -1,0 +1,204 @@
+"""Bayes' rule for one parameter and one component of the prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Bulk, Distribution, OnLine, on_line
+from priorsweep.distributions.density import Density
+from priorsweep.distributions.foreign import adopt, native
+from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
+from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
+from priorsweep.distributions.truncated import Truncated
+from priorsweep.errors import TooLittleData, require
+from priorsweep.interfaces.family import Family
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import EPSILON, log_sum
+
+IMPROPER_POSTERIOR = "the posterior is improper: the data say too little to go with an improper prior. Give a proper prior, or more data."
+
+
+@dataclass(frozen=True)
+class Update:
+    """Both parts are worked out on demand, and once."""
+
+    posterior: Callable[[], Distribution]
+    log_evidence: Callable[[], Array]
+
+
+def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
+    if not np.any(likelihood.informative):
+        return Update(lambda: prior, lambda: floats(0.0))
+    if conjugate and is_conjugate(prior):
+        return (
+            _cut_update(prior, likelihood)
+            if isinstance(prior, Truncated)
+            else _conjugate_update(prior, likelihood)
+        )
+    (ends,) = likelihood.parameters.values()
+    if isinstance(prior, Atoms):
+        return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
+    numerical = tilt(prior, lambda line, u: line.log_along(likelihood.log_likelihood, u), ends)
+
+    @cache
+    def log_evidence() -> Array:
+        shortcut = (
+            None if conjugate or likelihood.conjugate else likelihood.log_evidence(native(prior))
+        )
+        if shortcut is None or np.isnan(shortcut).any():
+            solved = numerical.log_evidence()
+            shortcut = (
+                solved if shortcut is None else np.where(np.isnan(shortcut), solved, shortcut)
+            )
+        return np.where(likelihood.informative, shortcut, 0.0)
+
+    return Update(numerical.posterior, log_evidence)
+
+
+def is_conjugate(prior: Distribution) -> bool:
+    base = prior.base if isinstance(prior, Truncated) else prior
+    return (
+        base.limit is not None
+        if isinstance(base, Improper)
+        else isinstance(base, Density) and not isinstance(base, Numerical)
+    )
+
+
+def _conjugate_update(prior: Distribution, likelihood: Family) -> Update:
+    improper = isinstance(prior, Improper)
+
+    @cache
+    def posterior() -> Distribution:
+        found = adopt(
+            likelihood.update(prior.limit if isinstance(prior, Improper) else native(prior))
+        )  # type: ignore[arg-type]
+        if improper:
+            require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
+        return found
+
+    @cache
+    def log_evidence() -> Array:
+        if not improper and (stable := likelihood.log_evidence(native(prior))) is not None:
+            return stable
+        return np.where(
+            likelihood.informative, evidence_by_identity(prior, likelihood, posterior()), 0.0
+        )
+
+    return Update(posterior, log_evidence)
+
+
+def evidence_by_identity(prior: Distribution, likelihood: Family, posterior: Distribution) -> Array:
+    """Likelihood x prior / posterior is the same at every point. Its spread shows the rounding."""
+    line = posterior.line
+    centre, scale = on_line(line, *posterior.bulk()[0])
+    x = line.inside(
+        stacked(
+            [centre + step * scale for step in (0.0, -0.31, 0.17, 0.43)],
+            shape_of(likelihood.log_likelihood(line.inside(centre))),
+        )
+    )
+    terms = likelihood.log_likelihood(x), prior.logpdf(x), -posterior.logpdf(x)
+    values = floats(sum(terms))
+    rounding = np.ptp(values, axis=0) + EPSILON * sum(abs(term[0]) for term in terms)
+    require(
+        ~(rounding > 1e-9 * np.maximum(abs(values[0]), 1)),
+        f"the {likelihood.name} family's marginal likelihood is uncertain by {{rounding}} in its log: "
+        "the prior is too strong for its rounding, or its update is wrong. Weaken the prior, or run "
+        f"priorsweep plugin check {likelihood.name}.",
+        rounding=np.round(rounding, 10),
+    )
+    return values[0]
+
+
+def _cut_update(prior: Truncated, likelihood: Family) -> Update:
+    """A region's evidence is the whole prior's, times posterior mass over prior mass."""
+    whole = _conjugate_update(prior.base, likelihood)
+
+    @cache
+    def posterior() -> Truncated:
+        base = whole.posterior()
+        assert isinstance(base, Density)
+        return Truncated(base, prior.low, prior.high)
+
+    return Update(
+        posterior, cache(lambda: whole.log_evidence() + (posterior().log_kept - prior.log_kept))
+    )
+
+
+def tilt(
+    prior: Distribution, log_weight: OnLine, ends: tuple[Numbers, Numbers] = (-np.inf, np.inf)
+) -> Update:
+    """Multiply a distribution by a positive function, and renormalise."""
+    if isinstance(prior, Mixture):
+        parts = [(w, tilt(part, log_weight, ends)) for w, part in prior.parts]
+        total = cache(lambda: weighted_log_sum((w, part.log_evidence()) for w, part in parts))
+        return Update(
+            cache(
+                lambda: mix(
+                    (w + part.log_evidence() - total(), part.posterior()) for w, part in parts
+                )
+            ),
+            total,
+        )
+    if isinstance(prior, Atoms):
+        return _tilt_atoms(prior, log_weight)
+
+    @cache
+    def posterior() -> Numerical:
+        (low, high), support = prior.ends(), prior.support()
+        line = Line(np.maximum(low, ends[0]), np.minimum(high, ends[1]))
+        hints = prior.bulk()
+        shape = np.broadcast_shapes(
+            prior.shape, np.shape(log_weight(line, on_line(line, *hints[0])[0]))
+        )
+        hints = hints + peaks_of(lambda u: log_weight(line, u), line, support, hints, shape, 41)
+
+        def log_f(line: Line, u: Array) -> Array:
+            return prior.line_logpdf(line, u) + log_weight(line, u)
+
+        found = Numerical(log_f, support, (line.low, line.high), hints)
+        if not np.all(prior.proper):
+            require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
+        return found
+
+    return Update(posterior, lambda: posterior().log_total)
+
+
+def _tilt_atoms(prior: Atoms, log_weight: OnLine) -> Update:
+    if len(prior.values) == 1:
+        total = cache(lambda: prior.log_expect(log_weight))
+        return Update(
+            lambda: (
+                prior
+                if np.all(total() > -np.inf)
+                else Atoms(prior.values, prior.log_weights[0] + 0 * total()[None])
+            ),
+            total,
+        )
+    logs, log_priors = prior.at_each(lambda x: log_weight(Line(), x))
+    terms = np.where(log_priors == -np.inf, -np.inf, log_priors + logs)
+    top = terms.max(axis=0)
+    rest = log_sum(terms - np.where(top == -np.inf, 0.0, top))
+    return Update(lambda: Atoms(prior.values, terms - top - rest), lambda: top + rest)
+
+
+@dataclass(frozen=True, eq=False)
+class _Unnormalised(Numerical):
+    @cached_property
+    def log_total(self) -> Array:
+        return floats(0.0)
+
+
+def likelihood_curve(
+    likelihood: Family, ends: tuple[Numbers, Numbers], hints: Bulk
+) -> Distribution:
+    """The likelihood as a curve, whose mode and curvature can be asked for."""
+
+    def log_f(line: Line, u: Array) -> Array:
+        return likelihood.log_likelihood(line.inside(u))
+
+    return _Unnormalised(log_f, ends, ends, hints)
