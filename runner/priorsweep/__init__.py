@@ -1,1 +1,19 @@
 """Exact Bayesian analyses from a declarative spec."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from priorsweep.api import run, validate
+    from priorsweep.errors import SpecError
+    from priorsweep.results import Results
+
+__all__ = ["Results", "SpecError", "run", "validate"]
+_HOMES = {"run": "api", "validate": "api", "SpecError": "errors", "Results": "results"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `priorsweep --help` need not wait for numpy."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'priorsweep' has no attribute {name!r}")
+    return getattr(import_module(f"priorsweep.{_HOMES[name]}"), name)

@@ -1,0 +1,52 @@
+"""The Python interface. The command line is a thin layer on it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from priorsweep.plugin.loading import load_registry
+from priorsweep.results import Results
+from priorsweep.running.preparing import prepare
+from priorsweep.running.runner import Progress, check_cells, run_prepared
+from priorsweep.spec.document import read_document
+
+SpecSource = str | Path | Mapping[str, Any]
+
+
+def run(
+    spec: SpecSource,
+    *,
+    set: Mapping[str, float | str] | None = None,
+    jobs: int | None = None,
+    dask: str | None = None,
+    plugins: Iterable[object] = (),
+    progress: Progress | None = None,
+    scratch: Callable[[], Path] | None = None,
+) -> Results:
+    """Run a spec, from a TOML or YAML file or a dict. A mistake raises SpecError.
+
+    `set` fixes values or swept variables. `plugins` are modules with hooks, beside the installed
+    ones. `scratch` gives a folder for a table too large for memory, in place of a temporary one.
+    """
+    document, registry = read_document(spec), load_registry(plugins)
+    with document.locating():
+        return run_prepared(
+            prepare(document, registry, set or {}),
+            registry,
+            set or {},
+            jobs,
+            dask,
+            scratch,
+            progress,
+        )
+
+
+def validate(spec: SpecSource, *, plugins: Iterable[object] = ()) -> list[str]:
+    """Check a spec, its data and every cell's numbers without sweeping it. Gives the warnings."""
+    document = read_document(spec)
+    with document.locating(), np.errstate(all="ignore"):
+        plan = prepare(document, load_registry(plugins), {}).plan
+        check_cells(plan)
+    return list(plan.warnings)

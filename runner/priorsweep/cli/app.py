@@ -1,0 +1,102 @@
+"""The commands and their options."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Exit, Option
+
+from priorsweep.cli import plugin_commands, project_commands
+
+app = typer.Typer(
+    help="Exact Bayesian analyses from a spec, swept over every prior that you can defend.",
+    epilog="Exit codes: 0 done; 1 a check failed, or diff found a change; 2 something is wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Specs = Annotated[
+    list[Path],
+    Argument(metavar="SPEC_OR_FOLDER...", help="TOML or YAML specs, or folders of them."),
+]
+
+
+@app.command()
+def run(
+    specs: Specs,
+    out: Annotated[Path, Option(metavar="DIR", help="Each spec writes DIR/<its stem>/.")] = Path(
+        "results"
+    ),
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Fix a value or a swept variable."),
+    ] = None,
+    report: Annotated[
+        str | None,
+        Option(
+            metavar="FORMATS",
+            help="Some of html,md,junit, or none. [default: the spec's, or html,md]",
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Threads. [default: one for each core]")
+    ] = None,
+    dask: Annotated[
+        str | None, Option(metavar="ADDRESS", help="The scheduler of a dask cluster.")
+    ] = None,
+) -> None:
+    """Run specs, and write their tables and reports."""
+    from priorsweep.cli.running import run_all
+
+    raise Exit(run_all(specs, out, settings or [], report, jobs, dask))
+
+
+@app.command()
+def validate(specs: Specs) -> None:
+    """Check specs and their data, without sweeping them."""
+    from priorsweep.cli.running import validate_all
+
+    raise Exit(validate_all(specs))
+
+
+app.add_typer(project_commands.app)
+app.add_typer(plugin_commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"priorsweep {version('priorsweep')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Blocks already use every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except SystemExit as stop:
+        if stop.code == 130:  # Ctrl-C: do not wait for the blocks in flight
+            sys.stderr.write("Interrupted. Earlier results are unchanged.\n")
+            sys.stdout.flush()
+            os._exit(130)
+        raise

@@ -1,0 +1,5 @@
+"""The commands plugins and plugin."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands diff, init and schema."""
+
+import typer
+
+app = typer.Typer()

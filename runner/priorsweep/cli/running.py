@@ -1,0 +1,157 @@
+"""The run and validate commands."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from priorsweep import api
+from priorsweep.cli import github
+from priorsweep.cli.terminal import complain, progress_bar, say, show_results
+from priorsweep.errors import SpecError, listed
+from priorsweep.plugin.loading import load_registry
+from priorsweep.results import Results
+from priorsweep.results.files import write_all
+from priorsweep.results.folder import require_replaceable, scratch_in
+from priorsweep.spec.document import SUFFIXES
+
+INDEX_MARK = "priorsweep index"
+
+
+def specs_in(paths: Sequence[Path]) -> list[Path]:
+    found = []
+    for path in paths:
+        inside = (
+            [
+                p
+                for p in sorted(path.iterdir())
+                if p.suffix.lower() in SUFFIXES
+                and not p.name.startswith(".")
+                and p.name != "pyproject.toml"
+            ]
+            if path.is_dir()
+            else [path]
+        )
+        if not inside:
+            raise SpecError("this folder has no .toml or .yaml spec.", file=str(path))
+        found += inside
+    return list({path.resolve(): path for path in found}.values())
+
+
+def _parsed_settings(texts: Sequence[str]) -> dict[str, float | str]:
+    settings: dict[str, float | str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value or name in settings:
+            raise SpecError(f'--set takes NAME=VALUE, once for each name, not "{text}".')
+        try:
+            settings[name] = value if name == "prior" else float(value)
+        except ValueError:
+            settings[name] = value
+    return settings
+
+
+def run_all(
+    paths: Sequence[Path],
+    out: Path,
+    texts: Sequence[str],
+    report: str | None,
+    jobs: int | None,
+    dask: str | None,
+) -> int:
+    try:
+        specs, settings, reports = specs_in(paths), _parsed_settings(texts), load_registry().reports
+        formats = (
+            None
+            if report is None
+            else [
+                name
+                for name in dict.fromkeys(report.lower().replace(",", " ").split())
+                if name != "none"
+            ]
+        )
+        for name in formats or ():
+            reports.get(name)
+        stem, count = Counter(spec.stem.casefold() for spec in specs).most_common(1)[0]
+        if count > 1:
+            twins = [str(spec) for spec in specs if spec.stem.casefold() == stem]
+            raise SpecError(
+                f"{listed(twins, 'and')} have the same stem, so they would share a result folder. Rename one."
+            )
+    except SpecError as error:
+        return complain(error)
+    outcomes: dict[str, Results | str] = {}
+    for spec in specs:
+        try:
+            outcomes[spec.stem] = _run_one(spec, out, settings, formats, jobs, dask)
+        except SpecError as error:
+            complain(error)
+            outcomes[spec.stem] = "The spec or its data have a mistake: see the run's output."
+    done = [results for results in outcomes.values() if isinstance(results, Results)]
+    if len(specs) > 1 and done:
+        for name in dict.fromkeys(
+            formats
+            if formats is not None
+            else (name for results in done for name in results.formats)
+        ):
+            if index := reports.get(name).index:
+                _write_index(dict(index(outcomes)), out)
+    github.summarise(outcomes)
+    return 2 if len(done) < len(specs) else int(not all(results.holds for results in done))
+
+
+def _run_one(
+    spec: Path,
+    out: Path,
+    settings: dict[str, float | str],
+    formats: list[str] | None,
+    jobs: int | None,
+    dask: str | None,
+) -> Results:
+    folder = out / spec.stem
+    require_replaceable(folder)
+    with ExitStack() as stack:
+        with progress_bar(spec.name) as progress:
+            results = api.run(
+                spec,
+                set=settings,
+                jobs=jobs,
+                dask=dask,
+                progress=progress,
+                scratch=lambda: stack.enter_context(scratch_in(out)),
+            )
+        reports = results.write(folder, formats)
+        show_results(results, folder, reports)
+    github.annotate_checks(results)
+    return results
+
+
+def _write_index(files: dict[str, str | bytes], out: Path) -> None:
+    """An index carries a mark, so that a user's own page of the same name is never replaced."""
+    try:
+        with scratch_in(out) as scratch:
+            write_all(files, scratch)
+            for name in files:
+                if (out / name).exists() and INDEX_MARK.encode() not in (out / name).read_bytes():
+                    say(f"Left {out / name} as it is: no run wrote it.")
+                    continue
+                (scratch / name).replace(out / name)
+                say(f"Index: {out / name}")
+    except SpecError as error:
+        complain(error)
+
+
+def validate_all(paths: Sequence[Path]) -> int:
+    try:
+        specs = specs_in(paths)
+    except SpecError as error:
+        return complain(error)
+    code = 0
+    for spec in specs:
+        try:
+            for warning in api.validate(spec):
+                say(f"Warning: {warning}", "yellow")
+            say(f"{spec}: valid")
+        except SpecError as error:
+            code = complain(error)
+    return code

@@ -1,0 +1,138 @@
+"""The files of a result folder."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from priorsweep.errors import SpecError
+from priorsweep.interfaces.report import Files
+from priorsweep.results.findings import MOST_LISTED
+from priorsweep.results.storage import StoredTable
+
+if TYPE_CHECKING:
+    from priorsweep.results.results import Results
+
+FORMAT = 1
+MOST_CSV_ROWS = 100_000
+STARTS_FORMULA = r"^[=+\-@\t\r]"
+IS_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def write_files(results: "Results", reports: Files, folder: Path) -> None:
+    tables = {
+        "table.parquet": results.stored,
+        **{f"{name}.parquet": StoredTable(frame) for name, frame in results.long_lists.items()},
+    }
+    texts = {"table.csv": spreadsheet_text(results.table)} if results.rows <= MOST_CSV_ROWS else {}
+    for name in reports:
+        path = PurePosixPath(name)
+        if (
+            path.is_absolute()
+            or ".." in path.parts
+            or "\\" in name
+            or name in (*tables, "table.csv", "results.json")
+        ):
+            raise SpecError(f'a report format tried to write "{name}", which is not its to write.')
+    for name, table in tables.items():
+        table.save(folder / name)
+    index = json.dumps(
+        _strict(document(results, [*tables, *texts, *reports])),
+        indent=2,
+        ensure_ascii=False,
+        allow_nan=False,
+    )
+    write_all({**texts, **reports, "results.json": index + "\n"}, folder)
+
+
+def write_all(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(
+            content.encode(errors="replace") if isinstance(content, str) else content
+        )
+
+
+def spreadsheet_text(table: pl.DataFrame) -> str:
+    """CSV in which no text is a formula to a spreadsheet."""
+
+    def column(name: str, dtype: pl.DataType) -> pl.Expr | pl.Series:
+        cells = pl.nth(table.columns.index(name))
+        if dtype == pl.List:
+            return pl.Series(
+                name,
+                [
+                    None if gaps is None else json.dumps(_strict(gaps))
+                    for gaps in table[name].to_list()
+                ],
+                pl.String,
+            )
+        if dtype != pl.String:
+            return cells
+        risky = cells.str.contains(STARTS_FORMULA) & ~cells.str.contains(IS_NUMBER)
+        return pl.when(risky).then("'" + cells).otherwise(cells).alias(name)
+
+    safe = table.select(column(name, dtype) for name, dtype in table.schema.items())
+    safe.columns = [
+        f"'{name}" if re.match(STARTS_FORMULA, name) and not re.match(IS_NUMBER, name) else name
+        for name in safe.columns
+    ]
+    text = safe.write_csv()
+    # A row of one null would be an empty line, which readers skip.
+    return re.sub(r"(?m)^\n", '""\n', text) if safe.width == 1 else text
+
+
+def document(results: "Results", files: Iterable[str]) -> dict[str, Any]:
+    """The content of results.json."""
+    cut = {
+        name: {"entries": frame.height, "table": f"{name}.parquet"}
+        for name, frame in results.long_lists.items()
+    }
+    return {
+        "format": FORMAT,
+        "title": results.title,
+        "rows": results.rows,
+        "keys": results.keys,
+        "baseline": results.baseline.head(MOST_LISTED).to_dicts(),
+        "extremes": {
+            name: [
+                {"at": e.at, "max": e.max, "argmax": e.argmax, "min": e.min, "argmin": e.argmin}
+                for e in extremes
+            ]
+            for name, extremes in results.extremes.items()
+        },
+        "checks": {
+            name: {
+                "holds": check.holds,
+                "severity": check.severity,
+                "failed_rows": check.failed_rows,
+                "tipping_points": [
+                    {"at": p.at, "variable": p.variable, "value": p.value}
+                    for p in check.tipping_points
+                ],
+                "stretches": [
+                    {"at": s.at, "variable": s.variable, "from": s.low, "to": s.high}
+                    for s in check.stretches
+                ],
+            }
+            for name, check in results.checks.items()
+        },
+        **({"cut": cut} if cut else {}),
+        "warnings": results.warnings,
+        "provenance": results.provenance,
+        "files": sorted(files),
+    }
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

@@ -1,0 +1,114 @@
+"""Replace a result folder whole or not at all, and never one that holds something else."""
+
+import contextlib
+import ctypes
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from priorsweep.errors import SpecError
+
+PREFIX = ".priorsweep-"
+LITTER = {".DS_Store", "Thumbs.db"}
+
+
+def require_replaceable(folder: Path) -> None:
+    """results.json lists the files of a run, so anything else is somebody's."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise SpecError(
+            "this is a file, where a result folder belongs. Choose another --out.", file=str(folder)
+        )
+    try:
+        ours = {"results.json", *json.loads((folder / "results.json").read_bytes())["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = set()
+    ours |= {parent.as_posix() for name in ours for parent in Path(name).parents}
+    found = (
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.name not in LITTER
+    )
+    if foreign := next((name for name in found if name not in ours), None):
+        raise SpecError(
+            f"this folder holds {foreign}, which no run wrote, so it will not be replaced. Move that, or choose another --out.",
+            file=str(folder),
+        )
+
+
+@contextlib.contextmanager
+def scratch_in(parent: Path) -> Iterator[Path]:
+    """A hidden folder on the same file system. It leaves nothing behind, not even a new parent."""
+    created = [folder for folder in (parent, *parent.parents) if not folder.exists()]
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        _clear_leftovers(parent)
+        with tempfile.TemporaryDirectory(
+            prefix=f"{PREFIX}{os.getpid()}-", dir=parent, ignore_cleanup_errors=True
+        ) as scratch:
+            (Path(scratch) / ".gitignore").write_text("*\n")
+            yield Path(scratch)
+    except OSError as error:
+        raise SpecError(
+            f"cannot write results here: {error.strerror or error}. Earlier results are unchanged.",
+            file=str(parent),
+        ) from None
+    finally:
+        for folder in created:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+@contextlib.contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Gives an empty folder to fill, which then takes this one's place."""
+    require_replaceable(folder)
+    target = folder.resolve()
+    with scratch_in(target.parent if folder.is_symlink() else folder.parent) as scratch:
+        (new := scratch / "new").mkdir()
+        yield new
+        for path in (path for path in new.rglob("*") if path.is_file()):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        require_replaceable(folder)
+        if not target.exists():
+            new.rename(target)
+        elif not _exchange(new, target):
+            (old := scratch / "old").mkdir()
+            target.rename(old / target.name)
+            try:
+                new.rename(target)
+            except BaseException:
+                (old / target.name).rename(target)
+                raise
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    if os.name != "posix":
+        return False
+    library, first, second = ctypes.CDLL(None), os.fsencode(one), os.fsencode(other)
+    if sys.platform == "darwin":
+        return bool(library.renamex_np(first, second, 2) == 0)  # RENAME_SWAP
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    return (
+        hasattr(library, "renameat2")
+        and library.renameat2(here, first, here, second, exchange) == 0
+    )
+
+
+def _clear_leftovers(parent: Path) -> None:
+    """Of killed runs. One killed between two renames gets its earlier results back."""
+    for scratch in parent.glob(f"{PREFIX}[0-9]*-*") if os.name == "posix" else ():
+        try:
+            os.kill(int(scratch.name.split("-")[1]), 0)
+        except ProcessLookupError:
+            for old in scratch.glob("old/*"):
+                if not (parent / old.name).exists():
+                    old.rename(parent / old.name)
+            shutil.rmtree(scratch, ignore_errors=True)
+        except (PermissionError, ValueError, OverflowError):
+            continue

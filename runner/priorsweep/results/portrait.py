@@ -1,0 +1,124 @@
+"""One analysis in the detail that a report needs, as plain records.
+
+Whatever the model does not define is None, or left out of its list.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from priorsweep.arrays import Array
+from priorsweep.results.findings import Label
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A density at the points `x`, and point masses. A discrete distribution has only those.
+
+    Of counts too many to draw, `x` holds a sample and `density` their probabilities.
+    """
+
+    x: Array
+    density: Array
+    spikes: Array
+    masses: Array
+
+
+@dataclass(frozen=True)
+class Figures:
+    mean: float | None
+    sd: float | None
+    median: float | None
+    low: float | None
+    high: float | None
+    """The ends of the equal-tailed 95% interval."""
+
+
+@dataclass(frozen=True)
+class SampleFacts:
+    arm: str | None
+    source: dict[str, Any] | None
+    """As in the provenance; None for data in the spec itself."""
+    totals: dict[str, float]
+    """Empty if nothing has been seen."""
+
+
+@dataclass(frozen=True)
+class PriorFacts:
+    owner: Literal["spec", "named", "hypothesis", "arm"]
+    name: str
+    written: Any
+    resolved: str
+    """Such as "Beta(a = 2, b = 3)"."""
+    why: str | None
+    proper: bool
+    figures: dict[str, Figures]
+    """By parameter."""
+    size: float | None
+    """The equivalent sample size."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A parameter, an arm, or the difference of two arms."""
+
+    name: str
+    given: str | None
+    """The hypothesis under which it is taken, if the spec defines no estimate without one."""
+    averaged: bool
+    figures: Figures
+    posterior: Curve
+    prior: Curve | None = None
+    likelihood: Curve | None = None
+    """Scaled to the posterior's height."""
+    approximation: Curve | None = None
+    above_zero: float | None = None
+    """For a difference, the log of its probability of being positive."""
+    below_zero: float | None = None
+
+
+@dataclass(frozen=True)
+class HypothesisFacts:
+    name: str
+    where: str | None
+    why: str | None
+    formula: str | None
+    """Its own log-likelihood."""
+    is_point: bool
+    marks: dict[str, list[float]]
+    """Its point or the limits of its region, by parameter."""
+    log_prior: float | None
+    log_posterior: float | None
+    log_marginal: float | None
+    log_bf: dict[str, float | None]
+    """Over each other hypothesis."""
+    p_value: float | None
+    predicted: Curve | None
+    """The outcome that it predicted before the data."""
+
+
+@dataclass(frozen=True)
+class Portrait:
+    at: Label
+    """The baseline of the first group, or without a baseline the table's first cell of it."""
+    is_baseline: bool
+    family: str
+    likelihood: str
+    """The name of the family that gives it, or its formula."""
+    is_exact: bool
+    """Whether the posterior has a closed form, and is not found by quadrature."""
+    has_data: bool
+    values: dict[str, float]
+    settings: dict[str, float]
+    samples: list[SampleFacts]
+    priors: list[PriorFacts]
+    estimates: list[Estimate]
+    contrasts: list[Estimate]
+    hypotheses: list[HypothesisFacts]
+    probabilities: Literal["stated", "prior mass", "assumed equal"] | None
+    outcome: str | None
+    """What the family calls the outcome, such as "successes"."""
+    observed: float | None
+    next_size: float | None = None
+    next_outcome: Curve | None = None
+    """The predictive distribution of another sample of `next_size`."""
+    next_figures: Figures | None = None

@@ -1,0 +1,111 @@
+"""Numbers and verdicts as a statistician would print them."""
+
+import html
+import math
+import re
+from typing import Any
+
+from priorsweep.errors import listed
+from priorsweep.results.findings import CheckResult, Label
+
+PROBABILITIES = ("prob", "p_value", "conflict", "chance")
+
+
+def number(value: Any, digits: int = 4) -> str:
+    if value is None or value != value:
+        return "undefined"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return f"[{', '.join(number(item, digits) for item in value)}]"
+    if isinstance(value, str | int) or math.isinf(value):
+        return str(value)
+    if 10**digits <= abs(value) < 1e7:
+        return f"{value:.0f}"
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def from_log(log: float | None, digits: int = 4) -> str:
+    """A ratio at its real size, such as 2.57e355."""
+    if log is None or not math.isfinite(log) or abs(log) < 700:
+        return number(None if log is None else math.exp(log), digits)
+    exponent, fraction = divmod(log / math.log(10), 1)
+    mantissa = round(10**fraction, max(digits - 2, 1))
+    return f"1e{exponent + 1:.0f}" if mantissa >= 10 else f"{mantissa:g}e{exponent:.0f}"
+
+
+def probability(p: float | None, log: float | None = None, digits: int = 4) -> str:
+    """Never 0 or 1 by rounding alone. With its log, the distance from either is known."""
+    if p is None and log is None:
+        return number(None)
+    if log is not None and log < -700:
+        return from_log(log, digits)
+    p = math.exp(log) if log is not None else p or 0.0
+    rest = -math.expm1(log) if log is not None else 1 - p
+    if 0 < rest < 1e-6:
+        return f"1 - {number(rest, 2)}"
+    return number(
+        p, digits if rest > 0.01 or rest <= 0 else max(digits, 1 - math.floor(math.log10(rest)))
+    )
+
+
+def value_of(function: str | None, value: Any, log: float | None = None, digits: int = 4) -> str:
+    """A summary's value, printed as suits the function that gave it."""
+    if function in PROBABILITIES:
+        return probability(value, log, digits)
+    return number(value, digits) if log is None else from_log(log, digits)
+
+
+def distinct_digits(centre: float | None, width: float | None, digits: int = 4) -> int:
+    """Enough digits to show a width beside a value that is far larger."""
+    if not centre or not width or not math.isfinite(centre + width):
+        return digits
+    return min(15, max(digits, 2 + math.ceil(math.log10(abs(centre)) - math.log10(abs(width)))))
+
+
+def place(label: Label, digits: int = 6) -> str:
+    return ", ".join(f"{name} = {number(value, digits)}" for name, value in label.items())
+
+
+def check_sentence(check: CheckResult, rows: int) -> str:
+    """Which check, where it fails, and where it tips."""
+    head = f"{check.name} ({check.that})"
+    if check.holds:
+        everywhere = "" if rows == 1 else f" in all {rows:,} cells"
+        return f"{head} holds{everywhere}{', and a search between them found no exception' if check.searched else ''}."
+    if check.failed_rows:
+        first = "; ".join(filter(None, map(place, check.first_failures)))
+        some = "at" if check.failed_rows <= len(check.first_failures) else "first at"
+        text = (
+            f"{head} fails in {check.failed_rows:,} of {rows:,} cells, {some} {first}."
+            if first
+            else f"{head} fails."
+        )
+    elif check.fails_between is not None:
+        text = f"{head} is true in every cell but fails between them, as at {place(check.fails_between)}."
+    else:
+        text = f"{head} is true in every cell but fails in the baseline."
+    if points := check.tipping_points[:4]:
+        tips = [
+            f"{p.variable} = {number(p.value, 6)} ({'holds' if p.holds_above else 'fails'} above{', for ' + place(p.at) if p.at else ''})"
+            for p in points
+        ]
+        more = (
+            [f"{check.tipping_count - len(points):,} more places"]
+            if check.tipping_count > len(points)
+            else []
+        )
+        text += f" It tips at {listed(tips + more, 'and')}."
+    return text
+
+
+def markdown(text: str) -> str:
+    """Text that stays text in Markdown: no emphasis, link, table cell or HTML."""
+    plain = " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    escaped = re.sub(
+        r"[\\`*\[\]|~$#@!]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )",
+        r"\\\g<0>",
+        plain,
+    )
+    return html.escape(escaped, quote=False)

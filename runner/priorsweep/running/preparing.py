@@ -1,0 +1,128 @@
+"""Everything before the sweep: read the spec, compile it, and choose default summaries."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.weighing import Contender
+from priorsweep.errors import SpecError, Unavailable, located
+from priorsweep.interfaces.registry import Registry
+from priorsweep.plan.compiler import Compiler, with_settings
+from priorsweep.plan.plan import Plan
+from priorsweep.plan.usage import check_usage, with_columns
+from priorsweep.spec.document import Document
+from priorsweep.spec.models import Spec
+from priorsweep.spec.validation import validated
+from priorsweep.sweep.cells import Cells
+from priorsweep.sweep.evaluation import evaluate
+
+DEFAULT_FORMATS = ("html", "md")
+ESTIMATES = {
+    "mean": "mean({})",
+    "sd": "sd({})",
+    "median": "median({})",
+    "interval": "interval({}, 0.95)",
+}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    document: Document
+    spec: Spec
+    plan: Plan
+    formats: tuple[str, ...]
+    template: Path | None
+
+
+@np.errstate(all="ignore")
+def prepare(
+    document: Document, registry: Registry, settings: Mapping[str, float | str]
+) -> Prepared:
+    spec = with_settings(validated(Spec, document.content), settings)
+    plan, checker = Compiler(spec, registry, document.folder).compile()
+    taken = {*checker.scope.meanings, *spec.checks}
+    plan = with_columns(
+        plan, checker, spec.summaries or _default_summaries(plan, taken), spec.checks
+    )
+    if not plan.columns:
+        raise SpecError(
+            "no summary is defined: the prior is improper, and there are no data. Give data, or a proper prior.",
+            ("prior",),
+        )
+    formats = tuple(
+        DEFAULT_FORMATS
+        if spec.report.formats is None
+        else (name for name in spec.report.formats if name != "none")
+    )
+    with located(("report", "formats")):
+        for name in formats:
+            registry.reports.get(name)
+    template = None if spec.report.template is None else document.folder / spec.report.template
+    if template and not template.is_file():
+        raise SpecError(
+            f'report.template is "{spec.report.template}", but there is no such file. A path is relative to the spec.',
+            ("report", "template"),
+        )
+    return Prepared(document, spec, check_usage(plan, checker), formats, template)
+
+
+def focus_of(plan: Plan) -> Cells:
+    """The cell that reports describe: the first group's baseline, or else its first cell."""
+    unit = plan.last_units[:1]
+    return (
+        Cells.baseline(unit)
+        if plan.has_baseline
+        else Cells.at(plan, [unit, *[0] * (len(plan.shape) - 1)])
+    )
+
+
+def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
+    """Those that the model defines, under every named prior."""
+
+    def defined(probe: Callable[[Evaluator], object]) -> bool:
+        def ask(evaluator: Evaluator) -> dict[str, bool]:
+            try:
+                probe(evaluator)
+            except Unavailable:
+                return {"defined": False}
+            return {"defined": True}
+
+        cells = (replace(focus_of(plan), prior=np.asarray(index)) for index in range(plan.shape[1]))
+        return all(evaluate(plan, cell, ask)["defined"].all() for cell in cells)
+
+    def has_marginal(evaluator: Evaluator, name: str) -> object:
+        belief = evaluator.weighing.estimate
+        if name not in belief.names:
+            raise Unavailable(name)
+        return belief.marginal(name)
+
+    summaries: dict[str, str] = {}
+
+    def add(formula: str, *names: str) -> None:
+        for name in (*names, *(f"{names[-1]}_{number}" for number in range(2, 1000))):
+            if not {name, f"{name}_low", f"{name}_high"} & (taken | summaries.keys()):
+                summaries[name] = formula
+                return
+
+    for name in plan.random_names:
+        if defined(lambda evaluator, name=name: has_marginal(evaluator, name)):  # type: ignore[misc]
+            for word, formula in ESTIMATES.items():
+                add(
+                    formula.format(name),
+                    *([word] if len(plan.random_names) == 1 else []),
+                    f"{word}_{name}",
+                )
+    if len(plan.hypotheses) > 1 and defined(lambda evaluator: evaluator.weighing.log_probabilities):
+        for name in plan.hypotheses:
+            add(f"prob({name})", f"prob_{name}")
+    proper = [
+        name
+        for name in plan.hypotheses
+        if defined(lambda evaluator, name=name: Contender(evaluator.scene, name).belief)
+    ]  # type: ignore[misc]
+    for name in proper[1:] if proper[:1] == list(plan.hypotheses)[:1] else ():
+        add(f"bf({name}, {proper[0]})", f"bf_{name}_{proper[0]}")
+    return summaries

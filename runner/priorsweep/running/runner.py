@@ -1,0 +1,285 @@
+"""Run a prepared spec: the baseline, the table, then the searches."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.formulas.tree import Call, Name
+from priorsweep.interfaces.registry import Registry
+from priorsweep.numerics.batches import measured_effort
+from priorsweep.plan.columns import outermost
+from priorsweep.plan.plan import Plan
+from priorsweep.results import Results
+from priorsweep.results.findings import MOST_LISTED, Axis, Heading
+from priorsweep.results.storage import MOST_IN_MEMORY, StoredTable, TableWriter
+from priorsweep.running.painting import paint
+from priorsweep.running.preparing import Prepared, focus_of
+from priorsweep.running.searching import Search
+from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
+from priorsweep.sweep.cluster import cluster
+from priorsweep.sweep.evaluation import Arrays, described, evaluate, evaluator_at
+from priorsweep.sweep.executors import Workers, threads
+from priorsweep.sweep.extremes import Leaders
+from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_heights
+
+Progress = Callable[[int, int], None]
+"""Told the cells done, and the cells in all."""
+
+LARGEST_BLOCK = 32_768  # stays in cache
+NODES_IN_A_BLOCK = 1_000_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One cell, computed first. Its cost sets the size of blocks, the same on every run."""
+
+    evaluator: Evaluator
+    effort: int
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Trial":
+        cells = focus_of(plan)
+        evaluator = evaluator_at(plan, cells)
+        with measured_effort() as effort:
+            evaluate(plan, cells, every_column, evaluator)
+        return cls(evaluator, effort[0])
+
+    @property
+    def block_size(self) -> int:
+        return int(np.clip(NODES_IN_A_BLOCK // (self.effort + 1), 1, LARGEST_BLOCK))
+
+
+def check_cells(plan: Plan) -> None:
+    """Everything short of computing: the numbers of every cell, and one cell's summaries."""
+    trial = Trial.of(plan)
+    with threads(plan, None) as workers:
+        for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), trial.block_size)):
+            pass
+
+
+def _check_block(plan: Plan, block: Block) -> None:
+    evaluate(plan, block.cells(plan), lambda _: {})
+
+
+@np.errstate(all="ignore")
+def run_prepared(
+    prepared: Prepared,
+    registry: Registry,
+    settings: Mapping[str, float | str],
+    jobs: int | None,
+    dask: str | None,
+    scratch: Callable[[], Path] | None,
+    progress: Progress | None,
+) -> Results:
+    plan, document = prepared.plan, prepared.document
+    trial = Trial.of(plan)
+    temporary = (
+        tempfile.TemporaryDirectory() if plan.cells > MOST_IN_MEMORY and not scratch else None
+    )
+    spool = (
+        None
+        if plan.cells <= MOST_IN_MEMORY
+        else Path(temporary.name)
+        if temporary
+        else scratch and scratch()
+    )
+    with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
+        swept = _sweep(
+            plan, workers, trial, TableWriter(spool and spool / "table.parquet"), progress
+        )
+        baseline, baseline_logs = _baseline(plan, workers, trial, swept.table)
+        search = Search(plan, workers, trial.block_size, trial.effort)
+        checks = search.checks(swept.failures, baseline, document, trial.evaluator)
+        extremes = search.extremes(swept.leaders)
+    observed = next(iter(plan.samples.values())).observed
+    return Results(
+        title=prepared.spec.title or (document.path.stem if document.path else "Analysis"),
+        description=prepared.spec.description,
+        document=document,
+        shape=plan.shape,
+        by=list(observed.by) if observed else [],
+        cumulative=plan.steps is not None,
+        prior_names=plan.prior_names,
+        axes=_axes(plan),
+        headings=_headings(plan),
+        stored=swept.table,
+        baseline=baseline,
+        baseline_logs=baseline_logs,
+        extremes=extremes,
+        checks=checks,
+        long_lists=search.long_lists()
+        | ({"baseline": baseline} if baseline.height > MOST_LISTED else {}),
+        warnings=[
+            *plan.warnings,
+            *(_null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
+        ],
+        provenance=_provenance(prepared, settings),
+        template=prepared.template,
+        formats=prepared.formats,
+        report_formats=registry.reports,
+        paint=partial(paint, trial.evaluator, focus_of(plan).labels(plan)[0]),
+        logs_at=partial(_logs_at, plan),
+        scratch=temporary,
+    )
+
+
+@dataclass(frozen=True)
+class Swept:
+    table: StoredTable
+    nulls: Mapping[str, Tally]
+    failures: Mapping[str, Tally]
+    leaders: Mapping[tuple[str, int], Leaders]
+
+
+def _sweep(
+    plan: Plan, workers: Workers, trial: Trial, writer: TableWriter, progress: Progress | None
+) -> Swept:
+    nulls: dict[str, Tally] = defaultdict(Tally)
+    failures: dict[str, Tally] = defaultdict(Tally)
+    leaders: dict[tuple[str, int], Leaders] = defaultdict(lambda: Leaders(plan))
+    every, done = blocks(plan, innermost_axis(plan), trial.block_size), 0
+    tried = plan.cells == 1 and not (plan.variables and plan.has_baseline)
+    try:
+        for block, computed in (
+            ((b, compute_block(plan, b, trial.evaluator)) for b in every)
+            if tried
+            else workers.map(compute_block, every)
+        ):
+            writer.add(computed.frame)
+            for totals, tallies in ((nulls, computed.nulls), (failures, computed.failures)):
+                for name, tally in tallies.items():
+                    totals[name] += tally
+            for key, records in computed.records.items():
+                leaders[key].add(records)
+            if progress:
+                progress(done := done + block.size, plan.cells)
+        return Swept(
+            writer.finish(),
+            {name: nulls[name] for name in plan.columns if name in nulls},
+            failures,
+            leaders,
+        )
+    finally:
+        writer.abandon()
+
+
+def _baseline(
+    plan: Plan, workers: Workers, trial: Trial, table: StoredTable
+) -> tuple[pl.DataFrame, dict[str, Array]]:
+    if not plan.has_baseline:
+        return pl.DataFrame(schema=table.scan().collect_schema()), {}
+    units, size = plan.last_units, trial.block_size
+    if len(units) == 1:
+        parts = [_baseline_rows(plan, units, trial.evaluator)]
+    else:
+        parts = [
+            part
+            for _, part in workers.map(
+                _baseline_rows, (units[i : i + size] for i in range(0, len(units), size))
+            )
+        ]
+    return pl.concat(frame for frame, _ in parts), {
+        name: np.concatenate([logs[name] for _, logs in parts]) for name in parts[0][1]
+    }
+
+
+def _baseline_rows(
+    plan: Plan, units: Index, ready: Evaluator | None = None
+) -> tuple[pl.DataFrame, dict[str, Array]]:
+    def ask(evaluator: Evaluator) -> Arrays:
+        return with_heights(evaluator) | {
+            name: evaluator.scene.values[name] for name in plan.variables
+        }
+
+    cells = Cells.baseline(units)
+    answers = evaluate(plan, cells, ask, ready)
+    frame = frame_of(plan, cells, answers)
+    first = frame.width - len(plan.headings)
+    for offset, (name, variable) in enumerate(plan.variables.items()):
+        whole = variable.is_whole and np.all(answers[name] % 1 == 0)
+        frame.insert_column(
+            first + offset, pl.Series(name, answers[name].astype(np.int64 if whole else float))
+        )
+    return frame, {name: floats(answers[f":{name}"]) for name in plan.logs}
+
+
+def _logs_at(plan: Plan, rows: Index) -> Mapping[str, Array]:
+    return evaluate(
+        plan,
+        Cells.of_rows(plan, np.asarray(rows)),
+        lambda evaluator: {name: evaluator.value(node) for name, node in plan.logs.items()},
+    )
+
+
+def _null_warning(plan: Plan, name: str, tally: Tally) -> str:
+    label = Cells.of_rows(plan, np.array(tally.rows[:1])).labels(plan)[0]
+    where = (
+        f" in {tally.count:,} of {plan.cells:,} cells, first at {described(label)}" if label else ""
+    )
+    early = " Early steps may have too few rows." if plan.steps is not None else ""
+    return f"{name} = {plan.columns[name].text} is undefined{where}, and is left null.{early}"
+
+
+def _axes(plan: Plan) -> list[Axis]:
+    ends = {
+        name: v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
+        for name, v in plan.variables.items()
+    }
+    return [
+        Axis(name, v.count, float(ends[name].min()), float(ends[name].max()), v.is_range, v.is_log)
+        for name, v in plan.variables.items()
+    ]
+
+
+def _headings(plan: Plan) -> list[Heading]:
+    found = []
+    for heading, column in plan.headings.items():
+        node = outermost(column.node)
+        function, arguments = (
+            (node.function, node.arguments) if isinstance(node, Call) else (None, ())
+        )
+        sides = tuple(
+            side.name
+            for side in arguments
+            if isinstance(side, Name) and side.name in plan.hypotheses
+        )
+        found.append(
+            Heading(
+                heading,
+                column.name,
+                column.text,
+                column.gives,
+                function,
+                sides,
+                column.severity is not None,
+            )
+        )
+    return found
+
+
+def _provenance(prepared: Prepared, settings: Mapping[str, float | str]) -> dict[str, Any]:
+    plan, document = prepared.plan, prepared.document
+    return {
+        "spec": {"name": document.path.name if document.path else None, "sha256": document.sha256},
+        "sources": [
+            ({"arm": arm} if arm else {}) | sample.observed.provenance
+            for arm, sample in plan.samples.items()
+            if sample.observed
+        ],
+        "set": dict(settings),
+        "versions": {name: version(name) for name in ("priorsweep", "numpy", "scipy", "polars")},
+        "plugins": {
+            o.plugin: {"package": o.package, "version": o.version}
+            for o in sorted(set(plan.origins), key=str)
+        },
+    }

@@ -1,0 +1,136 @@
+"""Sets of cells, and the blocks in which a sweep is computed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Array, Index, Mask, Shape
+from priorsweep.plan.plan import Plan
+
+Label = dict[str, Any]
+"""A cell's values in the table's first columns."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Arrays that broadcast to `shape`. Without variables, these are cells of the baseline."""
+
+    unit: Index
+    prior: Index
+    variables: Mapping[str, Array]
+    shape: Shape
+
+    @classmethod
+    def at(cls, plan: Plan, coordinates: Sequence[Any]) -> "Cells":
+        """From an index on each axis of the sweep."""
+        unit, prior, *rest = (_collapsed(np.asarray(index)) for index in coordinates)
+        variables = {
+            name: variable.at(index)
+            for (name, variable), index in zip(plan.variables.items(), rest, strict=True)
+        }
+        return cls(unit, prior, variables, np.broadcast_shapes(*map(np.shape, coordinates)))
+
+    @classmethod
+    def of_rows(cls, plan: Plan, rows: Index) -> "Cells":
+        return cls.at(plan, np.unravel_index(rows, plan.shape))
+
+    @classmethod
+    def baseline(cls, units: Index) -> "Cells":
+        return cls(_collapsed(units), np.asarray(0), {}, units.shape)
+
+    def moved(self, **places: Array) -> "Cells":
+        return replace(self, variables={**self.variables, **places})
+
+    def __getitem__(self, chosen: Mask | Index) -> "Cells":
+        """Some of the cells, in a row."""
+
+        def take(values: Any) -> Any:
+            return (
+                values
+                if np.ndim(values) == 0
+                else np.broadcast_to(values, self.shape).ravel()[chosen.ravel()]
+            )
+
+        count = int(chosen.sum()) if chosen.dtype == bool else chosen.size
+        return Cells(
+            take(self.unit),
+            take(self.prior),
+            {name: take(x) for name, x in self.variables.items()},
+            (count,),
+        )
+
+    def keys(self, plan: Plan) -> list[pl.Series]:
+        """The table's first columns."""
+
+        def spread(values: Any) -> Any:
+            return np.broadcast_to(values, self.shape).ravel()
+
+        columns = [] if plan.units is None else plan.units[spread(self.unit)].get_columns()
+        if plan.prior_names:
+            columns.append(pl.Series("prior", plan.prior_names).gather(spread(self.prior)))
+        for name, variable in plan.variables.items():
+            if name in self.variables:
+                values = self.variables[name]
+                columns.append(
+                    pl.Series(
+                        name, spread(values.astype(np.int64) if variable.is_whole else values)
+                    )
+                )
+        return columns
+
+    def labels(self, plan: Plan) -> list[Label]:
+        keys = self.keys(plan)
+        return pl.DataFrame(keys).to_dicts() if keys else [{} for _ in range(prod(self.shape))]
+
+
+def _collapsed(index: Any) -> Any:
+    """What is the same throughout a block is one number, and is worked on once."""
+    same = index.size > 0 and index.flat[0] == index.flat[-1] and np.all(index == index.flat[0])
+    return np.asarray(index.flat[0]) if same else index
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some lines along one axis of the sweep, and a stretch of that axis."""
+
+    axis: int
+    lines: range
+    points: range
+
+    def coordinates(self, plan: Plan) -> list[Any]:
+        """Of shape (lines, 1) on the other axes, and (points,) on its own."""
+        others = (*plan.shape[: self.axis], 1, *plan.shape[self.axis + 1 :])
+        coordinates = list(
+            np.unravel_index(np.arange(self.lines.start, self.lines.stop)[:, None], others)
+        )
+        coordinates[self.axis] = np.arange(self.points.start, self.points.stop)
+        return coordinates
+
+    def cells(self, plan: Plan) -> Cells:
+        return Cells.at(plan, self.coordinates(plan))
+
+    @property
+    def size(self) -> int:
+        return len(self.lines) * len(self.points)
+
+
+def innermost_axis(plan: Plan) -> int:
+    """Blocks along it follow the table's order."""
+    return max((axis for axis, length in enumerate(plan.shape) if length > 1), default=0)
+
+
+def blocks(plan: Plan, axis: int, size: int, overlap: int = 0) -> Iterator[Block]:
+    length = plan.shape[axis]
+    lines, pieces = plan.cells // length, ceil(length / max(size, 4 * overlap))
+    together, stride = max(size // length, 1), ceil(length / pieces)
+    for first in range(0, lines, together):
+        for start in range(0, length - overlap, stride):
+            yield Block(
+                axis,
+                range(first, min(first + together, lines)),
+                range(start, min(start + stride + overlap, length)),
+            )

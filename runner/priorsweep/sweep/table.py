@@ -1,0 +1,158 @@
+"""The table: a row for each cell. A block gives its rows, and what the reductions need of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.arrays import Array, Index, Mask
+from priorsweep.formulas.tree import Name
+from priorsweep.interfaces.summary import Gives
+from priorsweep.plan.plan import Plan
+from priorsweep.sweep.cells import Block, Cells
+from priorsweep.sweep.evaluation import Arrays, evaluate
+
+GAPS = pl.List(pl.List(pl.Float64))
+FIRST_FEW = 5
+
+
+def every_column(evaluator: Evaluator) -> Arrays:
+    plan, answers = evaluator.plan, {}
+    for name in plan.order:
+        for heading in plan.columns[name].headings:
+            value = evaluator.value(Name(heading))
+            if heading == f"{name}_gaps":
+                answers[f"*{heading}"] = value.reshape(2 * len(value), *value.shape[2:])
+            else:
+                answers[heading] = value
+    return answers
+
+
+def with_heights(evaluator: Evaluator) -> Arrays:
+    """Also each number as it is searched: as a log, where that keeps it from overflowing."""
+    return every_column(evaluator) | {
+        f":{heading}": evaluator.value(node) for heading, node in evaluator.plan.heights.items()
+    }
+
+
+def frame_of(plan: Plan, cells: Cells, answers: Arrays) -> pl.DataFrame:
+    columns = cells.keys(plan)
+    for heading, column in plan.headings.items():
+        if f"*{heading}" in answers:
+            ends = answers[f"*{heading}"]
+            columns.append(
+                _gaps(
+                    heading,
+                    ends.reshape(len(ends), prod(cells.shape)),
+                    np.isnan(answers[f"{column.name}_low"]).ravel(),
+                )
+            )
+            continue
+        values = answers[heading].ravel()
+        if column.gives is Gives.TEXT:
+            columns.append(pl.Series(heading, values.astype(str), pl.String).replace("", None))
+        elif column.severity:
+            columns.append(pl.Series(heading, values == 1))
+        else:
+            numbers = pl.Series(
+                heading, values, pl.Float64, nan_to_null=bool(np.isnan(values).any())
+            )
+            columns.append(numbers.cast(pl.Boolean) if column.gives is Gives.CONDITION else numbers)
+    return pl.DataFrame(columns)
+
+
+def _gaps(heading: str, ends: Array, null: Mask) -> pl.Series:
+    series = pl.Series(heading, [[]], GAPS).new_from_index(0, len(null))
+    if null.any() or not np.isnan(ends).all():
+        pairs = ends.T.reshape(len(null), len(ends) // 2, 2).tolist()
+        rows = [
+            None if missing else [pair for pair in row if pair[0] == pair[0]]
+            for row, missing in zip(pairs, null, strict=True)
+        ]
+        series = pl.Series(heading, rows, GAPS)
+    return series
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many rows, and the first few of them."""
+
+    count: int = 0
+    rows: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, chosen: Mask, first_row: int) -> "Tally":
+        rows = np.flatnonzero(chosen)
+        return cls(len(rows), tuple((rows[:FIRST_FEW] + first_row).tolist()))
+
+    def __add__(self, later: "Tally") -> "Tally":
+        return Tally(self.count + later.count, (self.rows + later.rows)[:FIRST_FEW])
+
+
+@dataclass(frozen=True)
+class Records:
+    """Candidates for a scenario's greatest value: its number, the value, and the value's row."""
+
+    scenario: Index
+    height: Array
+    row: Index
+
+
+@dataclass(frozen=True)
+class Computed:
+    frame: pl.DataFrame
+    nulls: dict[str, Tally]
+    failures: dict[str, Tally]
+    records: dict[tuple[str, int], Records]
+    """By heading and sign: -1 for the least value."""
+
+
+def scenario_shape(plan: Plan) -> tuple[int, ...]:
+    return (
+        *plan.shape[:2],
+        *(1 if variable.is_range else variable.count for variable in plan.variables.values()),
+    )
+
+
+def scenario_of(plan: Plan, coordinates: Sequence[Any]) -> Index:
+    return np.asarray(np.ravel_multi_index(tuple(coordinates), scenario_shape(plan), mode="clip"))
+
+
+def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> Computed:
+    cells, first_row = (
+        block.cells(plan),
+        block.lines.start * plan.shape[block.axis] + block.points.start,
+    )
+    answers = evaluate(plan, cells, with_heights if plan.ranges else every_column, ready)
+    frame = frame_of(plan, cells, answers)
+    nulls = {
+        name: Tally.of(frame[column.headings[0]].is_null().to_numpy(), first_row)
+        for name, column in plan.columns.items()
+        if frame[column.headings[0]].has_nulls()
+    }
+    failures = {name: Tally.of(answers[name] != 1, first_row) for name in plan.checks}
+    records = {}
+    along_range = scenario_shape(plan)[block.axis] == 1
+    for heading in plan.heights if plan.ranges else ():
+        for sign in (-1, 1):
+            heights = answers[f":{heading}"]
+            if along_range:
+                best = (np.argmax if sign > 0 else np.argmin)(heights, axis=1)
+                if np.isnan(heights[np.arange(len(best)), best]).any():
+                    best = np.argmax(
+                        np.nan_to_num(sign * heights, nan=-np.inf, posinf=np.inf), axis=1
+                    )
+                places = np.arange(len(best)) * len(block.points) + best
+            else:
+                places = np.arange(block.size)
+            rows = places + first_row
+            records[heading, sign] = Records(
+                scenario_of(plan, np.unravel_index(rows, plan.shape)),
+                sign * heights.flat[places],
+                rows,
+            )
+    return Computed(frame, nulls, failures, records)

@@ -1,0 +1,129 @@
+"""Where each check flips along a range, and the stretches on which it holds."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.formulas.tree import Name
+from priorsweep.numerics.crossings import Flips, Verdicts, find_flips
+from priorsweep.plan.plan import Plan
+from priorsweep.sweep.cells import Block, Cells, blocks
+from priorsweep.sweep.evaluation import Arrays, evaluate
+from priorsweep.sweep.executors import Workers
+from priorsweep.sweep.search import subdivided, subdivisions
+
+
+@dataclass(frozen=True)
+class Course:
+    """A check along one range. A line is one combination of the other columns."""
+
+    axis: int
+    holds_at_low_end: Mask
+    flips: Flips
+
+    def cells(self, plan: Plan, lines: Index) -> Cells:
+        """These lines' cells, less the range itself."""
+        others = (*plan.shape[: self.axis], 1, *plan.shape[self.axis + 1 :])
+        cells, name = (
+            Cells.at(plan, np.unravel_index(lines, others)),
+            list(plan.variables)[self.axis - 2],
+        )
+        return Cells(
+            cells.unit,
+            cells.prior,
+            {k: v for k, v in cells.variables.items() if k != name},
+            cells.shape,
+        )
+
+    def stretches(self, low: float, high: float, holding: bool) -> tuple[Index, Array, Array]:
+        """The line, start and end of each stretch on which the check holds, or fails."""
+        lines = np.concatenate([np.arange(len(self.holds_at_low_end)), self.flips.line])
+        order = np.argsort(lines, kind="stable")
+        starts = np.concatenate([np.full(len(self.holds_at_low_end), low), self.flips.place])[order]
+        holds = np.concatenate([self.holds_at_low_end, self.flips.holds_after])[order]
+        ends = np.where(np.diff(lines[order], append=-1) == 0, np.roll(starts, -1), high)
+        return lines[order][holds == holding], starts[holds == holding], ends[holds == holding]
+
+
+def _ask(checks: list[str], evaluator: Evaluator) -> Arrays:
+    found = {name: evaluator.verdicts(Name(name)) for name in checks}
+    return {
+        key: value
+        for name, v in found.items()
+        for key, value in (
+            (name, v.holds),
+            (f"*truths {name}", v.truths),
+            (f"*margins {name}", v.margins),
+        )
+    }
+
+
+def _verdicts(answers: Arrays, name: str) -> Verdicts:
+    return Verdicts(
+        answers[name] == 1, floats(answers[f"*truths {name}"]), floats(answers[f"*margins {name}"])
+    )
+
+
+def verdicts_at(plan: Plan, cells: Cells, name: str) -> Verdicts:
+    return _verdicts(evaluate(plan, cells, partial(_ask, [name])), name)
+
+
+def _search_block(plan: Plan, task: tuple[Block, int]) -> dict[str, tuple[Mask, Flips]]:
+    block, parts = task
+    plan = subdivided(plan, block.axis, parts)
+    name, variable = list(plan.variables.items())[block.axis - 2]
+    coordinates = block.coordinates(plan)
+    points = coordinates[block.axis]
+    coordinates[block.axis] = (
+        points if variable.start < variable.stop else variable.count - 1 - points
+    )
+    cells = Cells.at(plan, coordinates)
+    answers = evaluate(plan, cells, partial(_ask, list(plan.checks)))
+    grid, found = np.broadcast_to(cells.variables[name], cells.shape).T, {}
+    for check in plan.checks:
+
+        def judge(x: Array, line: Index, check: str = check) -> Verdicts:
+            return verdicts_at(plan, cells[line * len(points)].moved(**{name: x}), check)
+
+        v = _verdicts(answers, check)
+        with np.errstate(all="ignore"):
+            flips = find_flips(
+                grid, Verdicts(v.holds.T, v.truths.swapaxes(1, 2), v.margins.swapaxes(1, 2)), judge
+            )
+        found[check] = (
+            v.holds[:, 0],
+            Flips(flips.line + block.lines.start, flips.place, flips.holds_after),
+        )
+    return found
+
+
+def follow_checks(
+    plan: Plan, axis: int, workers: Workers, size: int, effort: int
+) -> dict[str, Course]:
+    parts = subdivisions(plan, axis, effort)
+    # Blocks share their end points, so that no interval is missed.
+    tasks = (
+        (block, parts) for block in blocks(subdivided(plan, axis, parts), axis, size, overlap=1)
+    )
+    starts: dict[str, list[Mask]] = {name: [] for name in plan.checks}
+    flips: dict[str, list[Flips]] = {name: [] for name in plan.checks}
+    for (block, _), found in workers.map(_search_block, tasks):
+        for name, (holds, some) in found.items():
+            starts[name] += [holds] if block.points.start == 0 else []
+            flips[name] += [some] if len(some.line) or not flips[name] else []
+    return {
+        name: Course(
+            axis,
+            np.concatenate(starts[name]),
+            Flips(
+                *(
+                    np.concatenate([getattr(f, part) for f in flips[name]])
+                    for part in ("line", "place", "holds_after")
+                )
+            ),
+        )
+        for name in plan.checks
+    }

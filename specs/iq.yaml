@@ -1,0 +1,23 @@
+title: Gifted, or ordinary?
+description: >-
+  A child scores 120 on a test whose error has an sd of 10. That is 4.5 times likelier for a true
+  IQ of 130 than of 100, but few children are gifted, so "ordinary" stays the better bet.
+family: normal-normal
+parameter: iq
+model: {known_sd: 10}
+values: {share: 0.05}
+data: {observations: [120]}
+
+hypotheses:
+  ordinary: {where: iq == 100, probability: 1 - share}
+  gifted: {where: iq == 130, probability: share}
+
+sweep:
+  share: {from: 0.01, to: 0.5, points: 50}
+
+summaries:
+  evidence: bf(gifted, ordinary)
+  p_gifted: prob(gifted)
+
+checks:
+  ordinary_is_likelier: {that: p_gifted < 0.5, severity: warn}
