@@ -10,7 +10,7 @@ from priorsweep.arrays import Index
 from priorsweep.data.groups import named
 from priorsweep.data.statistics import Moments, Total, weighted
 from priorsweep.errors import listed
-from priorsweep.interfaces.layouts import Dispersion, Squares
+from priorsweep.interfaces.layouts import Dispersion
 
 LEVEL = 0.001
 
@@ -21,8 +21,7 @@ class DispersionTest:
         self.moments, self.rows = Moments(), Total()
 
     def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
-        spread = Squares(self.dispersion.estimate, self.dispersion.weight)
-        estimates, weights = weighted(rows, spread)
+        estimates, weights = weighted(rows, self.dispersion.estimate, self.dispersion.weight)
         self.moments.add(estimates, weights, groups, count)
         self.rows.add(np.sign(weights), groups, count)
 

@@ -18,6 +18,13 @@ from priorsweep.interfaces.layouts import Kind, Rows
 from priorsweep.spec.validation import shown
 
 ABSENT, UNKNOWN = -1, -2
+RANGES = {
+    Kind.POSITIVE: (np.nextafter(0, 1), np.inf),
+    Kind.NON_NEGATIVE: (0, np.inf),
+    Kind.COUNT: (0, 2.0**53),
+    Kind.PROPORTION: (np.nextafter(0, 1), np.nextafter(1, 0)),
+    Kind.PROBABILITY: (0, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -91,14 +98,15 @@ class Fields:
             return Column(values, answers == ABSENT, answers == UNKNOWN)
         cells = batch.cells(name)
         values, missing = self.numbers(cells)
-        allowed = np.isfinite(values)
+        allowed = ~np.isnan(values) if kind is Kind.LIMIT else np.isfinite(values)
         if kind is Kind.COUNT and not cells.dtype.is_integer():
             whole = np.rint(values)
             if not np.array_equal(whole, values):  # A spreadsheet's rounding error is forgiven.
                 allowed &= np.isclose(values, whole, rtol=1e-14, atol=1e-9)
             values = whole
-        if kind is not Kind.NUMBER:
-            allowed &= values > 0 if kind is Kind.POSITIVE else values >= 0
+        if kind in RANGES:
+            low, high = RANGES[kind]
+            allowed &= (values >= low) & (values <= high)
         return Column(values, missing, ~(allowed | missing))
 
     def numbers(self, cells: pl.Series) -> tuple[Array, Mask]:

@@ -48,6 +48,10 @@ class Moments:
     def mean(self) -> Array:
         return self.centre + _ratio(self.first.sums, self.weight)
 
+    def remainder(self) -> Array:
+        """What rounding took from the mean."""
+        return (self.centre - self.mean()) + _ratio(self.first.sums, self.weight)
+
     def squares(self) -> Array:
         excess = self.first.sums * _ratio(self.first.sums, self.weight)
         return np.maximum(self.second.sums - excess, 0)
@@ -66,7 +70,8 @@ class Reduction:
             if isinstance(statistic, Sum | Count):
                 self.totals[name].add(_terms(rows, statistic), groups, count)
             else:
-                self.moments[name].add(*weighted(rows, statistic), groups, count)
+                values, weights = weighted(rows, statistic.of, statistic.weight)
+                self.moments[name].add(values, weights, groups, count)
 
     def result(self) -> dict[str, Array]:
         return {name: self._result(name) for name in self.statistics}
@@ -74,8 +79,10 @@ class Reduction:
     def _result(self, name: str) -> Array:
         if name in self.totals:
             return self.totals[name].sums
-        moments = self.moments[name]
-        return moments.mean() if isinstance(self.statistics[name], Mean) else moments.squares()
+        statistic, moments = self.statistics[name], self.moments[name]
+        if isinstance(statistic, Squares):
+            return moments.squares()
+        return moments.mean() if isinstance(statistic, Mean) else moments.remainder()
 
 
 def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
@@ -87,7 +94,7 @@ def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
 
     if isinstance(statistic, Sum | Count):
         return so_far(_terms(rows, statistic))
-    values, weights = weighted(rows, statistic)
+    values, weights = weighted(rows, statistic.of, statistic.weight)
     present = np.flatnonzero(weights > 0)
     begun, firsts = np.unique(groups[present], return_index=True)
     centre = np.zeros(groups[-1] + 1)
@@ -95,8 +102,10 @@ def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
     deviations = values - centre[groups]
     weight = so_far(weights)
     shift = _ratio(so_far(weights * deviations), weight)
-    if isinstance(statistic, Mean):
-        return np.where(weight > 0, centre[groups] + shift, 0)
+    if not isinstance(statistic, Squares):
+        mean = centre[groups] + shift
+        remainder = (centre[groups] - mean) + shift
+        return np.where(weight > 0, mean if isinstance(statistic, Mean) else remainder, 0)
     # Welford's update, in the form whose terms are never negative.
     before = np.where(np.diff(groups, prepend=-1) == 0, np.roll(weight, 1), 0)
     return so_far(weights * _ratio(before, weight) * (deviations - np.roll(shift, 1)) ** 2)
@@ -113,11 +122,10 @@ def reduce_lists(layout: Rows, values: Mapping[str, Array]) -> dict[str, Array]:
     return {name: value.reshape(cells) for name, value in reduction.result().items()}
 
 
-def weighted(rows: pl.DataFrame, statistic: Mean | Squares) -> tuple[Array, Array]:
+def weighted(rows: pl.DataFrame, of: pl.Expr, weight: pl.Expr | None) -> tuple[Array, Array]:
     """Values and their weights. Both are 0 in a row that does not count."""
-    values = _evaluated(rows, statistic.of)
-    weight = _evaluated(rows, pl.lit(1.0) if statistic.weight is None else statistic.weight)
-    weights = weight.fill_null(0).to_numpy()
+    values = _evaluated(rows, of)
+    weights = _evaluated(rows, pl.lit(1.0) if weight is None else weight).fill_null(0).to_numpy()
     if values.has_nulls():
         weights = np.where(values.is_null().to_numpy(), 0, weights)
     if weights.all():
