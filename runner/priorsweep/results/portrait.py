@@ -3,11 +3,16 @@
 Whatever the model does not define is None, or left out of its list.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import numpy as np
 
 from priorsweep.arrays import Array
 from priorsweep.results.findings import Label
+
+Owner = Literal["spec", "named", "hypothesis", "arm"]
+ProbabilityOrigin = Literal["stated", "prior mass", "assumed equal"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,14 @@ class Curve:
     density: Array
     spikes: Array
     masses: Array
+
+    @property
+    def height(self) -> float:
+        """The top of the density, short of any pole; without a density, the largest mass."""
+        if not len(self.x):
+            return float(self.masses.max(initial=0))
+        ranked = np.sort(self.density)[::-1]
+        return float(min(ranked[0], 3 * ranked[:5][-1]) or ranked[0])
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class SampleFacts:
 
 @dataclass(frozen=True)
 class PriorFacts:
-    owner: Literal["spec", "named", "hypothesis", "arm"]
+    owner: Owner
     name: str
     written: Any
     resolved: str
@@ -66,14 +79,18 @@ class Estimate:
     """The hypothesis under which it is taken, if the spec defines no estimate without one."""
     averaged: bool
     figures: Figures
+    span: tuple[float, float]
+    """The stretch that is worth drawing."""
     posterior: Curve
     prior: Curve | None = None
     likelihood: Curve | None = None
     """Scaled to the posterior's height."""
     approximation: Curve | None = None
-    above_zero: float | None = None
+    given_each: dict[str, Figures] = field(default_factory=dict)
+    """If it is averaged: under each hypothesis that leaves it open."""
+    log_above_zero: float | None = None
     """For a difference, the log of its probability of being positive."""
-    below_zero: float | None = None
+    log_below_zero: float | None = None
 
 
 @dataclass(frozen=True)
@@ -91,9 +108,19 @@ class HypothesisFacts:
     log_marginal: float | None
     log_bf: dict[str, float | None]
     """Over each other hypothesis."""
-    p_value: float | None
+    log_p_value: float | None
     predicted: Curve | None
     """The outcome that it predicted before the data."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The predictive distribution of the outcome, in further data of this size."""
+
+    size: float
+    figures: Figures
+    span: tuple[float, float]
+    curve: Curve
 
 
 @dataclass(frozen=True)
@@ -102,8 +129,9 @@ class Portrait:
     """The baseline of the first group, or without a baseline the table's first cell of it."""
     is_baseline: bool
     family: str
-    likelihood: str
-    """The name of the family that gives it, or its formula."""
+    likelihood: str | None
+    """The name of the family that gives it, or its formula; None if each hypothesis has its own."""
+    is_formula: bool
     is_exact: bool
     """Whether the posterior has a closed form, and is not found by quadrature."""
     has_data: bool
@@ -114,11 +142,12 @@ class Portrait:
     estimates: list[Estimate]
     contrasts: list[Estimate]
     hypotheses: list[HypothesisFacts]
-    probabilities: Literal["stated", "prior mass", "assumed equal"] | None
+    probabilities: ProbabilityOrigin | None
     outcome: str | None
     """What the family calls the outcome, such as "successes"."""
     observed: float | None
-    next_size: float | None = None
-    next_outcome: Curve | None = None
-    """The predictive distribution of another sample of `next_size`."""
-    next_figures: Figures | None = None
+    forecast: Forecast | None
+    random_count: int
+    """How many parameters or arms the spec has. Long lists above are cut, so these say so."""
+    prior_count: int
+    hypothesis_count: int

@@ -1,0 +1,90 @@
+"""The HTML and Markdown reports, and the index over several of them."""
+
+import weakref
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from priorsweep.plugin import Files, Results
+from priorsweep_reports import phrases
+from priorsweep_reports.grid import Grid
+from priorsweep_reports.parts import Figure, Section
+from priorsweep_reports.sections import sections_of
+from priorsweep_reports.sections.answer import headline
+from priorsweep_reports.templating import render_built_in, render_report
+from priorsweep_reports.text import clipped
+
+MOST_BASELINE_ROWS = 1000
+
+
+@dataclass
+class _Content:
+    """Made once for each run, whichever formats show it."""
+
+    sections: dict[str, Section]
+    rendered: set[str] = field(default_factory=set)
+
+
+_contents: dict[int, _Content] = {}
+
+
+def _content_of(results: Results) -> _Content:
+    if id(results) not in _contents:
+        with np.errstate(all="ignore"):
+            _contents[id(results)] = _Content(sections_of(Grid(results)))
+        weakref.finalize(results, _contents.pop, id(results))
+    return _contents[id(results)]
+
+
+def report(results: Results, suffix: str) -> Files:
+    content = _content_of(results)
+    variables = _variables(results, content.sections)
+    files = {f"report.{suffix}": render_report(results.template, suffix, variables)}
+    content.rendered.add(suffix)
+    parts = (part for section in content.sections.values() for part in section.parts)
+    for figure in (part for part in parts if suffix == "md" and isinstance(part, Figure)):
+        files[f"figures/{figure.name}.svg"] = figure.svg
+        files |= {f"figures/{figure.name}.csv": figure.csv} if figure.csv else {}
+    return files
+
+
+def _variables(results: Results, sections: Mapping[str, Section]) -> dict[str, Any]:
+    """Only text, numbers, lists and dicts, so that a template can reach nothing else."""
+    status, tone = phrases.status(results)
+    return {
+        "title": clipped(results.title, 500),
+        "description": clipped(results.description or "", 10_000),
+        "status": status,
+        "tone": tone,
+        "holds": results.holds,
+        "rows": results.rows,
+        "sections": {name: asdict(section) for name, section in sections.items()},
+        "baseline": results.baseline.head(MOST_BASELINE_ROWS).to_dicts(),
+        "extremes": {name: list(map(asdict, found)) for name, found in results.extremes.items()},
+        "checks": {
+            name: asdict(check) | {"holds": check.holds} for name, check in results.checks.items()
+        },
+        "warnings": list(results.warnings),
+        "provenance": dict(results.provenance),
+    }
+
+
+def index(outcomes: Mapping[str, Results | str], suffix: str) -> Files:
+    entries = [_entry(folder, outcome, suffix) for folder, outcome in outcomes.items()]
+    return {f"index.{suffix}": render_built_in("index", suffix, {"entries": entries})}
+
+
+def _entry(folder: str, outcome: Results | str, suffix: str) -> dict[str, str]:
+    entry = {"folder": folder, "title": folder, "link": "", "status": "Not run", "tone": "fails"}
+    if isinstance(outcome, str):
+        return entry | {"finding": outcome}
+    # The command line may ask for formats that the spec does not, and specs may differ.
+    content = _contents.get(id(outcome))
+    if suffix in outcome.formats or (content and suffix in content.rendered):
+        entry["link"] = f"{quote(folder, safe='', errors='surrogateescape')}/report.{suffix}"
+    entry["status"], entry["tone"] = phrases.status(outcome)
+    with np.errstate(all="ignore"):
+        return entry | {"title": clipped(outcome.title, 200), "finding": headline(Grid(outcome))}

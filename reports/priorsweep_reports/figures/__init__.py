@@ -1,0 +1,1 @@
+"""Figures: described as plain records, then drawn as SVG."""

@@ -1,0 +1,97 @@
+"""What a figure shows, apart from how it is drawn. A layer with a label is in the legend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from priorsweep.plugin import Array, Numbers
+from priorsweep_reports.figures.scales import Scale
+
+INK, MUTED = -1, -2
+"""Styles beside those of the series, which count from 0. Each has a colour and a dash."""
+MOST_SERIES = 6
+
+Shape = Literal["dot", "ring", "diamond", "up", "down", "cross"]
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Array
+    y: Array
+    style: int
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Area:
+    x: Array
+    low: Numbers
+    high: Array
+    style: int
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Separate straight lines: bars, spikes and intervals."""
+
+    start: tuple[Numbers, Numbers]
+    end: tuple[Numbers, Numbers]
+    style: int
+    label: str = ""
+    width: float = 2.0
+    is_faint: bool = False
+
+
+@dataclass(frozen=True)
+class Marks:
+    x: Numbers
+    y: Numbers
+    shape: Shape
+    style: int = INK
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A line right across the figure, at this x or this y."""
+
+    axis: Literal["x", "y"]
+    at: float
+    label: str = ""
+    caption: str = ""
+    """Written above the figure."""
+
+
+@dataclass(frozen=True)
+class Note:
+    x: float
+    y: float
+    text: str
+    side: Literal["left", "right"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A heat map of z[y, x], in steps of colour between the levels."""
+
+    x: Array
+    y: Array
+    z: Array
+    levels: Sequence[float]
+    labels: Sequence[str]
+    shades: Sequence[float]
+    """For each step, its place on the colour map from 0 to 1."""
+    diverges: bool
+
+
+Layer = Line | Area | Strokes | Marks | Rule | Note | Field
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Scale
+    y: Scale
+    layers: Sequence[Layer]
+    rows: int = 0
+    """If the y axis names rows, how many there are."""

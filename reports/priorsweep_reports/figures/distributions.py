@@ -1,0 +1,176 @@
+"""Figures of distributions: posteriors, arms side by side, and predictions."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from priorsweep.plugin import Curve, Estimate, Figures, Forecast, HypothesisFacts, words
+from priorsweep_reports.figures.chart import (
+    MUTED,
+    Area,
+    Chart,
+    Layer,
+    Line,
+    Marks,
+    Note,
+    Rule,
+    Strokes,
+)
+from priorsweep_reports.figures.scales import Scale, linear_scale
+
+Span = tuple[float, float]
+
+POSTERIOR, PRIOR, APPROXIMATION = 0, 1, 2
+MOST_BARS = 60
+
+
+def csv_of(curves: Mapping[str, Curve | None]) -> str:
+    lines = ["curve,x,density,probability"]
+    for name, curve in curves.items():
+        if curve:
+            lines += [
+                f"{name},{x:.15g},{y:.6g}," for x, y in zip(curve.x, curve.density, strict=True)
+            ]
+            lines += [
+                f"{name},{x:.15g},,{p:.6g}" for x, p in zip(curve.spikes, curve.masses, strict=True)
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def _is_discrete(curve: Curve) -> bool:
+    return not len(curve.x)
+
+
+def _scales(name: str, span: Span, top: float, discrete: Sequence[Curve]) -> tuple[Scale, Scale]:
+    """With discrete curves there is room for the outermost bars, and the heights mean something."""
+    whole = bool(discrete) and all(np.all(curve.spikes % 1 == 0) for curve in discrete)
+    bars = max((len(curve.spikes) for curve in discrete), default=0)
+    x = linear_scale(name, np.array(span), 0.6 / max(bars - 1, 1) if bars else 0.01, whole)
+    y = linear_scale("Probability" if discrete else "Density", np.array([0, 1.12 * top or 1]))
+    return x, y
+
+
+def _bars(curve: Curve, x: Scale, style: int, label: str, slot: int, slots: int) -> list[Layer]:
+    """Side by side with those of other curves; as an outline if there are too many."""
+    shown = (curve.spikes >= x.low) & (curve.spikes <= x.high)
+    places, masses = curve.spikes[shown], curve.masses[shown]
+    if len(places) * slots > 2 * MOST_BARS:
+        return [Line(places, masses, style, label)]
+    gap = float(np.min(np.diff(np.unique(x.share(places))), initial=0.12))
+    width = max(0.8 * gap / slots, 0.004)
+    places = places + (slot - (slots - 1) / 2) * width * (x.high - x.low)
+    return [
+        Strokes((places, 0), (places, masses), style, label, min(330 * width, 9), slot % 2 == 1)
+    ]
+
+
+def _shading(curve: Curve, figures: Figures, style: int, label: str) -> list[Layer]:
+    low, high = figures.low, figures.high
+    if low is None or high is None or low == high:
+        return []
+    if _is_discrete(curve):
+        return [Area(np.array([low, high]), 0, np.full(2, 2 * curve.height), MUTED, label)]
+    inside = np.array([low, *curve.x[(curve.x > low) & (curve.x < high)], high])
+    return [Area(inside, 0, np.interp(inside, curve.x, curve.density), style, label)]
+
+
+def _spikes(curve: Curve, x: Scale, top: float, style: int) -> list[Layer]:
+    """Beside a density, a point mass of 1 is as tall as the figure."""
+    shown = (curve.masses > 0) & (curve.spikes >= x.low) & (curve.spikes <= x.high)
+    places, masses = curve.spikes[shown], curve.masses[shown]
+    if not len(places):
+        return []
+    is_prior = style == PRIOR
+    notes = [
+        Note(at, mass * top, words.probability(mass, digits=2), "left" if is_prior else "right")
+        for at, mass in zip(places, masses, strict=True)
+        if len(places) <= 3 and 0.05 < mass < 1
+    ]
+    stems = Strokes((places, 0), (places, masses * top), style)
+    return [stems, Marks(places, masses * top, "ring" if is_prior else "dot", style), *notes]
+
+
+def _rules(name: str, hypotheses: Sequence[HypothesisFacts], x: Scale) -> list[Layer]:
+    """A point is named after its hypothesis, and a limit after its value."""
+    captions = {at: words.number(at) for h in hypotheses for at in h.marks.get(name, ())}
+    captions |= {at: h.name for h in hypotheses if h.is_point for at in h.marks.get(name, ())}
+    rules: list[Layer] = []
+    last = -np.inf
+    for at in sorted(at for at in captions if x.low <= at <= x.high):
+        has_room = x.share(at) - last > 0.04 + 0.018 * len(captions[at])
+        last = float(x.share(at)) if has_room else last
+        rules.append(Rule("x", at, caption=captions[at] if has_room else ""))
+    return rules
+
+
+def posterior_chart(
+    estimate: Estimate, hypotheses: Sequence[HypothesisFacts], has_data: bool
+) -> Chart:
+    posterior, prior = estimate.posterior, estimate.prior if has_data else None
+    discrete = _is_discrete(posterior)
+    rivals = [curve.height for curve in (prior, estimate.approximation) if curve]
+    top = max([posterior.height, *(min(height, 2 * posterior.height) for height in rivals)])
+    x, y = _scales(estimate.name, estimate.span, top, [posterior] if discrete else [])
+    layers = _shading(posterior, estimate.figures, POSTERIOR, "95% interval")
+    own = "Posterior" if has_data else "Prior"
+    for curve, style, label in ((prior, PRIOR, "Prior"), (posterior, POSTERIOR, own)):
+        if curve and discrete:
+            layers += _bars(curve, x, style, label, style if prior else 0, 2 if prior else 1)
+        elif curve:
+            layers += [Line(curve.x, curve.density, style, label), *_spikes(curve, x, top, style)]
+    for curve, style, label in (
+        (estimate.likelihood, MUTED, "Likelihood"),
+        (estimate.approximation, APPROXIMATION, "Normal approx."),
+    ):
+        layers += [Line(curve.x, curve.density, style, label)] if curve else []
+    if estimate.log_above_zero is not None and x.low <= 0 <= x.high:
+        layers.append(Rule("x", 0.0, caption="no difference"))
+    return Chart(x, y, layers + _rules(estimate.name, hypotheses, x))
+
+
+def arms_chart(arms: Sequence[Estimate]) -> Chart:
+    ends = np.array([(arm.figures.low, arm.figures.high) for arm in arms], dtype=float)
+    reach = ends + 0.6 * np.diff(ends) * [-1, 1]
+    spans = np.array([arm.span for arm in arms])
+    span = max(reach.min(), spans.min()), min(reach.max(), spans.max())
+    discrete = [arm.posterior for arm in arms if _is_discrete(arm.posterior)]
+    top = max(arm.posterior.height for arm in arms)
+    x, y = _scales("Value in each arm", span, top, discrete if len(discrete) == len(arms) else [])
+    layers: list[Layer] = []
+    for style, arm in enumerate(arms):
+        curve = arm.posterior
+        if _is_discrete(curve):
+            layers += _bars(curve, x, style, arm.name, style, len(arms))
+        else:
+            layers += _shading(curve, arm.figures, style, "")
+            layers += [
+                Line(curve.x, curve.density, style, arm.name),
+                *_spikes(curve, x, top, style),
+            ]
+    return Chart(x, y, layers)
+
+
+def predictions_chart(curves: Mapping[str, Curve], outcome: str, observed: float) -> Chart:
+    places = np.concatenate([[observed], *(np.append(c.x, c.spikes) for c in curves.values())])
+    discrete = [curve for curve in curves.values() if _is_discrete(curve)]
+    top = max(curve.height for curve in curves.values())
+    x, y = _scales(outcome, (places.min(), places.max()), top, discrete)
+    layers: list[Layer] = []
+    for style, (name, curve) in enumerate(curves.items()):
+        if _is_discrete(curve):
+            layers += _bars(curve, x, style, name, style, len(curves))
+        else:
+            layers.append(Line(curve.x, curve.density, style, name))
+    return Chart(
+        x, y, [*layers, Rule("x", observed, caption=f"observed: {words.number(observed)}")]
+    )
+
+
+def forecast_chart(forecast: Forecast, outcome: str) -> Chart:
+    curve = forecast.curve
+    discrete = [curve] if _is_discrete(curve) else []
+    x, y = _scales(f"{outcome}, in the next data", forecast.span, curve.height, discrete)
+    layers = _shading(curve, forecast.figures, POSTERIOR, "95% interval")
+    if discrete:
+        return Chart(x, y, layers + _bars(curve, x, POSTERIOR, "Predictive", 0, 1))
+    return Chart(x, y, [*layers, Line(curve.x, curve.density, POSTERIOR, "Predictive")])

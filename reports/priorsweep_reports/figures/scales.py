@@ -1,0 +1,101 @@
+"""Axes and their ticks. A log axis holds common logarithms, so it can pass a double's range."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from priorsweep.plugin import GRADES, Array, Numbers, words
+
+GRADE_LOGS = np.log10(list(GRADES.values()))
+FARTHEST = 1e300
+
+
+@dataclass(frozen=True)
+class Scale:
+    title: str
+    low: float
+    high: float
+    ticks: dict[float, str] = field(default_factory=dict)
+    sides: Sequence[str] = ()
+    """For a Bayes factor, its two hypotheses. The bands of evidence are drawn."""
+
+    def share(self, values: Numbers) -> Array:
+        """0 at the low end and 1 at the high end. Infinities are not drawn."""
+        shares = (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
+        return np.where(np.isfinite(values), np.clip(shares, -50, 50), np.nan)
+
+
+def _limits(values: Array, margin: float) -> tuple[float, float]:
+    finite = np.clip(values[np.isfinite(values)], -FARTHEST, FARTHEST)
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    if high - low <= max(1e-14 * abs(low), 1 / FARTHEST):
+        width = abs(low) / 10 if abs(low) > 1 / FARTHEST else 1.0
+        return low - width, high + width
+    return low - margin * (high - low), high + margin * (high - low)
+
+
+def round_values(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten."""
+    rough = max((high - low) / most, least_step)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * each for each in (1, 2, 5, 10, 20) if power * each >= rough * (1 - 1e-9))
+    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+    return [index * step for index in range(first, last + 1)]
+
+
+def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = False) -> Scale:
+    low, high = _limits(values, margin)
+    digits = words.distinct_digits(max(abs(low), abs(high)), (high - low) / 5)
+    ticks: dict[float, str] = {}
+    for most in (7, 5, 3):  # as many as have room
+        ticks = {x: words.number(x, digits) for x in round_values(low, high, most, whole)}
+        if len(ticks) * (max(map(len, ticks.values()), default=0) + 2) <= 52:
+            break
+    return Scale(title, low, high, ticks)
+
+
+def log_scale(title: str, logs: Array, margin: float = 0) -> Scale:
+    low, high = _limits(logs, margin)
+    if high - low > 2.5 or max(abs(low), abs(high)) > 250:
+        places = round_values(low, high, 6, least_step=float(high - low > 2.5))
+    elif high - low > 0.8:
+        decades = range(math.floor(low), math.ceil(high))
+        places = [decade + math.log10(each) for decade in decades for each in (1, 2, 5)]
+    else:
+        places = [math.log10(x) for x in round_values(10**low, 10**high, 6) if x > 0]
+    ticks = {x: power_of_ten(x) for x in places if low - 1e-9 <= x <= high + 1e-9}
+    return Scale(title, low, high, ticks)
+
+
+def power_of_ten(log: float) -> str:
+    if float(log).is_integer() and abs(log) > 4:
+        return f"1e{log:.0f}"
+    return words.from_log(log * math.log(10))
+
+
+def evidence_scale(title: str, logs: Array, sides: Sequence[str]) -> Scale:
+    """Near 1 it takes in the weak band on both sides, and its ticks are the limits of the bands."""
+    is_near = bool(np.any(abs(logs) < 4))
+    weak = [-GRADE_LOGS[1], GRADE_LOGS[1]] if is_near else []
+    scale = replace(log_scale(title, np.append(logs, weak), margin=0.1), sides=sides)
+    if not is_near or scale.high - scale.low > 6:
+        return scale
+    factors = [*GRADES.values(), 1000.0, 10_000.0, 100_000.0]
+    ticks = {-math.log10(x): f"1/{x:.0f}" for x in factors[1:]}
+    ticks |= {math.log10(x): f"{x:.0f}" for x in factors}
+    return replace(
+        scale, ticks={x: text for x, text in ticks.items() if scale.low <= x <= scale.high}
+    )
+
+
+def bands(scale: Scale) -> list[tuple[float, float, int, str]]:
+    """Each band of evidence in view: its limits, its grade from 0, and its words."""
+    limits, found = [*GRADE_LOGS, math.inf], []
+    for sign, side in zip((1, -1), scale.sides, strict=False):
+        for index, grade in enumerate(GRADES):
+            low, high = sorted((sign * limits[index], sign * limits[index + 1]))
+            low, high = max(low, scale.low), min(high, scale.high)
+            found += [(low, high, index, f"{grade} for {side}")] if low < high else []
+    return sorted(found)

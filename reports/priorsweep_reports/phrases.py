@@ -1,0 +1,133 @@
+"""Numbers and findings in words, for every section alike."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from priorsweep.plugin import (
+    GRADES,
+    CheckResult,
+    Figures,
+    Heading,
+    HypothesisFacts,
+    Label,
+    Portrait,
+    Results,
+    grade_of,
+    words,
+)
+from priorsweep_reports.parts import Tone
+from priorsweep_reports.text import clipped, counted
+
+LOG_TINY = math.log(1e-6)
+
+
+def place(label: Label, digits: int = 5) -> str:
+    return clipped(words.place(label, digits), 300)
+
+
+def exactly(value: Any) -> str:
+    """A number that was given, not computed: a count in full, others to their last digit."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return f"{value:.0f}"
+    is_short = isinstance(value, float) and value == float(f"{value:.12g}")
+    return words.number(value, 12 if is_short else 6)
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {exactly(value)}" for name, value in values.items())
+
+
+def cell(heading: Heading, value: Any, log: float | None = None, digits: int = 4) -> str:
+    """A value of the table. A probability at 0 or 1 may only have run out of digits."""
+    if heading.function in words.PROBABILITIES and value == 0 and log is None:
+        return "< 1e-300"
+    if heading.function == "prob" and log == 0:
+        return "> 1 - 1e-300"
+    if isinstance(value, list):
+        return "; ".join(f"{words.number(a)} to {words.number(b)}" for a, b in value) or "none"
+    return words.value_of(heading.function, value, None if value is None else log, digits)
+
+
+def share(log: float | None, log_rest: float | None = None) -> str:
+    """A probability from its log. Near 1, that of its complement says more."""
+    if log is None:
+        return ""
+    if log_rest is not None and -math.inf < log_rest < LOG_TINY:
+        return f"1 - {words.from_log(log_rest, 2)}"
+    return words.probability(None, log)
+
+
+def shares(logs: list[float | None], complete: bool) -> list[str]:
+    """Probabilities that sum to 1, if the list is `complete`."""
+    known = [log for log in logs if log is not None]
+    if not complete or len(known) < max(len(logs), 2):
+        return [share(log) for log in logs]
+    return [
+        share(log, float(np.logaddexp.reduce(known[:i] + known[i + 1 :])))
+        for i, log in enumerate(known)
+    ]
+
+
+def grade(log_bf: float) -> str:
+    return list(GRADES)[int(grade_of(log_bf))]
+
+
+def verdict(log_bf: float, first: str, second: str) -> str:
+    if abs(log_bf) < 1e-9:
+        return "no evidence either way"
+    return f"{grade(log_bf)} for {first if log_bf > 0 else second}"
+
+
+def meaning(heading: Heading) -> str:
+    """A Bayes factor with both its sides; any other summary by its formula."""
+    if heading.formula.startswith("bf(") and heading.function == "bf":
+        return f"the Bayes factor of {' over '.join(heading.hypotheses)}"
+    return clipped(heading.formula, 200)
+
+
+def stated(figures: Figures) -> dict[str, str]:
+    """With enough digits to tell the ends of the interval apart."""
+    low, high = figures.low, figures.high
+    width = None if low is None or high is None else high - low
+    digits = words.distinct_digits(figures.median, width)
+    return {
+        "Mean": words.number(figures.mean, digits),
+        "SD": words.number(figures.sd),
+        "Median": words.number(figures.median, digits),
+        "95% interval": f"{words.number(low, digits)} to {words.number(high, digits)}",
+    }
+
+
+def claim(hypothesis: HypothesisFacts, portrait: Portrait) -> str:
+    """What a hypothesis says."""
+    own = [p for p in portrait.priors if (p.owner, p.name) == ("hypothesis", hypothesis.name)]
+    said = [hypothesis.where, *(f"prior {prior.resolved}" for prior in own)]
+    said += ["its own likelihood"] if hypothesis.formula else []
+    return clipped(", ".join(filter(None, said)) or "the spec's prior", 200)
+
+
+def tone_of(check: CheckResult) -> Tone:
+    return "holds" if check.holds else "warns" if check.severity == "warn" else "fails"
+
+
+def check_sentence(check: CheckResult, rows: int) -> str:
+    """Where there are tipping points, they say more than a list of cells."""
+    brief = replace(check, that=clipped(check.that, 200))
+    if check.tipping_points:
+        brief = replace(brief, first_failures=check.first_failures[:1])
+    return clipped(words.check_sentence(brief, rows), 1500)
+
+
+def status(results: Results) -> tuple[str, Tone]:
+    tones = [tone_of(check) for check in results.checks.values()]
+    if not tones:
+        return "No checks", ""
+    if failed := tones.count("fails"):
+        return f"{failed} of {counted(len(tones), 'check')} failed", "fails"
+    if warned := tones.count("warns"):
+        return f"{warned} of {counted(len(tones), 'check')} warned", "warns"
+    return "Checks hold", "holds"

@@ -1,0 +1,143 @@
+"""How far the summaries move over a whole run, and from which size a check passes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from priorsweep.plugin import Axis, CheckResult, Extreme, Gives, Heading, Label, Results
+from priorsweep_reports import phrases
+from priorsweep_reports.grid import WITH_LOGS, Grid, out_of_digits, thinned
+from priorsweep_reports.quantities import list_to_follow
+
+MOST_TIES = 1024
+MOST_SIZES = 200_000
+
+
+@dataclass(frozen=True)
+class End:
+    value: float
+    log: float | None
+    at: Label
+
+    @property
+    def rank(self) -> float:
+        return self.value if self.log is None else self.log
+
+
+@dataclass(frozen=True)
+class Reach:
+    heading: Heading
+    least: End
+    greatest: End
+    is_rough: bool = False
+    """Whether the ends were picked from a sample of the cells that are past a double's range."""
+
+    @property
+    def is_level(self) -> bool:
+        return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=1e-9, atol=0))
+
+
+def reaches(grid: Grid, headings: Sequence[Heading]) -> list[Reach]:
+    """From the refined extremes where there are ranges, or else from the table."""
+    results = grid.results
+    if results.extremes and "extremes" not in results.long_lists:
+        found = [_of_extremes(h, results.extremes.get(h.name, [])) for h in headings]
+    else:
+        found = [_of_table(grid, heading) for heading in headings]
+    return [reach for reach in found if reach]
+
+
+def numeric(results: Results) -> list[Heading]:
+    """Bayes factors first."""
+    found = [
+        h
+        for h in results.headings
+        if h.gives in (Gives.NUMBER, Gives.INTERVAL, Gives.SET) and h.name != f"{h.owner}_gaps"
+    ]
+    return sorted(
+        found, key=lambda heading: (heading.function != "bf", heading.name != heading.owner)
+    )
+
+
+def _of_extremes(heading: Heading, extremes: list[Extreme]) -> Reach | None:
+    lows = [End(e.min, e.log_min, e.at | e.argmin) for e in extremes if e.min is not None]
+    highs = [End(e.max, e.log_max, e.at | e.argmax) for e in extremes if e.max is not None]
+    if not lows or not highs:
+        return None
+    return Reach(heading, min(lows, key=lambda e: e.rank), max(highs, key=lambda e: e.rank))
+
+
+def _of_table(grid: Grid, heading: Heading) -> Reach | None:
+    values = pl.col("value")
+    column = grid.results.scan().select(pl.col(heading.name).alias("value"))
+    ends = column.select(low=values.min(), high=values.max()).collect(engine="streaming").row(0)
+    if ends[0] is None:
+        return None
+    has_logs, is_rough, candidates = heading.function in WITH_LOGS, False, []
+    for end in ends:
+        tied = column.with_row_index().filter(values == end).select("index")
+        is_spent = has_logs and bool(out_of_digits(heading, np.array(end)))
+        rows = (tied if is_spent else tied.head(1)).collect(engine="streaming")["index"].to_numpy()
+        candidates.append(rows[thinned(len(rows), MOST_TIES)])
+        is_rough |= len(rows) > MOST_TIES
+    sample = grid.sample(np.concatenate(candidates).astype(np.intp))
+    numbers = sample.numbers(heading.name)
+    ranks = sample.log(heading.name) if has_logs else numbers
+    least, greatest = (
+        End(
+            float(numbers[row]),
+            float(ranks[row]) if has_logs else None,
+            sample.label(row, grid.results.keys),
+        )
+        for row in (int(np.argmin(ranks)), int(np.argmax(ranks)))
+    )
+    return Reach(heading, least, greatest, is_rough)
+
+
+@dataclass(frozen=True)
+class Passing:
+    """Along a list of sizes, in one scenario."""
+
+    at: Label
+    first: float | None
+    settled: float | None
+    """The size from which all pass."""
+
+
+def passing(grid: Grid, check: CheckResult, axis: Axis, most: int) -> list[Passing]:
+    found = []
+    for position in grid.scenarios(axis.name, most)[0]:
+        rows = grid.rows({**position, axis.name: np.arange(axis.count)})
+        frame = grid.results.stored.rows_at(rows).sort(axis.name)
+        sizes, passes = frame[axis.name].to_list(), frame[check.name].fill_null(False).to_numpy()
+        after_last_failure = int(np.flatnonzero(~passes).max(initial=-1)) + 1
+        found.append(
+            Passing(
+                {key: frame[key][0] for key in grid.varying_keys(axis.name)},
+                sizes[np.argmax(passes)] if passes.any() else None,
+                sizes[after_last_failure] if after_last_failure < len(sizes) else None,
+            )
+        )
+    return found
+
+
+def sizes_for(grid: Grid, check: CheckResult) -> Axis | None:
+    """The list along which to follow a check that fails in a study's plan."""
+    results, axis = grid.results, list_to_follow(grid.results)
+    plans = any("chance(" in heading.formula for heading in results.headings)
+    is_mixed = 0 < check.failed_rows < results.rows
+    return axis if axis and plans and is_mixed and axis.count <= MOST_SIZES else None
+
+
+def passing_sentence(each: Passing, name: str) -> str:
+    scope = f"For {phrases.place(each.at)}, it" if each.at else "It"
+    if each.first is None:
+        return f"{scope} passes at no {name} in the list."
+    first, settled = (f"{name} = {phrases.exactly(x)}" for x in (each.first, each.settled))
+    if each.settled is None:
+        return f"{scope} first passes at {first}, but fails again at the largest {name}."
+    if each.settled == each.first:
+        return f"{scope} first passes at {first}, and at every larger {name} in the list."
+    return f"{scope} first passes at {first}, fails again, and passes throughout from {settled}."

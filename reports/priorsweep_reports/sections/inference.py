@@ -1,0 +1,170 @@
+"""The analysis in detail: its posteriors, its hypotheses and its predictions."""
+
+from collections.abc import Iterator
+
+from priorsweep.plugin import GRADES, Estimate, Portrait, listed, words
+from priorsweep_reports import phrases
+from priorsweep_reports.figures import distributions
+from priorsweep_reports.figures.chart import MOST_SERIES
+from priorsweep_reports.figures.drawing import svg_of
+from priorsweep_reports.grid import Grid
+from priorsweep_reports.parts import Figure, Paragraph, Part, Table
+from priorsweep_reports.text import clipped
+
+MOST_FIGURES = 8
+PROBABILITIES = {
+    "stated": "The prior probabilities are those that the spec states.",
+    "prior mass": "The hypotheses split the spec's prior, and each has its region's mass.",
+    "assumed equal": "The spec gives no prior probabilities, so the two hypotheses were assumed to "
+    "be equally likely. The Bayes factor does not depend on that.",
+    None: "The spec gives no prior probabilities, so there are no posterior ones.",
+}
+
+
+def _at(portrait: Portrait) -> str:
+    return f", at {phrases.place(portrait.at)}" if portrait.at else ""
+
+
+def _named(estimate: Estimate) -> str:
+    if estimate.averaged:
+        return f"{estimate.name}, averaged over the hypotheses"
+    return f"{estimate.name} under {estimate.given}" if estimate.given else estimate.name
+
+
+def posterior(grid: Grid) -> Iterator[Part]:
+    portrait = grid.results.portrait
+    estimates, stage = portrait.estimates, "posterior" if portrait.has_data else "prior"
+    has_arms = len(portrait.samples) > 1
+    if has_arms and (arms := estimates[:MOST_SERIES]):
+        each = (f"{arm.name} at {phrases.stated(arm.figures)['Median']}" for arm in arms)
+        which = "each arm" if len(arms) == portrait.random_count else f"{len(arms)} of the arms"
+        yield Figure(
+            "arms",
+            f"The {stage} of {which}, with its 95% interval shaded{_at(portrait)}.",
+            f"The arms side by side, with medians for {listed(each, 'and')}.",
+            svg_of(distributions.arms_chart(arms)),
+            distributions.csv_of({arm.name: arm.posterior for arm in arms}),
+        )
+    drawn = portrait.contrasts + (estimates if not has_arms or len(estimates) <= 3 else [])
+    drawn = [estimate for estimate in drawn if estimate.posterior.height]
+    for number, estimate in enumerate(drawn[:MOST_FIGURES], 1):
+        yield _posterior_figure(f"posterior-{number}", estimate, portrait)
+    records = []
+    for estimate in estimates + portrait.contrasts:
+        rows = {_named(estimate): estimate.figures}
+        rows |= {f"{estimate.name} under {h}": each for h, each in estimate.given_each.items()}
+        records += [{"Quantity": name, **phrases.stated(each)} for name, each in rows.items()]
+    if records:
+        shown = len({estimate.name for estimate in estimates})
+        cut = f" Only {shown} of {portrait.random_count} are shown." * (
+            shown < portrait.random_count
+        )
+        yield Table.of(f"The {stage}{_at(portrait)}. Intervals are equal-tailed.{cut}", records)
+
+
+def _posterior_figure(name: str, estimate: Estimate, portrait: Portrait) -> Figure:
+    stage = "posterior" if portrait.has_data else "prior"
+    curves = {
+        "prior": estimate.prior,
+        stage: estimate.posterior,
+        "scaled likelihood": estimate.likelihood,
+        "normal approximation": estimate.approximation,
+    }
+    said = [f"The {stage} of {_named(estimate)}{_at(portrait)}."]
+    if estimate.likelihood:
+        said.append("The likelihood is scaled to the posterior's height.")
+    if len(estimate.posterior.x) and len(estimate.posterior.spikes):
+        said.append("A spike is a point mass, on its own scale from 0 to 1.")
+    if any(estimate.name in hypothesis.marks for hypothesis in portrait.hypotheses):
+        said.append("Upright dashes mark the hypotheses that are in view.")
+    stated, drawn = phrases.stated(estimate.figures), [k for k, curve in curves.items() if curve]
+    return Figure(
+        name,
+        " ".join(said),
+        f"The {listed(drawn, 'and')} of {estimate.name}. The {stage} has its median at "
+        f"{stated['Median']}, and 95% of it lies from {stated['95% interval']}.",
+        svg_of(distributions.posterior_chart(estimate, portrait.hypotheses, portrait.has_data)),
+        distributions.csv_of(curves),
+    )
+
+
+def hypotheses(grid: Grid) -> Iterator[Part]:
+    portrait = grid.results.portrait
+    if not (every := portrait.hypotheses):
+        return
+    complete, first, seen = len(every) == portrait.hypothesis_count, every[0], portrait.has_data
+    before = phrases.shares([h.log_prior for h in every], complete)
+    after = phrases.shares([h.log_posterior for h in every], complete)
+    records = [
+        {
+            "Hypothesis": h.name,
+            "Says": phrases.claim(h, portrait),
+            "Prior probability": prior,
+            "Marginal likelihood": _ratio(h.log_marginal) * seen,
+            f"Bayes factor over {first.name}": _ratio(h.log_bf.get(first.name)) * seen,
+            "Posterior probability": posterior * seen,
+        }
+        for h, prior, posterior in zip(every, before, after, strict=True)
+    ]
+    cut = (
+        ""
+        if complete
+        else f" Only the first {len(every)} of {portrait.hypothesis_count} are shown."
+    )
+    yield Table.of(f"The hypotheses{_at(portrait)}.{cut}", records)
+    said = [PROBABILITIES[portrait.probabilities]] if len(every) > 1 else []
+    if seen and any(h.log_marginal is None for h in every):
+        said.append(
+            "A hypothesis with an improper prior has no marginal likelihood or Bayes factor."
+        )
+    if seen and any(log is not None for log in first.log_bf.values()):
+        scale = listed((f"{word} from {x:g}" for word, x in GRADES.items()), "and")
+        said.append(
+            "A Bayes factor says how many times better one hypothesis predicted the data than "
+            f"another. After Kass and Raftery (1995), evidence is called {scale}."
+        )
+    yield from [Paragraph(" ".join(said))] if said else []
+    for h in every:
+        own = [f"Its log-likelihood is {clipped(h.formula, 1000)}."] if h.formula else []
+        if notes := own + ([f"Why: {clipped(h.why, 2000)}"] if h.why else []):
+            yield Paragraph(" ".join(notes), h.name)
+
+
+def _ratio(log: float | None) -> str:
+    return "" if log is None else words.from_log(log)
+
+
+def predictions(grid: Grid) -> Iterator[Part]:
+    portrait = grid.results.portrait
+    outcome, observed, forecast = portrait.outcome, portrait.observed, portrait.forecast
+    predicted = [(h.name, h.predicted) for h in portrait.hypotheses]
+    curves = dict([(name, c) for name, c in predicted if c and c.height][:MOST_SERIES])
+    if curves and outcome and observed is not None:
+        which = (
+            "each hypothesis" if len(curves) == portrait.hypothesis_count else listed(curves, "and")
+        )
+        yield Figure(
+            "predicted",
+            f"What {which} predicted before the data{_at(portrait)}. The ratio of two heights at "
+            "the observed value is their Bayes factor: a hypothesis that spreads its bets thin "
+            "loses to one that is sharp and right.",
+            f"The distribution of {outcome} under {listed(curves, 'and')}, with the observed "
+            f"{phrases.exactly(observed)} marked.",
+            svg_of(distributions.predictions_chart(curves, outcome, observed)),
+            distributions.csv_of(curves),
+        )
+    if forecast and outcome and forecast.curve.height:
+        stated = phrases.stated(forecast.figures)
+        averaged = any(estimate.averaged for estimate in portrait.estimates)
+        text = (
+            f"What to expect of {outcome} in further data of size {phrases.exactly(forecast.size)}"
+            f"{', averaged over the hypotheses' * averaged}{_at(portrait)}: a mean of "
+            f"{stated['Mean']}, and a 95% interval of {stated['95% interval']}."
+        )
+        yield Figure(
+            "forecast",
+            text,
+            f"The predictive distribution of {outcome}, with its median at {stated['Median']}.",
+            svg_of(distributions.forecast_chart(forecast, outcome)),
+            distributions.csv_of({"predictive": forecast.curve}),
+        )

@@ -1,0 +1,121 @@
+"""What went in: the data, the model and the priors."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from priorsweep.plugin import PriorFacts, SampleFacts, listed, words
+from priorsweep_reports import phrases
+from priorsweep_reports.grid import Grid
+from priorsweep_reports.parts import Listing, Paragraph, Part, Table
+from priorsweep_reports.text import clipped, counted, without_private
+
+MOST_SOURCES = 12
+
+
+def data(grid: Grid) -> Iterator[Part]:
+    results, portrait = grid.results, grid.results.portrait
+    sourced = [sample for sample in portrait.samples if sample.source]
+    for sample in sourced[:MOST_SOURCES]:
+        source = sample.source or {}
+        yield Paragraph(clipped(_source(source), 2000), sample.arm or "")
+        if query := source.get("query"):
+            yield Listing(without_private(clipped(query, 4000), results.document.content), "sql")
+    if len(sourced) > MOST_SOURCES:
+        yield Paragraph(f"results.json describes all {len(sourced)} sources.")
+    if portrait.has_data:
+        at, origin = phrases.place(portrait.at), "" if sourced else ", as given in the spec"
+        caption = f"The totals{origin}{', at ' + at if at else ''}."
+        yield Table.of(caption, [_totals(sample) for sample in portrait.samples])
+
+
+def _totals(sample: SampleFacts) -> dict[str, str]:
+    totals = {
+        name.replace("squares", "squared deviations "): phrases.exactly(value)
+        for name, value in sample.totals.items()
+    }
+    return {"Arm": sample.arm or "", **totals}
+
+
+def _source(source: Mapping[str, Any]) -> str:
+    said = [
+        f"Read {counted(source['rows_read'], 'row')} from {source['source']}, and kept "
+        f"{source['rows_kept']:,}: {source['rows_filtered']:,} were filtered out, and "
+        f"{source['rows_dropped']:,} dropped for a missing value."
+    ]
+    if columns := source.get("columns"):
+        each = (f'"{column}" gives {role}' for role, column in columns.items())
+        said.append(f"The column {listed(each, 'and')}.")
+    for side in ("success", "failure"):
+        if values := source.get(side):
+            said.append(f"A {side} is {listed(json.dumps(v, ensure_ascii=False) for v in values)}.")
+    if order := source.get("order"):
+        said.append(f"Differences are {' minus '.join(order)}.")
+    return " ".join(said)
+
+
+def model(grid: Grid) -> Iterator[Part]:
+    portrait = grid.results.portrait
+    if portrait.likelihood is None:
+        said = ["Each hypothesis has its own likelihood."]
+    elif portrait.is_formula:
+        said = [f"The log-likelihood of a row is {clipped(portrait.likelihood, 2000)}."]
+    else:
+        named = (
+            ""
+            if portrait.likelihood == portrait.family
+            else f", with a {portrait.likelihood} likelihood"
+        )
+        said = [f"The family is {portrait.family}{named}."]
+    if portrait.settings:
+        said.append(f"Settings: {phrases.assignments(portrait.settings)}.")
+    if values := {name: value for name, value in portrait.values.items() if name != "step"}:
+        said.append(f"Values: {clipped(phrases.assignments(values), 2000)}.")
+    yield Paragraph(" ".join(said))
+    for prior in portrait.priors:
+        yield Paragraph(_described(prior), _owner(prior))
+    if (more := portrait.prior_count - len(portrait.priors)) > 0:
+        yield Paragraph(f"The spec has {counted(more, 'more prior')}.")
+    if records := [record for prior in portrait.priors for record in _figures(prior)]:
+        yield Table.of(
+            "Each prior, before it is cut to any hypothesis's region."
+            if portrait.hypotheses
+            else "What each prior expects.",
+            records,
+        )
+
+
+def _owner(prior: PriorFacts) -> str:
+    leads = {"spec": "Prior", "named": "Prior ", "arm": "Prior of ", "hypothesis": "Prior under "}
+    return leads[prior.owner] + clipped(prior.name, 80)
+
+
+def _described(prior: PriorFacts) -> str:
+    written = prior.written
+    if isinstance(written, Mapping):
+        written = {key: value for key, value in written.items() if key != "why"}
+    text = f"{clipped(prior.resolved, 600)}, written as {clipped(_as_written(written), 600)}."
+    if not prior.proper:
+        text += " It has no mean, interval or marginal likelihood."
+    return f"{text} Why: {clipped(prior.why, 2000)}" if prior.why else f"{text} No reason is given."
+
+
+def _as_written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = ", ".join(f"{key} = {_as_written(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_written, value[:200]))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _figures(prior: PriorFacts) -> Iterator[dict[str, str]]:
+    for name, figures in prior.figures.items():
+        stated = phrases.stated(figures)
+        yield {
+            "Prior": prior.name,
+            "Parameter": name,
+            "Mean": stated["Mean"],
+            "95% interval": stated["95% interval"],
+            "Equivalent sample size": "" if prior.size is None else words.number(prior.size),
+        }

@@ -1,0 +1,203 @@
+"""How the summaries move with the sweep, the steps, the priors and the groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorsweep.plugin import Axis, Label, listed
+from priorsweep_reports import phrases
+from priorsweep_reports.figures.chart import MOST_SERIES, Chart
+from priorsweep_reports.figures.drawing import svg_of
+from priorsweep_reports.figures.sweeps import Track, heat_chart, lines_chart, rows_chart
+from priorsweep_reports.grid import GROUP, Grid, Rows, Sample, thinned
+from priorsweep_reports.parts import Figure, Paragraph, Part
+from priorsweep_reports.quantities import MOST_QUANTITIES, Quantity, list_to_follow, quantities_of
+from priorsweep_reports.reach import passing, sizes_for
+from priorsweep_reports.sections.sweep_tables import sweep_tables
+
+MOST_POINTS = 300
+MOST_ACROSS = 49
+MOST_NAMED = 30
+
+
+@dataclass(frozen=True)
+class View:
+    """A figure before it is drawn."""
+
+    chart: Chart
+    caption: str
+    alt: str
+
+
+def sensitivity(grid: Grid) -> Iterator[Part]:
+    results = grid.results
+    if results.rows == 1:
+        return
+    every = quantities_of(results)
+    quantities = every[:MOST_QUANTITIES]
+    ranges = [axis for axis in results.axes if axis.is_range and axis.low < axis.high]
+    followed = ranges[0] if ranges else list_to_follow(results)
+    views: dict[str, Iterator[View | Paragraph]] = {}
+    if results.cumulative:
+        views["steps"] = _steps(grid, quantities)
+    if len(ranges) > 1:
+        views["map"] = _heat(grid, quantities, (ranges[0], ranges[1]))
+    elif followed:
+        views["sweep"] = _sweep(grid, quantities, followed)
+    elif any(count > 1 for name, count in grid.counts.items() if name != GROUP):
+        views["scenarios"] = _scenarios(grid, quantities)
+    if grid.counts[GROUP] > 1:
+        views["groups"] = _groups(grid, quantities)
+    for name, found in views.items():
+        for number, view in enumerate(found, 1):
+            if isinstance(view, View):
+                yield Figure(f"{name}-{number}", view.caption, view.alt, svg_of(view.chart), "")
+            else:
+                yield view
+    if len(every) > len(quantities):
+        names = listed((each.heading.owner for each in every[len(quantities) :]), "and", 12)
+        yield Paragraph(f"Not drawn: {names}.")
+    yield from sweep_tables(grid)
+
+
+def _moves(quantity: Quantity, samples: Sequence[Sample]) -> bool:
+    for sample in samples:
+        for column in quantity.columns:
+            heights = quantity.heights(sample, column)
+            finite = heights[np.isfinite(heights)]
+            if len(finite) and np.ptp(finite) > 1e-13 * abs(finite).max():
+                return True
+    return False
+
+
+def _spoken(quantity: Quantity, samples: Sequence[Sample]) -> str:
+    heights = [quantity.heights(s, column) for s in samples for column in quantity.columns]
+    return quantity.spoken(np.concatenate(heights))
+
+
+def _level(
+    quantities: Sequence[Quantity], samples: Sequence[Sample], along: str
+) -> list[Paragraph]:
+    names = [quantity.heading.owner for quantity in quantities if not _moves(quantity, samples)]
+    text = f"Not drawn, for want of any change along {along}: {listed(names, 'and')}."
+    return [Paragraph(text)] if names else []
+
+
+def _tracks(grid: Grid, rows: Sequence[Rows], along: str) -> list[Track]:
+    sample, tracks, first = grid.sample(np.concatenate(rows)), [], 0
+    for each in rows:
+        own = sample[np.arange(first, first := first + len(each))]
+        own = own[np.argsort(own.numbers(along), kind="stable")]
+        tracks.append(Track(own.label(0, grid.varying_keys(along)), own))
+    return tracks
+
+
+def _lines(
+    grid: Grid, quantities: Sequence[Quantity], axis: Axis, tracks: Sequence[Track], total: int
+) -> Iterator[View | Paragraph]:
+    samples, notes = [track.sample for track in tracks], ""
+    if len(tracks) < total:
+        notes += f" Only {len(tracks)} of {total:,} scenarios are drawn."
+    if (points := max(map(len, samples))) < axis.count:
+        notes += f" Lines join {points} of the {axis.count:,} points."
+    for quantity in quantities:
+        if _moves(quantity, samples):
+            chart = lines_chart(grid.results, quantity, axis, tracks, _sizes(grid, quantity))
+            caption = f"How {quantity.meaning} changes with {axis.name}.{notes}"
+            alt = f"{quantity.title} against {axis.name}, {_spoken(quantity, samples)}."
+            yield View(chart, caption, alt)
+    yield from _level(quantities, samples, axis.name)
+
+
+def _sizes(grid: Grid, quantity: Quantity) -> dict[str, list[tuple[Label, float]]]:
+    for check in quantity.checks(grid.results):
+        if axis := sizes_for(grid, check):
+            found = passing(grid, check, axis, MOST_SERIES)
+            return {
+                "First pass": [(p.at, p.first) for p in found if p.first is not None],
+                "All pass from here": [(p.at, p.settled) for p in found if p.settled is not None],
+            }
+    return {}
+
+
+def _sweep(grid: Grid, quantities: Sequence[Quantity], axis: Axis) -> Iterator[View | Paragraph]:
+    positions, total = grid.scenarios(axis.name, MOST_SERIES)
+    along = thinned(axis.count, MOST_POINTS)
+    tracks = _tracks(grid, [grid.rows({**p, axis.name: along}) for p in positions], axis.name)
+    values = tracks[0].sample.numbers(axis.name)
+    # A list such as 1, 10, 100, 1000 would bunch up at one end.
+    if not axis.is_range and axis.low > 0 and np.median(values) < axis.high / 8:
+        axis = replace(axis, is_log=True)
+    return _lines(grid, quantities, axis, tracks, total)
+
+
+def _steps(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
+    positions, total = grid.scenarios(None, MOST_SERIES)
+    rows = [grid.rows(p, thinned(grid.steps(p), MOST_POINTS)) for p in positions]
+    count = max(map(grid.steps, positions))
+    axis = Axis("step", count, 1, count, is_range=False, is_log=False)
+    return _lines(grid, quantities, axis, _tracks(grid, rows, "step"), total)
+
+
+def _heat(
+    grid: Grid, quantities: Sequence[Quantity], axes: tuple[Axis, Axis]
+) -> Iterator[View | Paragraph]:
+    (across, up), (x, y) = axes, (thinned(axis.count, MOST_ACROSS) for axis in axes)
+    sample = grid.sample(grid.rows({**grid.focus, across.name: x, up.name: y[:, None]}))
+    fixed = phrases.place(sample.label(0, grid.varying_keys(across.name, up.name)))
+    over = f"{across.name} and {up.name}"
+    notes = f", at {fixed}." if fixed else "."
+    if len(sample) < across.count * up.count:
+        notes += f" Drawn from {len(x)} by {len(y)} of the {across.count:,} by {up.count:,} points."
+    for quantity in quantities:
+        headings = [h for h in grid.results.headings if h.name in quantity.columns]
+        for heading in [quantity.centre] if quantity.centre else headings:
+            one = Quantity(heading, None)
+            if _moves(one, [sample]):
+                yield View(
+                    heat_chart(grid.results, one, axes, sample, len(x)),
+                    f"How {heading.name} ({phrases.meaning(heading)}) changes with {over}{notes}",
+                    f"A heat map of {heading.name} over {over}, {_spoken(one, [sample])}.",
+                )
+    yield from _level(quantities, [sample], over)
+
+
+def _rows(grid: Grid, quantity: Quantity, sample: Sample, keys: list[str], caption: str) -> View:
+    labels = [sample.label(row, keys) for row in range(len(sample))]
+    is_text = all(isinstance(value, str) for value in labels[0].values())
+    names = [", ".join(at.values()) if is_text else phrases.place(at) for at in labels]
+    alt = f"{quantity.title} by {listed(keys, 'and')}, {_spoken(quantity, [sample])}."
+    return View(rows_chart(grid.results, quantity, sample, names), caption, alt)
+
+
+def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
+    """Named priors and short lists, in the first group."""
+    cells = int(np.prod(grid.results.shape[1:]))
+    first = grid.rows(dict.fromkeys(grid.counts, 0))
+    sample, keys = (
+        grid.sample(first + thinned(cells, MOST_NAMED)),
+        grid.varying_keys(*grid.results.by),
+    )
+    notes = f", for {phrases.place(sample.label(0, grid.results.by))}." if grid.results.by else "."
+    notes += f" Only {len(sample)} of {cells:,} are drawn." * (len(sample) < cells)
+    for quantity in quantities:
+        # The table below says as much as a few bare dots would.
+        if _moves(quantity, [sample]) and (quantity.interval or quantity.is_ratio or cells > 6):
+            yield _rows(grid, quantity, sample, keys, f"{quantity.meaning} in each scenario{notes}")
+
+
+def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
+    primary, half = grid.primary, MOST_NAMED // 2
+    for quantity in quantities:
+        if not _moves(quantity, [primary]):
+            continue
+        heights = [quantity.heights(primary, column) for column in quantity.columns]
+        middle = heights[0] if quantity.centre else heights[0] + heights[1]
+        order = np.argsort(-middle, kind="stable")[: np.count_nonzero(~np.isnan(middle))]
+        caption = f"{quantity.meaning} in each group, sorted."
+        if len(order) > MOST_NAMED:
+            order = np.append(order[:half], order[-half:])
+            caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."
+        if len(order):
+            yield _rows(grid, quantity, primary[order], grid.results.by, caption)

@@ -1,0 +1,82 @@
+"""The numbers behind the figures of a sweep."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from priorsweep.plugin import Heading, Label, words
+from priorsweep_reports import phrases
+from priorsweep_reports.grid import GROUP, Grid, Sample, thinned
+from priorsweep_reports.parts import MOST_ROWS, Table
+from priorsweep_reports.reach import numeric
+
+SAMPLED_ROWS = 11
+
+
+def sweep_tables(grid: Grid) -> Iterator[Table]:
+    results = grid.results
+    if extremes := [r for heading in numeric(results) for r in _extremes(grid, heading)]:
+        yield Table.of("The extremes of each summary, refined between the points.", extremes)
+    tips = [
+        {
+            "Check": check.name,
+            "Scenario": phrases.place(point.at),
+            "Tips at": f"{point.variable} = {words.number(point.value, 6)}",
+            "Above that, it": "holds" if point.holds_above else "fails",
+        }
+        for check in results.checks.values()
+        for point in check.tipping_points[:MOST_ROWS]
+    ]
+    if tips:
+        count = sum(check.tipping_count for check in results.checks.values())
+        yield Table.of(
+            "Where checks tip." + f" There are {count:,} such places." * (count > len(tips)), tips
+        )
+    if grid.counts[GROUP] > 1:
+        yield _groups(grid)
+    if results.rows > grid.counts[GROUP]:
+        rows = thinned(results.rows, results.rows if results.rows <= 24 else SAMPLED_ROWS)
+        caption = "Every cell."
+        if len(rows) < results.rows:
+            caption = f"{len(rows)} of the {results.rows:,} cells. table.parquet has them all."
+        yield _cells(grid, grid.sample(rows), results.keys, caption)
+
+
+def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
+    def end(value: float | None, log: float | None, at: Label, digits: int) -> str:
+        text = phrases.cell(heading, value, log, digits)
+        return text if value is None or not at else f"{text} at {phrases.place(at, 4)}"
+
+    for e in grid.results.extremes.get(heading.name, []):
+        width = None if e.min is None or e.max is None else e.max - e.min
+        moves = (e.min, e.log_min) != (e.max, e.log_max)
+        digits = words.distinct_digits(e.min, width)
+        yield {
+            "Summary": heading.name,
+            "Scenario": phrases.place(e.at),
+            "Least": end(e.min, e.log_min, e.argmin if moves else {}, digits),
+            "Greatest": end(e.max, e.log_max, e.argmax if moves else {}, digits),
+        }
+
+
+def _groups(grid: Grid) -> Table:
+    primary, fails = grid.primary, np.zeros(len(grid.primary), dtype=bool)
+    for name in grid.results.checks:
+        fails |= primary.numbers(name) != 1
+    caption = (
+        "Each group."
+        if len(primary) <= MOST_ROWS
+        else f"{MOST_ROWS} of the {len(primary):,} groups. table.parquet has them all."
+    )
+    caption += " Those in which a check fails come first." * bool(fails.any())
+    order = np.argsort(~fails, kind="stable")[:MOST_ROWS]
+    return _cells(grid, primary[order], grid.results.keys, caption)
+
+
+def _cells(grid: Grid, sample: Sample, keys: list[str], caption: str) -> Table:
+    records = [
+        {key: words.number(value, 6) for key, value in sample.label(row, keys).items()}
+        | sample.record(grid.results.headings, row)
+        for row in range(len(sample))
+    ]
+    return Table.of(caption, records)

@@ -1,0 +1,151 @@
+"""Jinja in a sandbox, for a spec and its template may come from a stranger."""
+
+import base64
+import re
+import traceback
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateSyntaxError
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from priorsweep.plugin import SpecError, listed, words
+from priorsweep_reports.text import printable
+
+BUILT_IN = "priorsweep/"
+FOLDER = Path(__file__).parent / "templates"
+FORMATS = {".html": "html", ".htm": "html", ".md": "md"}
+TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", *FORMATS)
+INCLUDED_SUFFIXES = (*TEMPLATE_SUFFIXES, ".css", ".svg")
+MOST_CHARACTERS = 20_000_000
+
+
+class Loader(BaseLoader):
+    """The built-in templates, and those that lie beside the user's."""
+
+    def __init__(self, own: Path | None) -> None:
+        self.own = own
+        self.loaded: dict[str, str] = {}
+        """The name of each of the user's files, by its path."""
+
+    def get_source(
+        self, environment: Environment, template: str
+    ) -> tuple[str, str, Callable[[], bool]]:
+        is_built_in = template.startswith(BUILT_IN) or self.own is None
+        folder = (FOLDER if is_built_in or not self.own else self.own.parent).resolve()
+        path = (folder / template.removeprefix(BUILT_IN)).resolve()  # follows links
+        allowed = path.parent == folder and path.suffix.lower() in INCLUDED_SUFFIXES
+        if not allowed or path.name.startswith(".") or not path.is_file():
+            raise TemplateNotFound(template)
+        if not is_built_in:
+            self.loaded[str(path)] = path.name
+        return path.read_text(encoding="utf-8-sig"), str(path), lambda: True
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def __init__(self, loader: Loader, suffix: str) -> None:
+        super().__init__(
+            loader=loader,
+            autoescape=True,
+            finalize=_as_markdown if suffix == "md" else _as_html,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        del self.globals["lipsum"], self.filters["random"]  # reruns give the same bytes
+        self.filters |= {
+            "number": words.number,
+            "probability": words.probability,
+            "from_log": words.from_log,
+            "base64": lambda text: Markup(base64.b64encode(text.encode()).decode()),
+            "fenced": _fenced,
+        }
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Refuse the slips that would fill the memory."""
+        if operator == "**" and isinstance(left, int) and isinstance(right, int):
+            left = float(left) if left.bit_length() * right > 4096 else left
+        for items, times in ((left, right), (right, left)):
+            repeats = isinstance(items, str | list | tuple) and isinstance(times, int)
+            if repeats and len(items) * times > MOST_CHARACTERS:
+                raise SecurityError("this repeats too much")
+        return super().call_binop(context, operator, left, right)
+
+
+def _as_html(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def _as_markdown(value: Any) -> Markup:
+    return value if isinstance(value, Markup) else Markup(words.markdown(str(value)))
+
+
+def _fenced(text: str, language: str = "") -> Markup:
+    """A Markdown code block that its text cannot end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    language = re.sub(r"\W", "", language)
+    return Markup(f"{fence}{language}\n{printable(text).rstrip()}\n{fence}")
+
+
+@cache
+def _built_in(suffix: str) -> Sandbox:
+    return Sandbox(Loader(None), suffix)
+
+
+def render_built_in(name: str, suffix: str, variables: Mapping[str, Any]) -> str:
+    return _built_in(suffix).get_template(f"{BUILT_IN}{name}.{suffix}").render(variables)
+
+
+def render_report(own: Path | None, suffix: str, variables: Mapping[str, Any]) -> str:
+    """With the user's template, if there is one for this format."""
+    variables = {**variables, "format": suffix, "base": f"{BUILT_IN}report.{suffix}"}
+    if own is None:
+        return render_built_in("report", suffix, variables)
+    if own.suffix.lower() not in TEMPLATE_SUFFIXES:
+        message = f"report.template must end in {listed(TEMPLATE_SUFFIXES)}."
+        raise SpecError(message, ("report", "template"))
+    named = [FORMATS[each.lower()] for each in own.suffixes if each.lower() in FORMATS]
+    if named and named[-1] != suffix:
+        return render_built_in("report", suffix, variables)
+    loader = Loader(own)
+    try:
+        pieces, length = [], 0
+        for piece in Sandbox(loader, suffix).get_template(own.name).generate(variables):
+            pieces.append(piece)
+            if (length := length + len(piece)) > MOST_CHARACTERS:
+                raise SecurityError(f"its output is past {MOST_CHARACTERS:,} characters")
+        return "".join(pieces)
+    except Exception as error:  # whatever a template's own expressions can raise
+        raise _mistake(error, own, loader) from None
+
+
+def _mistake(error: Exception, own: Path, loader: Loader) -> SpecError:
+    """At the innermost line of the user's that led to it."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    places = ((loader.loaded[f.filename], f.lineno) for f in frames if f.filename in loader.loaded)
+    name, line = next(places, (own.name, 1))
+    if isinstance(error, TemplateNotFound):
+        message = (
+            f'cannot use "{error.name}". A template may use {BUILT_IN}report.html, '
+            f"{BUILT_IN}report.md, and the files in its own folder that end in "
+            f"{listed(INCLUDED_SUFFIXES)}, but no hidden file or link to elsewhere"
+        )
+    elif isinstance(error, TemplateSyntaxError):
+        message = f"this is not valid Jinja: {error.message}"
+    elif isinstance(error, SecurityError):
+        message = f"the sandbox stopped the template: {error}"
+    elif isinstance(error, RecursionError):
+        message = f'the template uses itself without end. The built-in is "{BUILT_IN}report.html"'
+    elif isinstance(error, UnicodeDecodeError):
+        message = "a template is not in the UTF-8 encoding. Save it as UTF-8"
+    else:
+        message = f"the template failed: {error or type(error).__name__}"
+    return SpecError(f"{message.rstrip('.')}.", file=str(own.absolute().with_name(name)), line=line)

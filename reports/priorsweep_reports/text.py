@@ -1,0 +1,47 @@
+"""Text from a spec or its data, made fit to print."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+# Control characters, what XML forbids, and overrides of the direction of writing.
+UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+FOLDERS = r"(?:[A-Za-z]:|~)?(?:[/\\]{1,2}[\w.@+-]{1,255})+[/\\]{1,2}(?=\w)"
+QUOTED_FOLDERS = re.compile(rf"""(?<=["']){FOLDERS}""")
+LOOSE_FOLDERS = re.compile(rf"(?<=[\s(=#]){FOLDERS}")
+CREDENTIALS = re.compile(r"""(?<=://)[^\s/@"']+(?=@)|(?<=password=)[^\s&;"']+""", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(" ", text)
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def without_private(text: str, content: Mapping[str, Any]) -> str:
+    """Without the folders of absolute paths, or the credentials of a URL."""
+    for path in sorted(set(_absolute_paths(content)), key=lambda path: (-len(path), path)):
+        for spelling in (path, path.replace("\\", "\\\\")):
+            text = text.replace(spelling, f"…/{PureWindowsPath(path).name}")
+    # Outside quotes and comments, a slash may be a division.
+    text = re.sub("#.*", lambda comment: LOOSE_FOLDERS.sub("…/", comment[0]), text)
+    return CREDENTIALS.sub("…", QUOTED_FOLDERS.sub("…/", text))
+
+
+def _absolute_paths(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for item in value.values():
+            yield from _absolute_paths(item)
+    elif isinstance(value, str):
+        path = PureWindowsPath(value)  # which reads both kinds of slash
+        if path.root and path.name:
+            yield value

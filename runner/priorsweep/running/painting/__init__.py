@@ -1,0 +1,61 @@
+"""Work out the portrait of one cell: what a report needs beyond the table."""
+
+import numpy as np
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.scene import Scene
+from priorsweep.results.findings import Label
+from priorsweep.results.portrait import Portrait
+from priorsweep.running.painting.curves import single
+from priorsweep.running.painting.estimates import contrasts_of, estimates_of
+from priorsweep.running.painting.hypotheses import hypotheses_of, origin_of_probabilities
+from priorsweep.running.painting.inputs import priors_of, sample_of
+from priorsweep.running.painting.predictions import forecast_of, outcome_of
+
+
+@np.errstate(all="ignore")
+def paint(evaluator: Evaluator, at: Label) -> Portrait:
+    scene, plan = evaluator.scene, evaluator.plan
+    values = {name: single(value) for name, value in scene.values.items()}
+    samples = [sample_of(scene, arm) for arm in plan.samples]
+    outcome, observed = outcome_of(scene)
+    return Portrait(
+        at=at | {name: values[name] for name in plan.variables if name not in at},
+        is_baseline=plan.has_baseline,
+        family=plan.model.name,
+        likelihood=_likelihood(scene),
+        is_formula=plan.model.family is None,
+        is_exact=plan.model.conjugate is not None or _is_summed(scene),
+        has_data=any(sample.totals for sample in samples),
+        values=values,
+        settings={
+            name: single(setting.at(scene.values)) for name, setting in plan.model.settings.items()
+        },
+        samples=samples,
+        priors=priors_of(scene),
+        estimates=estimates_of(evaluator),
+        contrasts=contrasts_of(evaluator),
+        hypotheses=hypotheses_of(evaluator),
+        probabilities=origin_of_probabilities(evaluator),
+        outcome=outcome,
+        observed=observed,
+        forecast=forecast_of(evaluator),
+        random_count=len(plan.random_names),
+        prior_count=len(plan.priors)
+        + len(plan.arm_priors)
+        + sum(h.prior is not None for h in plan.hypotheses.values()),
+        hypothesis_count=len(plan.hypotheses),
+    )
+
+
+def _likelihood(scene: Scene) -> str | None:
+    family, formula = scene.plan.model.family, scene.plan.formula
+    if family:
+        return family.likelihood_name or family.name
+    return formula.text if formula else None
+
+
+def _is_summed(scene: Scene) -> bool:
+    plan = scene.plan
+    priors = map(scene.prior, [*([None] if plan.has_own_prior else []), *plan.hypotheses])
+    return all(prior.stated(name).discrete for prior in priors for name in prior.names)

@@ -1,0 +1,102 @@
+"""Distributions of one cell, as numbers and curves."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from priorsweep.arrays import Array, Numbers, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.mixture import Mixture
+from priorsweep.errors import SpecError
+from priorsweep.results.portrait import Curve, Figures
+
+Value = TypeVar("Value")
+Given = ParamSpec("Given")
+Span = tuple[float, float]
+
+POINTS = 161
+MOST_SPIKES = 640
+MOST_DRAWN = 8
+NOTHING = np.zeros(0)
+
+
+def attempt(
+    compute: Callable[Given, Value], *args: Given.args, **kwargs: Given.kwargs
+) -> Value | None:
+    """What the model does not define, a report leaves out."""
+    try:
+        return compute(*args, **kwargs)
+    except SpecError:
+        return None
+
+
+def single(cell: Any) -> float:
+    return float(np.ravel(cell)[0])
+
+
+def defined(cell: Any) -> float | None:
+    return None if cell is None or np.isnan(single(cell)) else single(cell)
+
+
+def figures_of(distribution: Distribution) -> Figures:
+    variance = defined(attempt(distribution.var))
+    ends = attempt(distribution.interval, 0.95)
+    return Figures(
+        mean=defined(attempt(distribution.mean)),
+        sd=None if variance is None else defined(np.sqrt(variance)),
+        median=defined(attempt(distribution.quantile, 0.5)),
+        low=defined(ends.low) if ends else None,
+        high=defined(ends.high) if ends else None,
+    )
+
+
+def interval_of(figures: Figures) -> Span | None:
+    low, high = figures.low, figures.high
+    return None if low is None or high is None or not np.isfinite(high - low) else (low, high)
+
+
+def window(core: Span, limits: tuple[Numbers, Numbers], marks: Iterable[float] = ()) -> Span:
+    """A little more than the core, and any marks that do not crush it."""
+    low, high = core
+    width = (high - low) or abs(low) or 1.0
+    near = [x for x in marks if low - 6 * width < x < high + 6 * width]
+    start = min([low - 0.6 * width, *(x - 0.1 * width for x in near)])
+    end = max([high + 0.6 * width, *(x + 0.1 * width for x in near)])
+    return max(start, float(np.min(limits[0]))), min(end, float(np.max(limits[1])))
+
+
+def curve_of(distribution: Distribution, span: Span) -> Curve:
+    if isinstance(distribution, Counts):
+        return _curve_of_counts(distribution, *span)
+    atoms = distribution.spikes() if isinstance(distribution, Mixture) else distribution
+    places, masses = map(np.ravel, atoms.merged()) if isinstance(atoms, Atoms) else (NOTHING,) * 2
+    heaviest = np.sort(np.argsort(-masses, kind="stable")[:MOST_SPIKES])
+    x = NOTHING if distribution.discrete else _points_for(distribution, *span)
+    density = np.exp(distribution.logpdf(x)).ravel() if len(x) else NOTHING
+    finite = np.isfinite(density)
+    return Curve(x[finite], density[finite], places[heaviest], masses[heaviest])
+
+
+def _curve_of_counts(distribution: Counts, low: float, high: float) -> Curve:
+    low, high = np.ceil(max(low, 0)), np.floor(high)
+    every = high - low < 2 * POINTS
+    k = np.arange(low, high + 1) if every else np.round(_points_for(distribution, low, high))
+    k = np.unique(k)
+    masses = np.nan_to_num(np.exp(distribution.logpdf(k)).ravel())
+    return Curve(NOTHING, NOTHING, k, masses) if every else Curve(k, masses, NOTHING, NOTHING)
+
+
+def _points_for(distribution: Distribution, low: float, high: float) -> Array:
+    """Evenly spaced, with more about each narrow peak and on both sides of each cut."""
+    x: list[Array] = [np.linspace(low, high, POINTS)]
+    for centre, width in distribution.bulk()[:6]:
+        if 0 < single(width) < (high - low) / 40:
+            x.append(single(centre) + single(width) * np.sinh(np.linspace(-3, 3, 41)))
+    parts = distribution.parts if isinstance(distribution, Mixture) else [(0, distribution)]
+    cuts = [single(end) for _, part in parts if not part.discrete for end in part.support()]
+    x += [cut + np.array([-1e-9, 1e-9]) * (high - low) for cut in cuts if low < cut < high]
+    every = np.unique(np.concatenate(x))
+    return floats(every[(every >= low) & (every <= high)])

@@ -1,0 +1,163 @@
+"""The posterior of each parameter or arm, and the differences of arms."""
+
+import numpy as np
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.distributions.base import Distribution
+from priorsweep.formulas.tree import Name, Node, call
+from priorsweep.interfaces.family import Family
+from priorsweep.results.portrait import Curve, Estimate, Figures
+from priorsweep.running.painting.curves import (
+    MOST_DRAWN,
+    NOTHING,
+    POINTS,
+    Span,
+    attempt,
+    curve_of,
+    defined,
+    figures_of,
+    interval_of,
+    single,
+    window,
+)
+from priorsweep.running.painting.hypotheses import is_point, marks_of
+from priorsweep.running.painting.predictions import calls_of
+
+
+def estimates_of(evaluator: Evaluator) -> list[Estimate]:
+    """As the spec means each name; where that is undefined, under each hypothesis."""
+    found = []
+    for name in evaluator.plan.random_names[:MOST_DRAWN]:
+        if overall := attempt(_estimate, evaluator, name, None):
+            found.append(overall)
+        else:
+            each = (attempt(_estimate, evaluator, name, h) for h in _leaving_open(evaluator, name))
+            found += filter(None, each)
+    return found
+
+
+def contrasts_of(evaluator: Evaluator) -> list[Estimate]:
+    arms = evaluator.plan.arms[:MOST_DRAWN]
+    return [found for arm in arms[1:] if (found := attempt(_contrast, evaluator, arms[0], arm))]
+
+
+def _leaving_open(evaluator: Evaluator, name: str) -> list[str]:
+    """The first few hypotheses that have this parameter and do not fix it."""
+    return [
+        h.name
+        for h in evaluator.plan.hypotheses.values()
+        if name in h.parameters and name not in h.fixed
+        if not evaluator.scene.prior(h.name).is_point
+    ][:4]
+
+
+def _distribution(evaluator: Evaluator, node: Node, given: str | None) -> Distribution:
+    return evaluator.distribution(node, evaluator.standpoint(Name(given) if given else None))
+
+
+def _is_averaged(evaluator: Evaluator) -> bool:
+    return evaluator.plan.averages and len(evaluator.plan.hypotheses) > 1
+
+
+def _given_each(evaluator: Evaluator, node: Node, hypotheses: list[str]) -> dict[str, Figures]:
+    each = {name: attempt(_distribution, evaluator, node, name) for name in hypotheses}
+    return {name: figures_of(posterior) for name, posterior in each.items() if posterior}
+
+
+def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | None:
+    plan, node = evaluator.plan, Name(name)
+    posterior = _distribution(evaluator, node, given)
+    figures = figures_of(posterior)
+    if (core := interval_of(figures)) is None:
+        return None
+    averaged = given is None and _is_averaged(evaluator)
+    opens = _leaving_open(evaluator, name) if averaged and not plan.arms else []
+    given_each = _given_each(evaluator, node, opens)
+    if core[0] == core[1]:  # a point mass holds the whole interval
+        core = next(filter(None, map(interval_of, given_each.values())), core)
+    prior = attempt(_distribution, evaluator.before, node, given)
+    likelihood = attempt(_likelihood, evaluator, name, given)
+
+    marks = [
+        x for h in plan.hypotheses.values() for x in marks_of(evaluator.scene, h).get(name, ())
+    ]
+    places = [attempt(prior.quantile, p) for p in (0.1, 0.9)] if prior else []
+    places += [attempt(likelihood.mle)] if likelihood else []
+    marks += [x for x in map(defined, places) if x is not None]
+    limits = next(iter(likelihood.parameters.values())) if likelihood else (-np.inf, np.inf)
+    if posterior.discrete:
+        span = window(_core_of_atoms(posterior, core), limits, marks)
+    else:
+        span = window(core, limits if likelihood and plan.model.family else posterior.ends(), marks)
+
+    curve = curve_of(posterior, span)
+    asked = [c for c in calls_of(plan, "approx") if c.arguments == (node,)]
+    normal = attempt(_distribution, evaluator, asked[0], given) if asked else None
+    return Estimate(
+        name,
+        given,
+        averaged,
+        figures,
+        span,
+        curve,
+        prior=attempt(curve_of, prior, span) if prior else None,
+        likelihood=_scaled(likelihood, curve, span) if likelihood else None,
+        approximation=attempt(curve_of, normal, span) if normal else None,
+        given_each=given_each,
+    )
+
+
+def _core_of_atoms(posterior: Distribution, interval: Span) -> Span:
+    """All the values, unless that would crush those that matter."""
+    low, high = map(single, posterior.support())
+    if interval[0] < interval[1] and high - low > 12 * (interval[1] - interval[0]):
+        return interval
+    return low + (high - low) / 4, high - (high - low) / 4
+
+
+def _likelihood(evaluator: Evaluator, name: str, given: str | None) -> Family | None:
+    """If it is a function of this parameter alone, and there are data."""
+    likelihood = evaluator.scene.likelihoods(given)[name if evaluator.plan.arms else None]
+    alone = len(likelihood.parameters) == 1
+    return likelihood if alone and np.any(likelihood.informative) else None
+
+
+def _scaled(likelihood: Family, posterior: Curve, span: Span) -> Curve | None:
+    x = np.unique(np.concatenate([np.linspace(*span, POINTS), posterior.x]))
+    if (found := attempt(likelihood.log_likelihood, x)) is None:
+        return None
+    logs = np.broadcast_to(np.ravel(found), x.shape)
+    if not (finite := np.isfinite(logs)).any():
+        return None
+    shape = np.where(finite, np.exp(logs - logs[finite].max()), 0.0)
+    return Curve(x, (posterior.height or 1.0) * shape, NOTHING, NOTHING)
+
+
+def _contrast(evaluator: Evaluator, first: str, second: str) -> Estimate | None:
+    sides = Name(first), Name(second)
+    posterior = _distribution(evaluator, call("-", *sides), None)
+    figures = figures_of(posterior)
+    if (core := interval_of(figures)) is None:
+        return None
+
+    def log_chance(relation: str) -> float | None:
+        event = evaluator.random(call(relation, *sides), evaluator.standpoint(None))
+        return defined(event.chances().log_true)
+
+    averaged, hypotheses = _is_averaged(evaluator), evaluator.plan.hypotheses
+    opens = [h.name for h in hypotheses.values() if averaged and not is_point(evaluator.scene, h)]
+    given_each = _given_each(evaluator, call("-", *sides), opens[:4])
+    if core[0] == core[1]:
+        core = next(filter(None, map(interval_of, given_each.values())), core)
+    span = window(core, posterior.support(), [0.0])
+    return Estimate(
+        f"{first} - {second}",
+        None,
+        averaged,
+        figures,
+        span,
+        attempt(curve_of, posterior, span) or Curve(NOTHING, NOTHING, NOTHING, NOTHING),
+        given_each=given_each,
+        log_above_zero=attempt(log_chance, ">"),
+        log_below_zero=attempt(log_chance, "<"),
+    )

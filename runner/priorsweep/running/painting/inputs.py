@@ -1,0 +1,123 @@
+"""What went in: the totals of the data, and the priors with their formulas worked out."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from priorsweep.analysis.scene import Scene
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.foreign import native
+from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Improper, Numerical, OnScale
+from priorsweep.distributions.truncated import Truncated
+from priorsweep.inference.joint import Conjugate
+from priorsweep.plan.priors import PriorPlan
+from priorsweep.results.portrait import Owner, PriorFacts, SampleFacts
+from priorsweep.results.words import number
+from priorsweep.running.painting.curves import attempt, defined, figures_of, single
+
+MOST_PRIORS = 40
+
+
+def sample_of(scene: Scene, arm: str | None) -> SampleFacts:
+    observed = scene.plan.samples[arm].observed
+    totals = {
+        name: single(value)
+        for name, value in _totals(scene, arm).items()
+        if not name.startswith("remainder")  # the rounding error of a mean
+    }
+    return SampleFacts(arm, observed.provenance if observed else None, totals)
+
+
+def _totals(scene: Scene, arm: str | None) -> dict[str, Array]:
+    sample, data = scene.plan.samples[arm], scene.families.get(arm)
+    if data is None:
+        rows = floats(sample.rows(scene.values, scene.unit)[1].sum())
+        return {"rows": rows} if rows.any() else {}
+    if not np.any(data.informative):
+        return {}
+    given = sample.given(scene.values, scene.unit)
+    if (sample.observed or sample.list_layout) and hasattr(data, "outcome"):
+        given.setdefault(data.outcome, getattr(data, data.outcome))
+    return given
+
+
+def priors_of(scene: Scene) -> list[PriorFacts]:
+    plan = scene.plan
+    owned: list[tuple[Owner, str, PriorPlan]] = [
+        ("named" if name else "spec", name, prior) for name, prior in plan.priors.items()
+    ]
+    owned += [("arm", name, prior) for name, prior in plan.arm_priors.items()]
+    owned += [("hypothesis", name, h.prior) for name, h in plan.hypotheses.items() if h.prior]
+    return [facts for entry in owned[:MOST_PRIORS] if (facts := attempt(_prior, scene, *entry))]
+
+
+def _prior(scene: Scene, owner: Owner, name: str, prior: PriorPlan) -> PriorFacts:
+    plan = scene.plan
+    has_own_names = owner == "hypothesis" and not plan.arms
+    names = plan.hypotheses[name].parameters if has_own_names else plan.parameters
+    space = scene.space(names, name if owner == "arm" else None)
+    belief = prior.belief(scene.values, space)
+    proper = bool(np.all(belief.prior_is_proper))
+    stated = {each: belief.stated(each) for each in names}
+    if isinstance(belief, Conjugate) and proper:
+        text = resolved(belief.prior)
+    else:
+        lead = "{} ~ " if len(names) > 1 else ""
+        text = "; ".join(lead.format(each) + resolved(stated[each]) for each in names)
+    figures = {each: figures_of(stated[each]) for each in names} if proper else {}
+    size = None
+    if proper and space.likelihood and len(names) == 1:
+        family, only = space.likelihood, stated[names[0]]
+        size = defined(attempt(lambda: family.prior_size(only.mean(), only.var())))
+    return PriorFacts(owner, name, prior.written, text, prior.why, proper, figures, size)
+
+
+def resolved(prior: Any) -> str:
+    """A prior with its parameters as numbers."""
+    if isinstance(prior, Mixture):
+        return " + ".join(f"{_shown(np.exp(w))} {resolved(part)}" for w, part in prior.parts)
+    if isinstance(prior, Atoms):
+        (low, high), count = map(_shown, prior.support()), len(prior.values)
+        return f"the point {low}" if count == 1 else f"{count:,} values from {low} to {high}"
+    if isinstance(prior, Truncated):
+        return f"{resolved(prior.base)}, cut to {_support(prior)}"
+    if isinstance(prior, OnScale):
+        scale = "log" if np.isinf(prior.scale.high) else "logit"
+        return f"{resolved(prior.base)} on the {scale} scale"
+    if isinstance(prior, Improper):
+        return f"improper, as x^{prior.power:g}" if prior.power else "improper and flat"
+    if isinstance(prior, Numerical):
+        return f"the formula's density on {_support(prior)}, normalised"
+    return _as_a_call(native(prior) if isinstance(prior, Distribution) else prior)
+
+
+def _as_a_call(prior: Any) -> str:
+    """A dataclass, or a frozen distribution of scipy's."""
+    if is_dataclass(prior):
+        name, arguments = type(prior).__name__.removesuffix("Prior"), []
+        spoken = {"alpha": "shape"} | ({"location": "mean"} if isinstance(prior, Normal) else {})
+        keywords = {spoken.get(f.name, f.name): getattr(prior, f.name) for f in fields(prior)}
+        keywords.pop("remainder", None)
+    else:
+        name = getattr(getattr(prior, "dist", None), "name", type(prior).__name__)
+        arguments = [_shown(value) for value in getattr(prior, "args", ())]
+        keywords = getattr(prior, "kwds", {})
+    arguments += [
+        f"{key} = {_shown(value)}"
+        for key, value in keywords.items()
+        if np.asarray(value).dtype.kind in "fiu"
+    ]
+    return f"{name}({', '.join(arguments)})"
+
+
+def _shown(value: Any) -> str:
+    return number(single(value), 6 if single(value) == float(f"{single(value):.6g}") else 4)
+
+
+def _support(prior: Distribution) -> str:
+    return f"[{', '.join(map(_shown, prior.support()))}]"

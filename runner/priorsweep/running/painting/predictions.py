@@ -1,0 +1,95 @@
+"""What each hypothesis predicted before the data, and what the posterior predicts next."""
+
+import numpy as np
+
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.scene import Scene
+from priorsweep.arrays import floats
+from priorsweep.distributions.base import Distribution
+from priorsweep.formulas.tree import Call, Name, walk
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.layouts import Kind
+from priorsweep.plan.plan import Plan
+from priorsweep.results.portrait import Curve, Forecast
+from priorsweep.running.painting.curves import (
+    MOST_DRAWN,
+    Span,
+    attempt,
+    curve_of,
+    defined,
+    figures_of,
+    interval_of,
+    single,
+    window,
+)
+
+
+def calls_of(plan: Plan, function: str) -> list[Call]:
+    """Wherever summaries and checks call this function."""
+    nodes = (node for column in plan.columns.values() for node in walk(column.node))
+    return [node for node in nodes if isinstance(node, Call) and node.function == function]
+
+
+def outcome_of(scene: Scene) -> tuple[str | None, float | None]:
+    """The family's name for it, and its value if it has been seen."""
+    data = scene.families.get(None)
+    if data is None or not hasattr(data, "outcome"):
+        return None, None
+    return data.outcome, defined(getattr(data, data.outcome)) if np.any(data.informative) else None
+
+
+def predictions_of(evaluator: Evaluator) -> dict[str, Curve]:
+    """On one common stretch, so that they can be compared."""
+    _, observed = outcome_of(evaluator.scene)
+    if observed is None:
+        return {}
+    found = {
+        name: predictive
+        for name in list(evaluator.plan.hypotheses)[:MOST_DRAWN]
+        if (predictive := attempt(evaluator.standpoint(Name(name)).prior_predictive))
+    }
+    span = attempt(_common_span, list(found.values()), observed) if found else None
+    if span is None:
+        return {}
+    return {name: curve for name, d in found.items() if (curve := attempt(curve_of, d, span))}
+
+
+def _common_span(predictives: list[Distribution], observed: float) -> Span | None:
+    """Wherever any of them lies, and the data."""
+    lumps = [(single(centre), single(width)) for d in predictives for centre, width in d.bulk()]
+    ends = floats([observed, *(c + side * 3.5 * w for c, w in lumps for side in (-1, 1))])
+    ends = ends[np.isfinite(ends)]
+    margin = np.ptp(ends) / 25 or 1.0
+    least, most = np.transpose([[single(end) for end in d.support()] for d in predictives])
+    low = min(max(ends.min() - margin, least.min()), observed)
+    high = max(min(ends.max() + margin, most.max()), observed)
+    return (float(low), float(high)) if np.isfinite(high - low) else None
+
+
+def forecast_of(evaluator: Evaluator) -> Forecast | None:
+    data = evaluator.scene.families.get(None)
+    # Without a conjugate prior it is an integral at every point: too slow for a figure.
+    if data is None or not hasattr(data, "outcome") or data.conjugate is None:
+        return None
+    return attempt(_forecast, evaluator, data)
+
+
+def _forecast(evaluator: Evaluator, data: Family) -> Forecast | None:
+    if not (size := _next_size(evaluator, data)):
+        return None
+    standpoint = evaluator.standpoint(None)
+    predictive = standpoint.belief.predictive(standpoint.future(floats(size)))
+    figures = figures_of(predictive)
+    if (core := interval_of(figures)) is None:
+        return None
+    span = window(core, predictive.support())
+    return Forecast(size, figures, span, curve_of(predictive, span))
+
+
+def _next_size(evaluator: Evaluator, data: Family) -> float | None:
+    """The size that a summary asks about, or else the data's own, in the units of future()."""
+    for asked in calls_of(evaluator.plan, "future"):
+        if asked.arguments:
+            return defined(evaluator.value(asked.arguments[0]))
+    size = getattr(data, data.size) / getattr(data.future(floats(1.0)), data.size)
+    return defined(np.round(size) if data.size_kind is Kind.COUNT else size)
