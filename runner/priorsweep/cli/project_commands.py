@@ -1,5 +1,115 @@
 """The commands diff, init and schema."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Exit, Option
 
 app = typer.Typer()
+
+
+class Service(StrEnum):
+    github = "github"
+    gitlab = "gitlab"
+
+
+@contextmanager
+def mistakes_exit_2() -> Iterator[None]:
+    from priorsweep.cli.terminal import complain
+    from priorsweep.errors import SpecError
+
+    try:
+        yield
+    except SpecError as error:
+        raise Exit(complain(error)) from None
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD", help="A result folder, or a folder of them.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="Another of the same kind.")],
+    tolerance: Annotated[
+        float, Option(metavar="RELATIVE", help="Smaller moves are rounding. 0 compares exactly.")
+    ] = 1e-8,
+    markdown: Annotated[bool, Option("--markdown", help="For a pull request.")] = False,
+) -> None:
+    """Say what changed between two runs. Exit 1 if results differ."""
+    from priorsweep.cli.terminal import say
+    from priorsweep.results.diff import compare_folders
+    from priorsweep.results.diff_text import as_markdown, as_text
+
+    with mistakes_exit_2():
+        differences = compare_folders(old, new, tolerance)
+    for line in (as_markdown if markdown else as_text)(differences, tolerance):
+        say(line)
+    raise Exit(int(any(difference.differs for difference in differences)))
+
+
+@app.command()
+def init(
+    family: Annotated[
+        str | None,
+        Argument(metavar="[FAMILY]", help="Any installed family. [default: beta-binomial]"),
+    ] = None,
+    spec: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write it. [default: specs/FAMILY.toml]")
+    ] = None,
+    ci: Annotated[
+        Service | None,
+        Option(help="Add a scheduled workflow. Given alone, it serves the specs that you have."),
+    ] = None,
+    install: Annotated[
+        list[str] | None,
+        Option(
+            metavar="URL_OR_PATH",
+            help="Where the workflow gets priorsweep: a git URL or a path. Repeat it for plugins.",
+        ),
+    ] = None,
+) -> None:
+    """Write a starter spec, and a CI workflow if asked. Never overwrites."""
+    import shlex
+
+    from priorsweep.cli.terminal import say
+    from priorsweep.errors import SpecError
+    from priorsweep.scaffold.starter import starter_spec
+    from priorsweep.scaffold.workflows import PLACEHOLDER, workflow
+    from priorsweep.scaffold.writing import write_new
+    from priorsweep.spec.document import SUFFIXES
+
+    name = family or "beta-binomial"
+    path = spec or Path("specs", f"{name}.toml")
+    has_specs = any(found.suffix in SUFFIXES for found in path.parent.glob("*"))
+    with mistakes_exit_2():
+        if install and not ci:
+            raise SpecError("--install is for a workflow. Add --ci github or --ci gitlab.")
+        if path.suffix != ".toml":
+            raise SpecError("the starter spec is TOML, so end its name in .toml.", file=str(path))
+        files = workflow(ci, path.parent, install or []) if ci else {}
+        if family or spec or not (ci and has_specs):
+            files = {path: starter_spec(name), **files}
+        write_new(files)
+    for written in files:
+        say(f"Wrote {written}")
+    if ci and not install:
+        say(f"Edit the workflow: replace {PLACEHOLDER} with a git URL or a path.", "yellow")
+    if path in files:
+        say(f"Next: priorsweep run {shlex.quote(str(path))}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a spec, installed plugins included."""
+    import json
+
+    from priorsweep.cli.terminal import say
+    from priorsweep.plugin.loading import load_registry
+    from priorsweep.scaffold.schema import spec_schema
+
+    registry = load_registry()
+    for note in registry.broken:
+        say(note, "yellow", error=True)
+    typer.echo(json.dumps(spec_schema(registry), indent=2))

@@ -1,0 +1,183 @@
+"""Compare two tables of any size, a batch at a time, matching rows by their keys."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from priorsweep.results.diff_numbers import SPREADS, Ruler
+from priorsweep.results.findings import Label
+
+BATCH_ROWS = 1_000_000
+JOINED_ROWS = 4_000_000
+MOST_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Keyed:
+    frame: pl.LazyFrame
+    keys: Sequence[str]
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.frame.collect_schema()
+
+    @cached_property
+    def height(self) -> int:
+        return int(self.frame.select(pl.len()).collect().item())
+
+    @property
+    def values(self) -> list[str]:
+        return [name for name in self.schema if name not in self.keys]
+
+    def column(self, name: str) -> pl.Expr:
+        """By position, for a user's name may read as a pattern."""
+        return pl.nth(self.schema.names().index(name))
+
+    def varies_in(self, name: str) -> bool:
+        column = self.column(name)
+        return bool(self.frame.select((column.min() != column.max()).any()).collect().item())
+
+
+@dataclass
+class Rows:
+    count: int = 0
+    first: list[Label] = field(default_factory=list)
+
+    def add(self, rows: pl.DataFrame) -> None:
+        self.count += rows.height
+        self.first += rows.head(MOST_EXAMPLES - len(self.first)).to_dicts()
+
+
+@dataclass
+class Move:
+    """How many of a column's values changed, and the largest change."""
+
+    column: str
+    function: str | None
+    count: int = 0
+    distance: float = -1.0
+    at: Label = field(default_factory=dict)
+    old: Any = None
+    new: Any = None
+
+
+@dataclass
+class TableChange:
+    matchable: bool = True
+    """False if a key that tells one table's rows apart is not a key of the other."""
+    matched: int = 0
+    came: Rows = field(default_factory=Rows)
+    went: Rows = field(default_factory=Rows)
+    moves: list[Move] = field(default_factory=list)
+
+
+def compare_tables(
+    old: Keyed, new: Keyed, ruler_of: Callable[[str], Ruler], shown: Sequence[str] = ()
+) -> TableChange:
+    """Rows that came or went are labelled by their keys, and by the columns in `shown`."""
+    change = TableChange()
+    if not old.height or not new.height:
+        for side, rows in ((old, change.went), (new, change.came)):
+            names = [name for name in (*side.keys, *shown) if name in side.schema]
+            rows.add(side.frame.head(MOST_EXAMPLES).select(map(side.column, names)).collect())
+            rows.count = side.height
+        return change
+    keys = [key for key in new.keys if key in old.keys]
+    if any(side.varies_in(key) for side in (old, new) for key in side.keys if key not in keys):
+        return TableChange(matchable=False)
+    names = [name for name in new.values if name in old.values]
+    rulers = [ruler_of(name) for name in names]
+    moves = [Move(name, ruler.function) for name, ruler in zip(names, rulers, strict=True)]
+    labels = [pl.col(f"key{i}").alias(key) for i, key in enumerate(keys)]
+    spreads = [i for i, ruler in enumerate(rulers) if ruler.function in SPREADS]
+    for batch in _paired(old, new, keys, names):
+        for tag, other, rows in (("old", "new", change.went), ("new", "old", change.came)):
+            more = [pl.col(f"{tag}{i}").alias(n) for i, n in enumerate(names) if n in shown]
+            rows.add(batch.filter(pl.col(other).is_null()).select(*labels, *more))
+        both = batch.drop_nulls(["old", "new"])
+        change.matched += both.height
+        sizes = (pl.col(f"new{i}").abs() for i in spreads if both.schema[f"new{i}"].is_numeric())
+        spread = pl.max_horizontal(pl.lit(None, pl.Float64), *sizes)
+        for index, (move, ruler) in enumerate(zip(moves, rulers, strict=True)):
+            _measure(both, index, move, ruler, spread, keys)
+    change.moves = [move for move in moves if move.count]
+    return change
+
+
+def _measure(
+    both: pl.DataFrame, index: int, move: Move, ruler: Ruler, spread: pl.Expr, keys: Sequence[str]
+) -> None:
+    old, new = pl.col(f"old{index}"), pl.col(f"new{index}")
+    kind, distance = both.schema[f"old{index}"], pl.lit(0.0)
+    moved = both.filter(old.ne_missing(new))
+    if moved.height and kind.is_numeric():
+        old, new = old.cast(pl.Float64), new.cast(pl.Float64)
+        moved, distance = moved.filter(ruler.moved(old, new, spread)), ruler.distance(old, new)
+    elif moved.height and kind == pl.List:  # the [low, high] gaps of a highest-density set
+        ends = (
+            ruler.moved(_gap_end(old, gap, end), _gap_end(new, gap, end), spread)
+            for gap in range(moved.select(old.list.len().max()).item() or 0)
+            for end in (0, 1)
+        )
+        moved = moved.filter(pl.any_horizontal(old.list.len().ne_missing(new.list.len()), *ends))
+    if moved.is_empty():
+        return
+    move.count += moved.height
+    moved = moved.with_columns(distance=distance)
+    row = moved.row(moved["distance"].arg_max() or 0, named=True)
+    if row["distance"] > move.distance:
+        move.distance, move.old, move.new = row["distance"], row[f"old{index}"], row[f"new{index}"]
+        move.at = {key: row[f"key{i}"] for i, key in enumerate(keys)}
+
+
+def _gap_end(gaps: pl.Expr, gap: int, end: int) -> pl.Expr:
+    return gaps.list.get(gap, null_on_oob=True).list.get(end, null_on_oob=True)
+
+
+def _paired(
+    old: Keyed, new: Keyed, keys: Sequence[str], names: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """Batches with the columns key0..., old0..., new0...; and `old` and `new`, null if absent."""
+    on = [f"key{i}" for i in range(len(keys))]
+    left, right = (
+        side.frame.select(
+            *(_like(side, other, key).alias(as_key) for key, as_key in zip(keys, on, strict=True)),
+            *(_like(side, other, name).alias(f"{tag}{i}") for i, name in enumerate(names)),
+            pl.nth(0).is_null().alias(tag),
+        )
+        for side, other, tag in ((old, new, "old"), (new, old, "new"))
+    )
+    starts = range(0, old.height, BATCH_ROWS)
+
+    def part(frame: pl.LazyFrame, start: int) -> pl.DataFrame:
+        return frame.slice(start, BATCH_ROWS).collect()
+
+    if not on or (
+        old.height == new.height
+        and all(part(left.select(on), i).equals(part(right.select(on), i)) for i in starts)
+    ):
+        yield from (part(left, i).hstack(part(right.drop(on), i)) for i in starts)
+        return
+    # Equal keys hash alike, so each share of the rows can be joined by itself.
+    shares = -(-max(old.height, new.height) // JOINED_ROWS)
+    for share in range(shares):
+        mine = pl.struct(on).hash() % shares == share
+        first, second = (side.filter(mine).collect(engine="streaming") for side in (left, right))
+        yield first.join(
+            second, on, "full", nulls_equal=True, coalesce=True, maintain_order="left_right"
+        )
+
+
+def _like(side: Keyed, other: Keyed, name: str) -> pl.Expr:
+    """A column in a type that both tables can give it."""
+    column, own, theirs = side.column(name), side.schema[name], other.schema[name]
+    if own == theirs:
+        return column
+    if own.is_numeric() and theirs.is_numeric():
+        return column.cast(pl.Float64)
+    return (
+        pl.when(column.is_not_null()).then(pl.lit("a list")) if own == pl.List else column.cast(str)
+    )

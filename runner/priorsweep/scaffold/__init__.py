@@ -1,0 +1,1 @@
+"""What helps a project to start: specs, workflows, plugin packages and the schema."""

@@ -1,0 +1,194 @@
+"""The JSON Schema of a spec, with what the installed plugins add.
+
+It keeps to draft 7, which editors know best. It checks keys and types: what formulas mean is for
+`priorsweep validate`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from priorsweep.data import RowOptions
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.registry import Registry
+from priorsweep.plan.prior_syntax import MOST_PARAMETERS, REFERENCE
+from priorsweep.plan.priors import SCALES
+from priorsweep.scaffold import vocabulary
+from priorsweep.spec.models import Span, Spec
+
+Schema = dict[str, Any]
+
+TEXT: Schema = {"type": "string"}
+NUMBER: Schema = {"type": ["number", "string"]}
+NUMBERS: Schema = {"type": "array", "items": NUMBER, "minItems": 1}
+LIST: Schema = {"type": "array", "items": {"type": ["number", "string", "boolean"]}}
+EMPTY: Schema = {"type": ["object", "null"], "maxProperties": 0}
+
+
+def _table(properties: Mapping[str, Any], required: Iterable[str] = ()) -> Schema:
+    return {
+        "type": "object",
+        "properties": dict(properties),
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _each(value: Schema) -> Schema:
+    return {"additionalProperties": value}
+
+
+def _having(**properties: Any) -> Schema:
+    return {"properties": properties}
+
+
+def _with_value(key: str, value: Schema) -> Schema:
+    return {"properties": {key: value}, "required": [key]}
+
+
+def _one_of(keys: Iterable[str]) -> Schema:
+    return {"oneOf": [{"required": [key]} for key in keys]}
+
+
+def _data_everywhere(data: Schema) -> Schema:
+    return _having(data=data, arms=_each(_having(data=data)))
+
+
+def spec_schema(registry: Registry) -> Schema:
+    return _Builder(registry).build()
+
+
+class _Builder:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.definitions: dict[str, Schema] = {}
+        span = self._of_model(Span) | _one_of(["step", "points"])
+        self.variable = self._define("variable", {"anyOf": [NUMBERS, span]})
+
+    def build(self) -> Schema:
+        families, spec = self.registry.families.items, self._of_model(Spec)
+        keys = spec["properties"]
+        keys["family"]["enum"] = list(families)
+        keys["sweep"] |= _each(self.variable)
+        for section in ("hypotheses", "checks"):
+            keys[section] |= _each({"anyOf": [TEXT, keys[section]["additionalProperties"]]})
+        self.definitions["Report"]["properties"]["formats"] = {
+            "type": "array",
+            "items": {"enum": [*self.registry.reports.items, "none"]},
+        }
+        rules = [
+            {"if": _with_value("family", {"const": name}), "then": self._family(family)}
+            for name, family in families.items()
+        ]
+        return {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            **spec,
+            "title": "A priorsweep spec",
+            "allOf": [*rules, {"not": {"required": ["prior", "priors"]}}],
+            "definitions": self.definitions,
+        }
+
+    def _define(self, name: str, schema: Schema) -> Schema:
+        """Gives a reference to it."""
+        name = re.sub(r"[^\w.-]", "_", name)
+        self.definitions[name] = schema
+        return {"$ref": f"#/definitions/{name}"}
+
+    def _of_model(self, model: type[BaseModel]) -> Schema:
+        schema = model.model_json_schema(ref_template="#/definitions/{model}")
+        self.definitions |= schema.pop("$defs", {})
+        return schema
+
+    def _family(self, family: type[Family]) -> Schema:
+        prior = self._prior(family)
+        own_model = _table({"log_likelihood": TEXT}, ["log_likelihood"])
+        priors = _having(
+            prior=prior,
+            priors=_each(prior),
+            arms=_each(_having(prior=prior)),
+            hypotheses=_each(_having(prior=prior, model=family.borrows_likelihood and own_model)),
+        )
+        if not family.borrows_likelihood:
+            return {"allOf": [priors, self._likelihood(family)]}
+        lenders = vocabulary.lenders(self.registry)
+        free = {
+            "type": "object",
+            "not": {"required": ["columns"]},
+            **_each({"anyOf": [NUMBER, LIST]}),
+        }
+        rows = self._rows({"type": "object", **_each(TEXT)})
+        borrowed = [
+            {
+                "if": _with_value("model", _with_value("likelihood", {"const": name})),
+                "then": self._likelihood(lender, likelihood=TEXT),
+            }
+            for name, lender in lenders.items()
+        ]
+        formula = {
+            "if": _with_value("model", {"required": ["likelihood"]}),
+            "then": _having(model=_having(likelihood={"enum": list(lenders)})),
+            "else": {
+                "allOf": [
+                    _having(model=_table({"log_likelihood": TEXT})),
+                    _data_everywhere({"anyOf": [free, *rows]}),
+                ]
+            },
+        }
+        return {"allOf": [priors, formula, *borrowed]}
+
+    def _likelihood(self, family: type[Family], **more_settings: Schema) -> Schema:
+        """The `[model]` and `[data]` of a spec with this likelihood."""
+        lists = vocabulary.list_keys(family)
+        inline = [
+            _table({key: LIST if key in lists else NUMBER for key in form}, form)
+            for form in vocabulary.inline_forms(family)
+        ]
+        columns = [_table(dict.fromkeys(f, TEXT), f) for f in vocabulary.column_forms(family)]
+        rows = self._rows({"anyOf": columns}) if columns else []
+        data = self._define(f"data.{family.name}", {"anyOf": [*inline, *rows, EMPTY]})
+        settings = {
+            name: NUMBER | {"description": f"Must be {kind.value}."}
+            for name, kind in family.settings.items()
+        }
+        return {"allOf": [_having(model=_table(settings | more_settings)), _data_everywhere(data)]}
+
+    def _rows(self, columns: Schema) -> list[Schema]:
+        """One for each source."""
+        common = {
+            name: self._define(f"rows.{name}", schema)
+            for name, schema in self._of_model(RowOptions)["properties"].items()
+            if name != "columns"
+        }
+        found = []
+        for name, source in self.registry.sources.items.items():
+            own = self._of_model(source.options)
+            required = dict.fromkeys([name, *own.get("required", ()), "columns"])
+            found.append(_table(own["properties"] | common | {"columns": columns}, required))
+        return found
+
+    def _prior(self, family: type[Family]) -> Schema:
+        prior, component = (self._define(f"{n}.{family.name}", {}) for n in ("prior", "component"))
+        kinds = vocabulary.prior_kinds(family, self.registry)
+        structures = {
+            "mixture": {"type": "array", "items": component, "minItems": 1},
+            "independent": {"type": "object", "maxProperties": MOST_PARAMETERS, **_each(prior)},
+        }
+        keys = {kind: structures.get(kind) or self._parameters(kind) for kind in kinds}
+        keys["why"] = TEXT | {"description": "Where it comes from, for the report."}
+        if not family.conjugate:
+            keys["on"] = {"enum": list(SCALES), "description": "The scale that it describes."}
+        by_name = {"enum": [kind for kind in kinds if kind in REFERENCE]}
+        self._define(f"prior.{family.name}", {"anyOf": [by_name, _table(keys) | _one_of(kinds)]})
+        weighted = _table(keys | {"weight": NUMBER}, ["weight"])
+        self._define(f"component.{family.name}", weighted | _one_of(kinds))
+        return prior
+
+    def _parameters(self, kind: str) -> Schema:
+        special = {"values": self.variable, "weights": NUMBERS} if kind == "table" else {}
+        forms = [
+            _table({key: special.get(key, NUMBER) for key in form}, form)
+            for form in vocabulary.prior_forms(kind, self.registry)
+        ]
+        return self._define(f"parameters.{kind}", {"anyOf": forms} if forms else EMPTY)

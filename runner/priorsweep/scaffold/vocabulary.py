@@ -1,0 +1,61 @@
+"""The keys that a spec may use with a family."""
+
+from collections.abc import Iterable, Sequence
+
+from priorsweep.errors import listed
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.layouts import Inline, Rows
+from priorsweep.interfaces.registry import Registry
+from priorsweep.plan.expressions import Scope
+from priorsweep.plan.model import Model
+from priorsweep.plan.prior_syntax import CORE_FORMS, PriorCompiler
+
+Forms = list[tuple[str, ...]]
+
+
+def lenders(registry: Registry) -> dict[str, type[Family]]:
+    """What `model.likelihood` may name."""
+    return {
+        name: family
+        for family in registry.families.items.values()
+        if not family.borrows_likelihood and len(family.parameters) == 1
+        for name in (family.likelihood_name, family.name)
+        if name
+    }
+
+
+def likelihood_of_example(family: type[Family], registry: Registry) -> type[Family] | None:
+    if not family.borrows_likelihood:
+        return family
+    return lenders(registry).get(family.example.get("model", {}).get("likelihood"))
+
+
+def inline_forms(family: type[Family]) -> Forms:
+    numbers = [tuple(layout.fields) for layout in family.layouts if isinstance(layout, Inline)]
+    return numbers + [(key,) for key in list_keys(family)]
+
+
+def list_keys(family: type[Family]) -> list[str]:
+    return [rows.list_key for rows in family.layouts if isinstance(rows, Rows) and rows.list_key]
+
+
+def column_forms(family: type[Family]) -> Forms:
+    return [tuple(layout.fields) for layout in family.layouts if isinstance(layout, Rows)]
+
+
+def prior_kinds(family: type[Family], registry: Registry) -> list[str]:
+    own = None if family.borrows_likelihood else family
+    model = Model(family.name, own, family.conjugate, {}, ())
+    kinds = PriorCompiler(registry, Scope(), {}, model, "theta").kinds()
+    lacks_jeffreys = own and own.jeffreys is Family.jeffreys
+    return [kind for kind in kinds if not (kind == "jeffreys" and lacks_jeffreys)]
+
+
+def prior_forms(kind: str, registry: Registry) -> Forms:
+    """None for a prior without named parameters."""
+    prior = registry.priors.items.get(kind)
+    return list(CORE_FORMS.get(kind) or (prior.keys() if prior else ()))
+
+
+def in_words(forms: Iterable[Sequence[str]]) -> str:
+    return "; or ".join(listed(form, "and") for form in forms)

@@ -1,0 +1,197 @@
+"""Checks of the update and the marginal likelihood."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.numerical import Improper
+from priorsweep.errors import SpecError, Unavailable, listed
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.layouts import Kind, Rows
+from priorsweep.testing import quadrature
+from priorsweep.testing.specimen import Specimen, marginals, quantiles, stacked_data
+from priorsweep.testing.verdicts import DoesNotApply, Nonconforming, agree, require_equal
+
+ROW_VALUES: dict[Kind, list[float]] = {
+    Kind.COUNT: [1, 2, 3, 5, 8, 13],
+    Kind.OUTCOME: [0, 1],
+    Kind.SAMPLE: [0, 1],
+    Kind.PROPORTION: [0.15, 0.4, 0.55, 0.9],
+    Kind.PROBABILITY: [0.15, 0.4, 0.55, 0.9],
+}
+OTHER_VALUES = [0.4, 1.3, 1.7, 2.9, 4.1, 6.5]
+
+
+def update_obeys_bayes_rule(it: Specimen) -> None:
+    """The posterior is proportional to prior x likelihood."""
+    it.require_conjugate()
+    for data in it.samples:
+        for prior in (it.prior(), it.prior(0.8)):
+            _require_bayes_rule(data, prior, data.update(prior), "update")
+
+
+def _require_bayes_rule(data: Family, prior: Any, posterior: Any, culprit: str) -> None:
+    point = np.ix_(*quantiles(posterior))
+    if not all(np.isfinite(values).all() for values in point):
+        raise Nonconforming(f"{culprit} gives no proper posterior: its quantiles are not finite.")
+    learnt = posterior.logpdf(*point) - prior.logpdf(*point)
+    if _is_constant(gap := learnt - data.log_likelihood(*point)):
+        return
+    remedy = (
+        "It would be with 1/theta in the likelihood: a rate is taken for a scale, or the reverse."
+        if len(point) == 1 and _is_constant(learnt - data.log_likelihood(1 / point[0]))
+        else f"Either {culprit} or the likelihood is wrong: look for a swapped or dropped term, "
+        "or a rate taken for a scale."
+    )
+    raise Nonconforming(
+        f"the posterior from {culprit} is not proportional to prior x likelihood (the log of "
+        f"their ratio varies by {np.ptp(gap):.3g}). {remedy}"
+    )
+
+
+def _is_constant(values: Array, tolerance: float = 1e-8) -> bool:
+    return bool(np.isfinite(values).all() and agree(values, np.mean(values), tolerance).all())
+
+
+def marginal_likelihood_equals_quadrature(it: Specimen) -> None:
+    """Both the family's own formula and what a run reports."""
+    versus = "{got}, but the log of the integral of prior x likelihood is {want}."
+    own = it.own_evidence(it.data, it.prior())
+    if own is not None and (it.family.conjugate or not np.isnan(own)):
+        message = f"log_evidence gives {versus} Does it, or the likelihood, drop a constant?"
+        require_equal(own, it.log_evidence, message, quadrature.TOLERANCE)
+    reported = it.run({"evidence": "log_marginal()"})["evidence"]
+    message = f"log_marginal() is {versus} Are the prior and the posterior normalised?"
+    require_equal(reported, it.log_evidence, message, quadrature.TOLERANCE)
+
+
+def two_updates_equal_one(it: Specimen) -> None:
+    """Whether the data are pooled by `pooled`, or by the statistics of a layout of rows."""
+    it.require_conjugate()
+    splits = list(_splits(it))
+    if not splits:
+        raise DoesNotApply("the family pools neither samples nor rows.")
+    for culprit, first, second, both in splits:
+        in_turn: Any = second.update(first.update(it.prior()))
+        at_once: Any = both.update(it.prior())
+        point = np.ix_(*quantiles(in_turn))
+        require_equal(
+            at_once.logpdf(*point),
+            in_turn.logpdf(*point),
+            "one update with all the data gives a log density of {got}, and two with a part "
+            f"each give {{want}}. Look at {culprit}, and at update.",
+        )
+
+
+def _splits(it: Specimen) -> Iterator[tuple[str, Family, Family, Family]]:
+    first, second, _ = it.samples
+    with contextlib.suppress(Unavailable):
+        yield "pooled (by default it adds every statistic)", first, second, first.pooled(second)
+    for layout in it.likelihood.layouts:
+        if isinstance(layout, Rows) and layout.statistics and (rows := _rows(layout)).height > 7:
+            parts = rows[:3], rows[3:8], rows[:8]
+            with contextlib.suppress(SpecError):  # the family refuses these made-up rows
+                first, second, both = (
+                    it.of_rows(layout, {column.name: column.to_numpy() for column in part})
+                    for part in parts
+                )
+                culprit = f"the statistics of the rows of {listed(layout.fields, 'and')}"
+                yield culprit, first, second, both
+
+
+def _rows(layout: Rows) -> pl.DataFrame:
+    choose = np.random.default_rng(1).choice
+    columns = {
+        name: floats(choose(ROW_VALUES.get(kind, OTHER_VALUES), 100))
+        for name, kind in layout.fields.items()
+    }
+    return pl.DataFrame(columns).filter(True, *layout.rules.values())
+
+
+def hardening_prior_tends_to_its_point(it: Specimen) -> None:
+    """The marginal likelihood under an ever narrower prior nears the likelihood at its centre."""
+    gaps = abs(floats(list(_gaps_by_updates(it) if it.family.conjugate else _gaps_by_runs(it))))
+    if not gaps[-1] < min(0.02, gaps[0] / 4 + 1e-6):
+        raise Nonconforming(
+            "as the prior narrows, the log marginal likelihood should near the log likelihood at "
+            f"its centre, but they differ by {listed((f'{gap:.3g}' for gap in gaps), 'then')}. "
+            "Look at update, and for a constant that log_evidence or the likelihood drops."
+        )
+
+
+def _gaps_by_updates(it: Specimen) -> Iterator[Array]:
+    """The same data, seen again and again, harden any conjugate prior."""
+    prior: Any = it.prior()
+    data: Any = it.data
+    for count in range(1, 513):
+        prior = data.update(prior)
+        if count in (2, 32, 512):
+            point = [marginal.quantile(0.5) for marginal in marginals(prior)]
+            own = data.log_evidence(prior)
+            yield (
+                prior.logpdf(*point) - data.update(prior).logpdf(*point)
+                if own is None
+                else own - data.log_likelihood(*point)
+            )
+
+
+def _gaps_by_runs(it: Specimen) -> Array:
+    (points,), (centre,) = it.points, it.centre
+    widths = (points[-2] - points[1]) * floats([0.3, 0.03, 0.003])
+    found = it.run(
+        {"evidence": "log_marginal()"},
+        prior={"normal": {"mean": float(centre), "sd": "width"}},
+        sweep={"width": widths.tolist()},
+    )
+    return found["evidence"] - it.data.log_likelihood(centre)
+
+
+def no_data_say_nothing(it: Specimen) -> None:
+    """In a sweep, a cell without data may stand beside one with data."""
+    data, point = stacked_data([it.data.unseen(), it.data]), it.centre
+    remedy = "The defaults of the statistics must mean no data."
+    flat = data.log_likelihood(*point)[0]
+    require_equal(flat, 0, f"without data the log likelihood is {{got}}, not 0. {remedy}")
+    if it.family.conjugate:
+        posterior: Any = data.update(it.prior())
+        require_equal(
+            posterior.logpdf(*point)[0],
+            it.prior().logpdf(*point),
+            f"without data, update moves the log density from {{want}} to {{got}}. {remedy}",
+        )
+
+
+def reference_priors_are_what_they_claim(it: Specimen) -> None:
+    """`flat` is level, `jeffreys` is the root of the information, and both update rightly."""
+    priors: dict[str, Any] = {"flat": it.data.flat()}
+    with contextlib.suppress(Unavailable):
+        priors["jeffreys"] = it.data.jeffreys()
+    if not (priors := {name: prior for name, prior in priors.items() if prior is not None}):
+        raise DoesNotApply("the family has neither flat nor jeffreys.")
+    if "flat" in priors and not _is_constant(priors["flat"].logpdf(*np.ix_(*it.points))):
+        raise Nonconforming("the density that flat gives is not level.")
+    if "jeffreys" in priors and len(it.names) == 1:
+        with contextlib.suppress(DoesNotApply):
+            gap = priors["jeffreys"].logpdf(*it.points) - np.log(_information(it)) / 2
+            if not _is_constant(gap - gap[0], 1e-4):
+                raise Nonconforming(
+                    "the density that jeffreys gives is not proportional to the root of the "
+                    "Fisher information."
+                )
+    for name, prior in priors.items() if it.family.conjugate else ():
+        if (conjugate := prior.limit if isinstance(prior, Improper) else prior) is not None:
+            _require_bayes_rule(it.data, prior, it.data.update(conjugate), f"{name} with update")
+
+
+def _information(it: Specimen) -> Array:
+    """The variance of the score, at each of the points."""
+    (theta,) = it.points
+    step = 1e-4 * (theta[1] - theta[0])
+    below, here, above = (it.sampling(it.data, theta + shift) for shift in (-step, 0, step))
+    if any(np.any(a != b) for a, b in zip(below.support(), above.support(), strict=True)):
+        raise DoesNotApply("the data's range depends on the parameter.")
+    return here.expect(lambda x: ((above.logpdf(x) - below.logpdf(x)) / (2 * step)) ** 2)

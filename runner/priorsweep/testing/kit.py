@@ -1,0 +1,89 @@
+"""Run the checks, for the command line or for pytest."""
+
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from priorsweep.errors import SpecError
+from priorsweep.interfaces.family import Family
+from priorsweep.testing import bayes, mechanics, sampling
+from priorsweep.testing.specimen import Specimen
+from priorsweep.testing.verdicts import DoesNotApply, Nonconforming
+
+Check = Callable[[Specimen], None]
+
+CHECKS: list[Check] = [
+    mechanics.declaration_is_complete,
+    mechanics.example_runs,
+    sampling.likelihood_is_normalised,
+    bayes.update_obeys_bayes_rule,
+    bayes.marginal_likelihood_equals_quadrature,
+    bayes.two_updates_equal_one,
+    bayes.hardening_prior_tends_to_its_point,
+    bayes.no_data_say_nothing,
+    bayes.reference_priors_are_what_they_claim,
+    sampling.predictive_equals_quadrature,
+    sampling.quantiles_invert_the_cdf,
+    sampling.mle_is_the_peak,
+    mechanics.arrays_equal_loops,
+    mechanics.it_pickles,
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: str
+    status: Literal["passed", "failed", "skipped"]
+    reason: str = ""
+
+
+def check_family(family: str | type[Family], plugins: Iterable[object] = ()) -> list[Outcome]:
+    """Of an installed family's name, or of a class. `plugins` are as for `priorsweep.run`."""
+    specimen = Specimen.of(family, plugins)
+    return [_outcome(check, specimen) for check in CHECKS]
+
+
+def parametrize_with_checks(family: str | type[Family], plugins: Iterable[object] = ()) -> Any:
+    """A pytest decorator that gives a test each check in turn, as its argument `check`."""
+    import pytest
+
+    specimen = cache(partial(Specimen.of, family, list(plugins)))
+
+    def perform(check: Check) -> None:
+        outcome = _outcome(check, specimen())
+        if outcome.status == "skipped":
+            pytest.skip(f"does not apply: {outcome.reason}")
+        if outcome.status == "failed":
+            pytest.fail(outcome.reason, pytrace=False)
+
+    return pytest.mark.parametrize(
+        "check", [pytest.param(partial(perform, check), id=check.__name__) for check in CHECKS]
+    )
+
+
+def _outcome(check: Check, specimen: Specimen) -> Outcome:
+    try:
+        with np.errstate(all="ignore"):
+            check(specimen)
+    except DoesNotApply as reason:
+        return Outcome(check.__name__, "skipped", str(reason))
+    except (Nonconforming, SpecError) as reason:
+        return Outcome(check.__name__, "failed", str(reason))
+    except Exception as error:  # the family's own code raised it
+        return Outcome(check.__name__, "failed", _described(error, specimen.family))
+    return Outcome(check.__name__, "passed")
+
+
+def _described(error: Exception, family: type[Family]) -> str:
+    """With the last line of the family's module that it passed through."""
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}:{line}, in {frame.f_code.co_name})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == family.__module__
+    ]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"

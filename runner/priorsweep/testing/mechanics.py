@@ -1,0 +1,109 @@
+"""Checks that a family fits the runner: declared in full, working on arrays, and portable."""
+
+import dataclasses
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.foreign import adopt
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.layouts import Rows
+from priorsweep.testing.specimen import Specimen, stacked_data
+from priorsweep.testing.verdicts import Nonconforming, require_equal
+
+
+def declaration_is_complete(it: Specimen) -> None:
+    if faults := list(_faults(it)):
+        raise Nonconforming(" ".join(faults))
+
+
+def _faults(it: Specimen) -> Iterator[str]:
+    family, example = it.family, it.family.example
+    if not {"data", "prior"} <= set(example):
+        yield "Give it an example, with the data and the prior of a small spec."
+    elif not any(key in it.registry.priors.items for key in example["prior"]):
+        yield "Give its example a proper, named prior, such as {'gamma': {'shape': 2, 'rate': 1}}."
+    if family.borrows_likelihood:
+        return
+    fields = {field.name for field in dataclasses.fields(family)}
+    for role in ("outcome", "size"):
+        if getattr(family, role, None) not in fields:
+            yield f"Set {role} to the name of a field, and mark it @dataclass(frozen=True)."
+    if not family.layouts:
+        yield "Give it layouts, or no spec can give it data."
+    if any(isinstance(layout, Rows) and not layout.statistics for layout in family.layouts):
+        yield "Give each Rows layout its statistics."
+    if family.conjugate and family.conjugate not in it.registry.priors.items:
+        yield f'Register the prior "{family.conjugate}" with the hook priorsweep_priors.'
+    if bool(family.conjugate) != (family.update is not Family.update):
+        yield "Give both conjugate and update, or neither."
+
+
+def example_runs(it: Specimen) -> None:
+    asked = [*(f"median({name})" for name in it.names), "log_marginal()"]
+    found = it.run({f"column{index}": formula for index, formula in enumerate(asked)})
+    for formula, values in zip(asked, found.values(), strict=True):
+        if not np.isfinite(values).all():
+            raise Nonconforming(f"{formula} is {values[0]} for the example.")
+
+
+def _answers(it: Specimen) -> dict[str, Callable[[Any, Any, list[Array]], Any]]:
+    """Each method, as a number for some data, a prior and a point; None if it has none."""
+
+    def predicted(data: Family, prior: Any, _: list[Array]) -> Array | None:
+        found = data.predictive(prior)
+        return None if found is None else adopt(found).logpdf(getattr(data, data.outcome))
+
+    answers: dict[str, Callable[[Any, Any, list[Array]], Any]] = {
+        "log_likelihood": lambda data, _, point: data.log_likelihood(*point),
+        "log_evidence": lambda data, prior, _: it.own_evidence(data, prior),
+        "mle": lambda data, *_: data.mle(),
+    }
+    if it.family.conjugate:
+        answers["update"] = lambda data, prior, point: data.update(prior).logpdf(*point)
+        answers["predictive"] = predicted
+    return answers
+
+
+def arrays_equal_loops(it: Specimen) -> None:
+    """Data, priors and points each vary along an axis of their own, as in a sweep."""
+    samples, factors, shape = it.samples, floats([1, 0.8]), (2, 2, len(it.samples))
+    points = [values[[1, 3]] for values in it.points]
+    remedy = "Use numpy's elementwise functions: no math, if, max or sum on a statistic."
+    cells = [
+        (samples[k], it.prior(factors[j]), [values[i] for values in points])
+        for i, j, k in np.ndindex(shape)
+    ]
+    together = stacked_data(samples), it.prior(factors[:, None]), [v[:, None, None] for v in points]
+    for method, answer in _answers(it).items():
+        if (looped := [answer(*cell) for cell in cells])[0] is None:
+            continue
+        try:
+            at_once = np.broadcast_to(answer(*together), shape)
+        except (TypeError, ValueError) as error:
+            raise Nonconforming(f"{method} fails on arrays ({error}). {remedy}") from None
+        require_equal(
+            np.nan_to_num(at_once),
+            np.nan_to_num(np.reshape(looped, shape)),
+            f"{method} gives {{got}} for a cell of an array, and {{want}} for it alone. {remedy}",
+        )
+
+
+def it_pickles(it: Specimen) -> None:
+    """A cluster's workers get the family by pickle."""
+    data, prior, point = it.data, it.prior(), it.centre
+    try:
+        data_copy, prior_copy = pickle.loads(pickle.dumps((data, prior)))
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        raise Nonconforming(
+            f"it does not pickle ({error}). Define classes at the top of a module, and keep "
+            "functions out of their fields."
+        ) from None
+    for method, answer in _answers(it).items():
+        if (before := answer(data, prior, point)) is not None:
+            message = f"after pickling, {method} gives {{got}} in place of {{want}}."
+            after = answer(data_copy, prior_copy, point)
+            require_equal(np.nan_to_num(after), np.nan_to_num(before), message)

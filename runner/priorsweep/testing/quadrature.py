@@ -1,0 +1,46 @@
+"""A fixed double-exponential rule, so that the core's adaptive one is not its own judge."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from priorsweep.arrays import Array, floats
+from priorsweep.numerics.line import Line
+from priorsweep.testing.verdicts import DoesNotApply
+
+NODES = {1: 4001, 2: 601, 3: 161}
+"""On each axis, by the number of axes."""
+REACH = 14.0
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A range, and two points inside it between which much of the mass lies."""
+
+    low: float
+    high: float
+    near: Sequence[float] | Array
+
+    def rule(self, count: int) -> tuple[Array, Array]:
+        """Nodes, and the logs of their weights."""
+        line = Line(self.low, self.high)
+        first, last = line.coordinate(floats(self.near))
+        t, step = np.linspace(-REACH, REACH, count, retstep=True)
+        u = (first + last) / 2 + (last - first) * np.sinh(t)
+        log_weights = np.log(step * (last - first) * np.cosh(t)) + line.log_jacobian(u)
+        nodes = line.inside(u)
+        return nodes, np.where(nodes == line.position(u), log_weights, -np.inf)
+
+
+def log_integral(log_f: Callable[..., Array], axes: Sequence[Axis]) -> float:
+    nodes, log_weights = zip(*(axis.rule(NODES[len(axes)]) for axis in axes), strict=True)
+    terms = log_f(*np.ix_(*nodes)) + sum(np.ix_(*log_weights))
+    terms = np.where(np.isfinite(terms), terms, -np.inf)  # far nodes overflow
+    fine = float(logsumexp(terms))
+    coarse = logsumexp(terms[(slice(None, None, 2),) * len(axes)]) + len(axes) * np.log(2)
+    if abs(fine - coarse) > 100 * TOLERANCE:
+        raise DoesNotApply("the kit's own quadrature does not converge on this example.")
+    return fine

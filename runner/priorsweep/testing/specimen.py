@@ -1,0 +1,190 @@
+"""A family's example, as the objects that the checks examine."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from priorsweep import api
+from priorsweep.arrays import Array, floats
+from priorsweep.data import reduce_lists
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.density import Density
+from priorsweep.distributions.foreign import adopt
+from priorsweep.distributions.numerical import OnScale
+from priorsweep.errors import Unavailable
+from priorsweep.interfaces.family import Family
+from priorsweep.interfaces.layouts import Rows
+from priorsweep.interfaces.registry import Registry
+from priorsweep.plan.prior_syntax import choose_form
+from priorsweep.plan.priors import SCALES
+from priorsweep.plugin.hooks import API_VERSION, hookimpl
+from priorsweep.plugin.loading import load_registry
+from priorsweep.scaffold.vocabulary import likelihood_of_example
+from priorsweep.testing.quadrature import Axis, log_integral
+from priorsweep.testing.verdicts import DoesNotApply
+
+LEVELS = floats([0.02, 0.25, 0.5, 0.75, 0.98])
+
+
+def marginals(distribution: Any) -> Sequence[Distribution]:
+    is_joint = hasattr(distribution, "marginals")
+    return [adopt(part) for part in (distribution.marginals() if is_joint else [distribution])]
+
+
+def quantiles(distribution: Any) -> list[Array]:
+    """Of each parameter, at LEVELS."""
+    return [marginal.quantile(LEVELS) for marginal in marginals(distribution)]
+
+
+def stacked_data(samples: Sequence[Family]) -> Family:
+    """One likelihood with a cell for each sample."""
+    names = [name for name, value in samples[0].statistics().items() if value is not None]
+    cells: dict[str, Any] = {name: floats([getattr(s, name) for s in samples]) for name in names}
+    return replace(samples[0], **cells)
+
+
+@dataclass(frozen=True)
+class Specimen:
+    family: type[Family]
+    registry: Registry
+    plugins: Sequence[object]
+
+    @classmethod
+    def of(cls, family: str | type[Family], plugins: Iterable[object]) -> "Specimen":
+        extra = list(plugins)
+        registry = load_registry(extra)
+        if isinstance(family, str):
+            return cls(registry.families.get(family), registry, extra)
+        name = getattr(family, "name", "")
+        if not issubclass(registry.families.items.get(name, Family), family):
+            plugin = ModuleType(family.__module__)
+            hook = hookimpl(lambda: [family])
+            vars(plugin).update(API_VERSION=API_VERSION, priorsweep_families=hook)
+            registry = load_registry(extra := [*extra, plugin])
+        return cls(registry.families.get(name), registry, extra)
+
+    def run(self, summaries: Mapping[str, str], **more: Any) -> dict[str, Array]:
+        """The columns that the core gives for the example."""
+        spec = {**self.example, "family": self.family.name, "summaries": summaries, **more}
+        table = api.run(spec, plugins=self.plugins, jobs=1).table
+        return {name: floats(table[name].to_numpy()) for name in summaries}
+
+    @property
+    def example(self) -> Mapping[str, Any]:
+        if not {"data", "prior"} <= set(self.family.example):
+            raise DoesNotApply("the family has no example.")
+        return self.family.example
+
+    @cached_property
+    def likelihood(self) -> type[Family]:
+        """The family itself, or the one whose likelihood its example borrows."""
+        if found := likelihood_of_example(self.family, self.registry):
+            return found
+        raise DoesNotApply("the example names no likelihood.")
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters, as a spec calls them."""
+        names = list(self.likelihood.parameters)
+        return names if len(names) > 1 else ["theta"]
+
+    @cached_property
+    def model(self) -> dict[str, Array]:
+        written = self.example.get("model", {})
+        return {k: floats(value) for k, value in written.items() if k in self.likelihood.settings}
+
+    @cached_property
+    def data(self) -> Family:
+        given = {key: floats(value) for key, value in self.example["data"].items()}
+        for layout in self.likelihood.layouts:
+            if isinstance(layout, Rows) and layout.list_key in given:
+                return self.of_rows(layout, dict.fromkeys(layout.fields, given[layout.list_key]))
+        return self.likelihood.of(self.model, **given)
+
+    def of_rows(self, layout: Rows, columns: Mapping[str, Array]) -> Family:
+        return self.likelihood.of(self.model, **reduce_lists(layout, columns))
+
+    def prior(self, factor: Array | float = 1.0) -> Any:
+        """The example's, as its plugin makes it, with each of its numbers times `factor`."""
+        written = self.example["prior"]
+        kind = next((key for key in written if key in self.registry.priors.items), None)
+        if kind is None:
+            raise DoesNotApply("the example's prior is not a named distribution.")
+        named = self.registry.priors.get(kind)
+        form = named.forms[choose_form(written[kind], named.keys(), ("example", "prior", kind))]
+        prior = form(**{key: floats(value * factor) for key, value in written[kind].items()})
+        if "on" in written and isinstance(base := adopt(prior), Density):  # type: ignore[arg-type]
+            return OnScale(base, SCALES[written["on"]])
+        return prior
+
+    def own_evidence(self, data: Family, prior: Any) -> Array | None:
+        """A borrowed likelihood's formula is for its own family's prior."""
+        return None if self.family.borrows_likelihood else data.log_evidence(prior)
+
+    def require_conjugate(self) -> None:
+        if not self.family.conjugate:
+            raise DoesNotApply("the family has no conjugate update.")
+
+    def require_one_parameter(self) -> None:
+        if len(self.names) > 1:
+            raise DoesNotApply("the family has several parameters.")
+
+    @cached_property
+    def posterior(self) -> Any:
+        self.require_conjugate()
+        return self.data.update(self.prior())
+
+    @cached_property
+    def points(self) -> list[Array]:
+        """Values of each parameter that the data find plausible: its quantiles at LEVELS."""
+        if self.family.conjugate:
+            return quantiles(self.posterior)
+        asked = {f"q{i}": f"quantile(theta, {level})" for i, level in enumerate(LEVELS)}
+        return [np.concatenate(list(self.run(asked).values()))]
+
+    @property
+    def centre(self) -> list[Array]:
+        return [floats(values[len(LEVELS) // 2]) for values in self.points]
+
+    def sampling(self, data: Family, *point: Array) -> Distribution:
+        try:
+            return adopt(data.sampling(*point))
+        except Unavailable:
+            raise DoesNotApply("the family has no sampling distribution.") from None
+
+    @cached_property
+    def samples(self) -> list[Family]:
+        """The example's data, then others of the same size where those can be drawn."""
+        try:
+            outcomes = self.sampling(self.data, *self.centre).quantile(floats([0.1, 0.9]))
+        except DoesNotApply:
+            return [self.data] * 3
+        return [self.data, *(self.data.seen(outcome) for outcome in outcomes)]
+
+    def axes(self, distribution: Any, points: Sequence[Array]) -> list[Axis]:
+        ranges = self.likelihood.parameters.values()
+        supports = (marginal.support() for marginal in marginals(distribution))
+        return [
+            Axis(max(low, float(first)), min(high, float(last)), (values[1], values[-2]))
+            for (low, high), (first, last), values in zip(ranges, supports, points, strict=True)
+        ]
+
+    @cached_property
+    def posterior_axes(self) -> list[Axis]:
+        return self.axes(self.posterior if self.family.conjugate else self.prior(), self.points)
+
+    def log_joint(self, *point: Array) -> Array:
+        return floats(self.prior().logpdf(*point) + self.data.log_likelihood(*point))
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """By the kit's quadrature, with the prior cut to the likelihood's range."""
+        kept = 0.0
+        if not self.family.conjugate:
+            (ends,) = self.likelihood.parameters.values()
+            kept = float(adopt(self.prior()).log_between(*ends))
+        return log_integral(self.log_joint, self.posterior_axes) - kept
