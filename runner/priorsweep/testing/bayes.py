@@ -72,6 +72,11 @@ def marginal_likelihood_equals_quadrature(it: Specimen) -> None:
 def two_updates_equal_one(it: Specimen) -> None:
     """Whether the data are pooled by `pooled`, or by the statistics of a layout of rows."""
     it.require_conjugate()
+    if not isinstance(it.posterior, given := type(it.prior())):
+        raise Nonconforming(
+            f"update takes a {given.__name__} and gives a {type(it.posterior).__name__}. "
+            f"Return a {given.__name__}, so that it can be updated again."
+        )
     splits = list(_splits(it))
     if not splits:
         raise DoesNotApply("the family pools neither samples nor rows.")

@@ -1,0 +1,1 @@
+from tools.conftest import in_an_empty_folder  # noqa: F401
