@@ -42,7 +42,7 @@ def _content_of(results: Results) -> _Content:
 def report(results: Results, suffix: str) -> Files:
     content = _content_of(results)
     variables = _variables(results, content.sections)
-    files = {f"report.{suffix}": render_report(results.template, suffix, variables)}
+    files = {f"report.{suffix}": render_report(results, suffix, variables)}
     content.rendered.add(suffix)
     parts = (part for section in content.sections.values() for part in section.parts)
     for figure in (part for part in parts if suffix == "md" and isinstance(part, Figure)):

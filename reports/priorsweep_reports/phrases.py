@@ -20,7 +20,7 @@ from priorsweep.plugin import (
     words,
 )
 from priorsweep_reports.parts import Tone
-from priorsweep_reports.text import clipped, counted
+from priorsweep_reports.text import clipped, counted, quoted
 
 LOG_TINY = math.log(1e-6)
 
@@ -79,13 +79,13 @@ def grade(log_bf: float) -> str:
 def verdict(log_bf: float, first: str, second: str) -> str:
     if abs(log_bf) < 1e-9:
         return "no evidence either way"
-    return f"{grade(log_bf)} for {first if log_bf > 0 else second}"
+    return f"{grade(log_bf)} evidence for {quoted(first if log_bf > 0 else second)}"
 
 
 def meaning(heading: Heading) -> str:
     """A Bayes factor with both its sides; any other summary by its formula."""
     if heading.formula.startswith("bf(") and heading.function == "bf":
-        return f"the Bayes factor of {' over '.join(heading.hypotheses)}"
+        return f"the Bayes factor of {' over '.join(map(quoted, heading.hypotheses))}"
     return clipped(heading.formula, 200)
 
 

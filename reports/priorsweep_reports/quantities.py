@@ -40,11 +40,12 @@ class Quantity:
     def title(self) -> str:
         if self.heading.function == "bf":
             return f"Bayes factor, {' over '.join(self.heading.hypotheses)}"
-        return " and ".join(h.owner for h in (self.centre, self.interval) if h)
+        heading = self.heading
+        return heading.formula if self.centre and self.interval else heading.owner
 
     @property
     def meaning(self) -> str:
-        each = (f"{h.owner} ({phrases.meaning(h)})" for h in (self.centre, self.interval) if h)
+        each = (phrases.meaning(h) for h in (self.centre, self.interval) if h)
         return " with ".join(each)
 
     def heights(self, sample: Sample, column: str) -> Array:

@@ -62,9 +62,13 @@ def numeric(results: Results) -> list[Heading]:
 
 
 def _of_extremes(heading: Heading, extremes: list[Extreme]) -> Reach | None:
-    lows = [End(e.min, e.log_min, e.at | e.argmin) for e in extremes if e.min is not None]
-    highs = [End(e.max, e.log_max, e.at | e.argmax) for e in extremes if e.max is not None]
-    if not lows or not highs:
+    lows, highs = [], []
+    for e in extremes:
+        if e.min is not None and e.max is not None:
+            moves = (e.min, e.log_min) != (e.max, e.log_max)
+            lows.append(End(e.min, e.log_min, e.at | e.argmin if moves else e.at))
+            highs.append(End(e.max, e.log_max, e.at | e.argmax if moves else e.at))
+    if not lows:
         return None
     return Reach(heading, min(lows, key=lambda e: e.rank), max(highs, key=lambda e: e.rank))
 

@@ -14,13 +14,14 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from priorsweep.plugin import SpecError, listed, words
+from priorsweep.plugin import Results, SpecError, listed, words
 from priorsweep_reports.text import printable
 
 BUILT_IN = "priorsweep/"
 FOLDER = Path(__file__).parent / "templates"
 FORMATS = {".html": "html", ".htm": "html", ".md": "md"}
-TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", *FORMATS)
+JINJA_SUFFIXES = (".j2", ".jinja", ".jinja2")
+TEMPLATE_SUFFIXES = (*JINJA_SUFFIXES, *FORMATS)
 INCLUDED_SUFFIXES = (*TEMPLATE_SUFFIXES, ".css", ".svg")
 MOST_CHARACTERS = 20_000_000
 
@@ -104,19 +105,16 @@ def render_built_in(name: str, suffix: str, variables: Mapping[str, Any]) -> str
     return _built_in(suffix).get_template(f"{BUILT_IN}{name}.{suffix}").render(variables)
 
 
-def render_report(own: Path | None, suffix: str, variables: Mapping[str, Any]) -> str:
+def render_report(results: Results, suffix: str, variables: Mapping[str, Any]) -> str:
     """With the user's template, if there is one for this format."""
     variables = {**variables, "format": suffix, "base": f"{BUILT_IN}report.{suffix}"}
-    if own is None:
+    if (own := results.template) is None:
         return render_built_in("report", suffix, variables)
-    if own.suffix.lower() not in TEMPLATE_SUFFIXES:
-        message = f"report.template must end in {listed(TEMPLATE_SUFFIXES)}."
-        raise SpecError(message, ("report", "template"))
-    named = [FORMATS[each.lower()] for each in own.suffixes if each.lower() in FORMATS]
-    if named and named[-1] != suffix:
-        return render_built_in("report", suffix, variables)
+    _require_template(own, results.document.folder)
     loader = Loader(own)
     try:
+        if suffix not in _formats_of(own):
+            return render_built_in("report", suffix, variables)
         pieces, length = [], 0
         for piece in Sandbox(loader, suffix).get_template(own.name).generate(variables):
             pieces.append(piece)
@@ -124,10 +122,29 @@ def render_report(own: Path | None, suffix: str, variables: Mapping[str, Any]) -
                 raise SecurityError(f"its output is past {MOST_CHARACTERS:,} characters")
         return "".join(pieces)
     except Exception as error:  # whatever a template's own expressions can raise
-        raise _mistake(error, own, loader) from None
+        raise _mistake(error, own, results.document.folder, loader) from None
 
 
-def _mistake(error: Exception, own: Path, loader: Loader) -> SpecError:
+def _require_template(own: Path, spec_folder: Path) -> None:
+    """Or else a spec could copy any file of the machine into its report."""
+    real = own.resolve()
+    is_near = real.is_relative_to(spec_folder.resolve())
+    if real.suffix.lower() not in (TEMPLATE_SUFFIXES if is_near else JINJA_SUFFIXES):
+        raise SpecError(
+            f"report.template must end in {listed(JINJA_SUFFIXES)}; within the spec's folder, "
+            f"{listed(FORMATS)} will do too.",
+            ("report", "template"),
+        )
+
+
+def _formats_of(own: Path) -> list[str]:
+    """By its name, or else by the built-in reports that it names, or else both."""
+    named = [FORMATS[each.lower()] for each in own.suffixes if each.lower() in FORMATS]
+    used = re.findall(rf"{BUILT_IN}report\.(html|md)", own.read_text(encoding="utf-8-sig"))
+    return named[-1:] or used or list(FORMATS.values())
+
+
+def _mistake(error: Exception, own: Path, spec_folder: Path, loader: Loader) -> SpecError:
     """At the innermost line of the user's that led to it."""
     frames = reversed(traceback.extract_tb(error.__traceback__))
     places = ((loader.loaded[f.filename], f.lineno) for f in frames if f.filename in loader.loaded)
@@ -148,4 +165,6 @@ def _mistake(error: Exception, own: Path, loader: Loader) -> SpecError:
         message = "a template is not in the UTF-8 encoding. Save it as UTF-8"
     else:
         message = f"the template failed: {error or type(error).__name__}"
-    return SpecError(f"{message.rstrip('.')}.", file=str(own.absolute().with_name(name)), line=line)
+    file = own.with_name(name)  # the core takes it as relative to the spec
+    file = file.relative_to(spec_folder) if file.is_relative_to(spec_folder) else file
+    return SpecError(f"{message.rstrip('.')}.", file=str(file), line=line)

@@ -23,6 +23,11 @@ def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def quoted(name: str) -> str:
+    """A name such as none or positive must not read as a word of the sentence."""
+    return f"“{clipped(name, 80)}”"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

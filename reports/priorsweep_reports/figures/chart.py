@@ -20,6 +20,8 @@ class Line:
     y: Array
     style: int
     label: str = ""
+    is_backdrop: bool = False
+    """Broad and faint, so that it shows even where another line covers it."""
 
 
 @dataclass(frozen=True)

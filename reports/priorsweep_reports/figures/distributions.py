@@ -45,7 +45,7 @@ def _scales(name: str, span: Span, top: float, discrete: Sequence[Curve]) -> tup
     """With discrete curves there is room for the outermost bars, and the heights mean something."""
     whole = bool(discrete) and all(np.all(curve.spikes % 1 == 0) for curve in discrete)
     bars = max((len(curve.spikes) for curve in discrete), default=0)
-    x = linear_scale(name, np.array(span), 0.6 / max(bars - 1, 1) if bars else 0.01, whole)
+    x = linear_scale(name, np.array(span), 0.6 / max(bars - 1, 4) if bars else 0.01, whole)
     y = linear_scale("Probability" if discrete else "Density", np.array([0, 1.12 * top or 1]))
     return x, y
 
@@ -69,7 +69,9 @@ def _shading(curve: Curve, figures: Figures, style: int, label: str) -> list[Lay
     if low is None or high is None or low == high:
         return []
     if _is_discrete(curve):
-        return [Area(np.array([low, high]), 0, np.full(2, 2 * curve.height), MUTED, label)]
+        half = min(np.min(np.diff(curve.spikes), initial=np.inf) / 2, (high - low) / 12)
+        ends = np.array([low - half, high + half])
+        return [Area(ends, 0, np.full(2, 3 * curve.height), style, label)]
     inside = np.array([low, *curve.x[(curve.x > low) & (curve.x < high)], high])
     return [Area(inside, 0, np.interp(inside, curve.x, curve.density), style, label)]
 
@@ -118,11 +120,10 @@ def posterior_chart(
             layers += _bars(curve, x, style, label, style if prior else 0, 2 if prior else 1)
         elif curve:
             layers += [Line(curve.x, curve.density, style, label), *_spikes(curve, x, top, style)]
-    for curve, style, label in (
-        (estimate.likelihood, MUTED, "Likelihood"),
-        (estimate.approximation, APPROXIMATION, "Normal approx."),
-    ):
-        layers += [Line(curve.x, curve.density, style, label)] if curve else []
+    if curve := estimate.likelihood:
+        layers.append(Line(curve.x, curve.density, MUTED, "Likelihood", is_backdrop=True))
+    if curve := estimate.approximation:
+        layers.append(Line(curve.x, curve.density, APPROXIMATION, "Normal approx."))
     if estimate.log_above_zero is not None and x.low <= 0 <= x.high:
         layers.append(Rule("x", 0.0, caption="no difference"))
     return Chart(x, y, layers + _rules(estimate.name, hypotheses, x))

@@ -32,7 +32,7 @@ from priorsweep_reports.figures.theme import (
 from priorsweep_reports.text import printable
 
 WIDTH, PLOT_HEIGHT, ROW_HEIGHT = 400, 180, 15  # in points
-LEGEND_ROW, LEGEND_KEY = 15, 40
+LEGEND_ROW, LEGEND_KEY = 15, 33
 
 
 def width_of(text: str) -> float:
@@ -84,10 +84,17 @@ def _labels(layer: Layer) -> list[str]:
     return [layer.label] if not isinstance(layer, layers.Note) and layer.label else []
 
 
+def _legend_columns(labels: list[str]) -> int:
+    """As many as fit."""
+    widths = np.array([width_of(label) + LEGEND_KEY for label in labels])
+    counts = range(min(len(labels), 5), 1, -1)
+    fitting = (n for n in counts if sum(map(max, np.array_split(widths, n))) < WIDTH + 10)
+    return next(fitting, 1)
+
+
 def _figure(chart: Chart) -> Figure:
     labels = [fitted(text, WIDTH - 60) for layer in chart.layers for text in _labels(layer)]
-    key_width = max(map(width_of, labels), default=0) + LEGEND_KEY
-    columns = int(np.clip((WIDTH - 8) // key_width, 1, max(len(labels), 1)))
+    columns = _legend_columns(labels)
     y_ticks = {y: fitted(text, 160) for y, text in chart.y.ticks.items()}
     left = max(map(width_of, y_ticks.values()), default=0) + (26 if chart.y.title else 12)
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
@@ -124,8 +131,10 @@ def _draw_frame(
             box = ((0, start), 1, end - start) if is_upright else ((start, 0), end - start, 1)
             axes.add_artist(Rectangle(*box, facecolor=BAND_SHADES[grade], zorder=0))
             if is_upright and (end - start) * up > FONT:
-                words = {"ha": "right", "va": "center", "color": MUTED, "size": FONT - 1.5}
-                axes.text(0.99, (start + end) / 2, fitted(text, across / 2), words, zorder=1)
+                text = fitted(text, across / 2)
+                side = _freer_side(chart, (start + end) / 2, width_of(text) / across)
+                words = {"ha": side, "va": "center", "color": MUTED, "size": FONT - 1.5}
+                axes.text(0.99 if side == "right" else 0.01, (start + end) / 2, text, words)
     xs, ys = (scale.share(np.array(list(scale.ticks))) for scale in (chart.x, chart.y))
     for x, text in zip(xs, chart.x.ticks.values(), strict=True):
         axes.text(x, -15 / up, text, ha="center", color=MUTED)
@@ -135,6 +144,16 @@ def _draw_frame(
     base = {"color": MUTED, "linewidth": 0.8, "clip_on": False}
     axes.plot(*_separate((xs, 0), (xs, -4 / up)), **base)  # type: ignore[arg-type]
     axes.plot([0, 1], [0, 0], **base)  # type: ignore[arg-type]
+
+
+def _freer_side(chart: Chart, height: float, width: float) -> str:
+    """Where lines cross least of a label at this height."""
+    across, crossed = np.linspace(0, 1, 200), np.zeros(200)
+    for line in chart.layers:
+        if isinstance(line, layers.Line):
+            up = np.interp(across, chart.x.share(line.x), chart.y.share(line.y))
+            crossed += abs(up - height) < 0.04
+    return "left" if crossed[across < width].sum() < crossed[across > 1 - width].sum() else "right"
 
 
 def _separate(start: tuple[Any, Any], end: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -150,6 +169,8 @@ def _draw(axes: Axes, layer: Layer, x: Scale, y: Scale) -> list[Artist]:
         case layers.Line():
             colour, dash = look_of(layer.style)
             (key,) = axes.plot(x.share(layer.x), y.share(layer.y), color=colour, linestyle=dash)
+            if layer.is_backdrop:
+                key.set(linewidth=5, alpha=0.3, zorder=1.2)
         case layers.Area():
             ends = y.share(layer.low), y.share(layer.high)
             colour, _ = look_of(layer.style)
@@ -188,8 +209,9 @@ def _draw(axes: Axes, layer: Layer, x: Scale, y: Scale) -> list[Artist]:
         case layers.Note():
             place = float(x.share(layer.x)), float(y.share(layer.y))
             is_right = place[0] < 0.15 or (layer.side == "right" and place[0] < 0.85)
+            clear = {"facecolor": PAPER, "linewidth": 0, "pad": 1}
             shift, side = (0.02, "left") if is_right else (-0.02, "right")
-            axes.text(place[0] + shift, place[1], layer.text, ha=side, va="center")
+            axes.text(place[0] + shift, place[1], layer.text, ha=side, va="center", bbox=clear)
             return []
         case layers.Field():
             colours = mpl.colormaps["PuOr" if layer.diverges else "viridis"](layer.shades)

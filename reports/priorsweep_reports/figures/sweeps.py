@@ -192,9 +192,11 @@ def rows_chart(results: Results, quantity: Quantity, sample: Sample, names: Sequ
     thresholds = quantity.thresholds(results)
     layers = _limits("x", thresholds)
     if quantity.interval:
-        layers.append(Strokes((xs[-2], y), (xs[-1], y), 0, quantity.interval.owner))
+        layers.append(Strokes((xs[-2], y), (xs[-1], y), 0, quantity.interval.formula))
     if quantity.centre:
-        layers.append(Marks(xs[0], y, "dot", 0, quantity.centre.owner if quantity.interval else ""))
+        layers.append(
+            Marks(xs[0], y, "dot", 0, quantity.centre.formula if quantity.interval else "")
+        )
     fails = np.zeros(len(sample), dtype=bool)
     for name in results.checks:
         fails |= sample.numbers(name) != 1

@@ -67,5 +67,5 @@ SETTINGS: dict[str, Any] = {
 def look_of(style: int) -> tuple[str, Any]:
     """A colour and a dash."""
     if style in (chart.INK, chart.MUTED):
-        return (INK, "solid") if style == chart.INK else (MUTED, (0, (1, 1.5)))
+        return (INK, "solid") if style == chart.INK else (MUTED, "solid")
     return SERIES[style % len(SERIES)]

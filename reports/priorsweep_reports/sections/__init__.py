@@ -8,6 +8,7 @@ from priorsweep_reports.sections.answer import answer
 from priorsweep_reports.sections.inference import hypotheses, posterior, predictions
 from priorsweep_reports.sections.inputs import data, model
 from priorsweep_reports.sections.methods import methods
+from priorsweep_reports.sections.movements import title_of
 from priorsweep_reports.sections.sensitivity import sensitivity
 
 SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
@@ -16,7 +17,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
     "model": ("Model and priors", model),
     "posterior": ("Estimates", posterior),
     "hypotheses": ("Hypotheses", hypotheses),
-    "sensitivity": ("Sensitivity", sensitivity),
+    "sensitivity": ("", sensitivity),
     "predictions": ("Predictions", predictions),
     "methods": ("Methods and provenance", methods),
 }
@@ -24,4 +25,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
 
 def sections_of(grid: Grid) -> dict[str, Section]:
     """One that does not apply has no parts."""
-    return {name: Section(title, list(parts(grid))) for name, (title, parts) in SECTIONS.items()}
+    return {
+        name: Section(title or title_of(grid), list(parts(grid)))
+        for name, (title, parts) in SECTIONS.items()
+    }

@@ -4,21 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorsweep.plugin import Axis, Estimate, Figures, listed, words
+from priorsweep.plugin import Estimate, Figures
 from priorsweep_reports import phrases
-from priorsweep_reports.grid import GROUP, PRIOR, Grid
+from priorsweep_reports.grid import GROUP, Grid
 from priorsweep_reports.parts import Paragraph, Part, Table
 from priorsweep_reports.reach import (
-    End,
-    Reach,
-    numeric,
     passing,
     passing_sentence,
-    reaches,
     sizes_for,
 )
 from priorsweep_reports.sections.evidence import disagreements, evidence_sentence, weighing
-from priorsweep_reports.text import clipped, counted
+from priorsweep_reports.sections.movements import movements
+from priorsweep_reports.text import clipped, counted, quoted
 
 MOST_SAID = 3
 MOST_NOTICES = 30
@@ -26,16 +23,16 @@ LEADS = {"holds": "Holds", "warns": "Warns", "fails": "Fails"}
 
 
 def answer(grid: Grid) -> Iterator[Part]:
-    results, portrait = grid.results, grid.results.portrait
-    if scope := _scope(grid):
-        yield Paragraph(scope, "Scope")
-    if evidence := weighing(grid):
-        yield Paragraph(evidence_sentence(evidence, portrait), "Evidence")
+    results, portrait, evidence = grid.results, grid.results.portrait, weighing(grid)
+    details = list(_scope(grid))
+    if evidence:
+        details.append(Paragraph(evidence_sentence(evidence, results), "Evidence"))
     if estimates := _estimates(grid):
-        yield Paragraph(" ".join(estimates), "Estimate" if portrait.has_data else "Prior")
-    if results.rows > 1 and (moves := _sensitivity(grid)):
-        yield Paragraph(moves, "Sensitivity")
-    yield from _checks(grid)
+        details.append(Paragraph(" ".join(estimates), "Estimate" if portrait.has_data else "Prior"))
+    if _has_one_answer(grid):
+        yield from [*details, *movements(grid, MOST_SAID), *_checks(grid)]
+    else:
+        yield from [*movements(grid, MOST_SAID), *_checks(grid), *details]
     for warning in results.warnings[:MOST_NOTICES]:
         yield Paragraph(clipped(warning, 1500), "Warning", "warns")
     if (more := len(results.warnings) - MOST_NOTICES) > 0:
@@ -46,33 +43,35 @@ def answer(grid: Grid) -> Iterator[Part]:
 
 
 def headline(grid: Grid) -> str:
-    """One sentence, for an index."""
-    results, portrait = grid.results, grid.results.portrait
-    is_typical = portrait.is_baseline and portrait.has_data and grid.counts[GROUP] == 1
-    if results.rows > 1 and not is_typical:
-        for reach in reaches(grid, numeric(results)[:1]):
-            return f"Across {_swept(grid)}, {_movement(grid, reach)}"
+    """A sentence or two, for an index."""
+    if not _has_one_answer(grid):
+        for paragraph in movements(grid, 1):
+            return paragraph.text
     if evidence := weighing(grid):
         return evidence.in_brief
     return next(iter(_estimates(grid)), "")
 
 
-def _scope(grid: Grid) -> str:
+def _has_one_answer(grid: Grid) -> bool:
+    """If not, as with groups or a study's plan, the whole table is the answer."""
+    portrait = grid.results.portrait
+    return portrait.is_baseline and portrait.has_data and grid.counts[GROUP] == 1
+
+
+def _scope(grid: Grid) -> Iterator[Paragraph]:
     results, portrait = grid.results, grid.results.portrait
-    at, groups, said = phrases.place(portrait.at), grid.counts[GROUP], []
-    if groups > 1:
-        said.append(f"Each of {groups:,} groups has its own analysis.")
+    at = phrases.place(portrait.at)
     if not portrait.is_baseline:
-        said.append(
-            f"The spec names no primary analysis, so single figures are for the first cell: {at}."
-        )
+        text = f"The spec names no primary analysis, so the details below are for {at}."
+        yield Paragraph(text, "First cell")
+    elif grid.counts[GROUP] > 1:
+        text = f"Each group has its own analysis. The details below are for {at}."
+        yield Paragraph(text, "First group")
     elif at:
-        whose = "the first group" if groups > 1 else "the primary analysis"
-        said.append(f"Single figures are for {whose}: {at}.")
+        yield Paragraph(f"{at}.", "Primary analysis")
     if not portrait.has_data:
         there = " there" if results.rows > 1 and results.document.content.get("data") else ""
-        said.append(f"No data have been seen{there}, so the results rest on the prior alone.")
-    return " ".join(said)
+        yield Paragraph(f"Nothing has been seen{there}, so only the prior speaks.", "No data")
 
 
 def _located(figures: Figures) -> str:
@@ -83,12 +82,12 @@ def _located(figures: Figures) -> str:
 
 def _estimate(estimate: Estimate, has_data: bool) -> str:
     scope = "Averaged over the hypotheses, " if estimate.averaged else ""
-    scope = f"Under {estimate.given}, " if estimate.given else scope
+    scope = f"Under {quoted(estimate.given)}, " if estimate.given else scope
     text = f"{scope}{'the' if scope else 'The'} {'posterior' if has_data else 'prior'} of "
     text += f"{estimate.name} has {_located(estimate.figures)}."
     if len(estimate.given_each) == 1:
         ((name, figures),) = estimate.given_each.items()
-        text += f" Under {name} alone it has {_located(figures)}."
+        text += f" Under {quoted(name)} alone it has {_located(figures)}."
     if estimate.log_above_zero is not None:
         chance = phrases.share(
             estimate.log_above_zero,
@@ -102,61 +101,6 @@ def _estimates(grid: Grid) -> list[str]:
     portrait = grid.results.portrait
     said = (portrait.contrasts or portrait.estimates)[:MOST_SAID]
     return [_estimate(estimate, portrait.has_data) for estimate in said]
-
-
-def _values_of(axis: Axis) -> str:
-    low, high = phrases.exactly(axis.low), phrases.exactly(axis.high)
-    return (
-        f"{axis.name} = {low} or {high}"
-        if axis.count == 2 and not axis.is_range
-        else f"{axis.name} from {low} to {high}"
-    )
-
-
-def _swept(grid: Grid) -> str:
-    counts = {"groups": grid.counts[GROUP], "priors": grid.counts[PRIOR]}
-    swept = [f"the {count:,} {name}" for name, count in counts.items() if count > 1]
-    swept += ["the steps"] if grid.results.cumulative else []
-    return listed(swept + [_values_of(a) for a in grid.results.axes if a.count > 1], "and", 6)
-
-
-def _movement(grid: Grid, reach: Reach) -> str:
-    heading, (low, high) = reach.heading, (reach.least.value, reach.greatest.value)
-    digits = words.distinct_digits(low, high - low)
-    keys = [*grid.varying_keys(), "step"]
-
-    def told(end: End) -> str:
-        asides = [phrases.place({key: value for key, value in end.at.items() if key in keys}, 4)]
-        if heading.function == "bf" and end.log is not None:
-            asides.insert(0, phrases.verdict(end.log, *heading.hypotheses))
-        value = phrases.cell(heading, end.value, end.log, digits)
-        return f"{'about ' * reach.is_rough}{value} ({', at '.join(asides)})"
-
-    name = f"{heading.name}, {phrases.meaning(heading)},"
-    if reach.is_level:
-        return f"{name} stays at {phrases.cell(heading, low, reach.least.log)}."
-    return f"{name} runs from {told(reach.least)} to {told(reach.greatest)}."
-
-
-def _robustness(reach: Reach) -> str:
-    least, greatest, sides = reach.least.log, reach.greatest.log, reach.heading.hypotheses
-    if reach.heading.function != "bf" or least is None or greatest is None or reach.is_level:
-        return ""
-    if least < -1e-9 and greatest > 1e-9:
-        return " So which hypothesis is favoured changes along the way."
-    if phrases.verdict(least, *sides) == phrases.verdict(greatest, *sides):
-        return f" The evidence is {phrases.verdict(least, *sides)} throughout."
-    return " The strength of the evidence changes, but not its direction."
-
-
-def _sensitivity(grid: Grid) -> str:
-    found = reaches(grid, numeric(grid.results)[:MOST_SAID])
-    said = [_movement(grid, reach) + _robustness(reach) for reach in found]
-    return (
-        f"Across {_swept(grid)}, {' Also, '.join(said[:2])} {' '.join(said[2:])}".strip()
-        if said
-        else ""
-    )
 
 
 def _checks(grid: Grid) -> Iterator[Paragraph]:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from priorsweep.plugin import HypothesisFacts, Portrait, words
+from priorsweep.plugin import Estimate, HypothesisFacts, Portrait, Results, words
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
+from priorsweep_reports.text import quoted
 
-LOG_SIGNIFICANT, LOG_SUGGESTIVE, LOG_LIKELY = math.log(0.05), math.log(0.1), math.log(0.95)
+LOG_SIGNIFICANT, LOG_SUGGESTIVE, LOG_LIKELY_ODDS = math.log(0.05), math.log(0.1), math.log(19)
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Evidence:
     @property
     def in_brief(self) -> str:
         return (
-            f"The Bayes factor of {self.best.name} over {self.rival.name} is "
+            f"The Bayes factor of {quoted(self.best.name)} over {quoted(self.rival.name)} is "
             f"{words.from_log(self.log_bf)}: {phrases.grade(self.log_bf)} evidence."
         )
 
@@ -42,26 +43,20 @@ def weighing(grid: Grid) -> Evidence | None:
     return None if log_bf is None else Evidence(ranked[0], ranked[1], log_bf)
 
 
-def evidence_sentence(evidence: Evidence, portrait: Portrait) -> str:
-    best, rival = evidence.best, evidence.rival
-    first, second = (f"{h.name} ({phrases.claim(h, portrait)})" for h in (best, rival))
+def evidence_sentence(evidence: Evidence, results: Results) -> str:
+    portrait, best, rival = results.portrait, evidence.best, evidence.rival
+    first, second = (f"{quoted(h.name)} ({phrases.claim(h, portrait)})" for h in (best, rival))
     count, shown = portrait.hypothesis_count, len(portrait.hypotheses)
-    among = f"{'the first ' * (shown < count)}{shown}"
-    lead, second = (
-        (f"Of {among} hypotheses, the", f"the next best, {second},")
-        if count > 2
-        else ("The", second)
-    )
+    lead = f"Of {'the first ' * (shown < count)}{shown} hypotheses, the" if count > 2 else "The"
     if evidence.log_bf < 1e-9:
-        text = (
-            f"{lead} data favour neither {first} nor {second.rstrip(',')}: the Bayes factor is 1."
-        )
+        text = f"{lead} data favour neither {first} nor {second}: the Bayes factor is 1."
     elif evidence.log_bf == math.inf:
-        text = (
-            f"The data rule out {rival.name} ({phrases.claim(rival, portrait)}), and leave {first}."
-        )
+        text = f"The data rule out {second}, and leave {first}."
     else:
         factor = words.from_log(evidence.log_bf)
+        if any(heading.hypotheses == (rival.name, best.name) for heading in results.headings):
+            factor += f" ({words.from_log(-evidence.log_bf)} the other way round)"
+        second = f"the next best, {second}," if count > 2 else second
         text = f"{lead} data favour {first} over {second} by a Bayes factor of {factor}. "
         text += _strength(evidence)
     return " ".join([text, *_probability(evidence, portrait)])
@@ -69,12 +64,13 @@ def evidence_sentence(evidence: Evidence, portrait: Portrait) -> str:
 
 def _strength(evidence: Evidence) -> str:
     best, rival = evidence.best, evidence.rival
+    first, second = quoted(best.name), quoted(rival.name)
     tests_a_point = best.is_point and not rival.is_point
     if evidence.is_weak:
-        caution = f", and it does not show that {best.name} is true" if tests_a_point else ""
+        caution = f", and it does not show that {first} is true" if tests_a_point else ""
         return f"That is weak: too little evidence to decide between them{caution}."
-    contrast = f", not a mere lack of evidence for {rival.name}" if tests_a_point else ""
-    return f"That is {phrases.grade(evidence.log_bf)} evidence for {best.name}{contrast}."
+    contrast = f", not a mere lack of evidence for {second}" if tests_a_point else ""
+    return f"That is {phrases.grade(evidence.log_bf)} evidence for {first}{contrast}."
 
 
 def _probability(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
@@ -84,42 +80,45 @@ def _probability(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
     after = phrases.shares([h.log_posterior for h in every], complete)[index]
     if before and after:
         assumed = "an assumed " if portrait.probabilities == "assumed equal" else ""
-        yield f"The probability of {evidence.best.name} goes from {assumed}{before} to {after}."
+        name = quoted(evidence.best.name)
+        yield f"The probability of {name} goes from {assumed}{before} to {after}."
     likeliest = max(every, key=lambda h: -math.inf if h.log_posterior is None else h.log_posterior)
     if after and (likeliest.log_posterior or 0) > (evidence.best.log_posterior or 0) + 1e-9:
-        yield f"Given the prior probabilities, {likeliest.name} is still likelier."
+        yield f"Given the prior probabilities, {quoted(likeliest.name)} is still likelier."
 
 
 def disagreements(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
     """Where two numbers of the report seem to tell different stories."""
-    if evidence.best.is_point == evidence.rival.is_point:
+    best, rival = evidence.best, evidence.rival
+    if best.is_point == rival.is_point:
         return
-    point_wins = evidence.best.is_point
-    point, other = (
-        (evidence.best, evidence.rival) if point_wins else (evidence.rival, evidence.best)
-    )
-    rejects = not point_wins and not evidence.is_weak
-    if (log_p := point.log_p_value) is not None:
-        p = f"The p-value for {point.name} is {words.probability(None, log_p)}"
-        why = (
-            f"They can disagree: a p-value asks only how rare such data are under {point.name}, "
-            f"while the Bayes factor asks whether {other.name} predicted them any better."
+    point, other = (best, rival) if best.is_point else (rival, best)
+    null, alternative, log_p = quoted(point.name), quoted(other.name), point.log_p_value
+    rejects = not best.is_point and not evidence.is_weak
+    if log_p is not None and (clash := _clash(evidence, log_p, rejects)):
+        yield (
+            f"The p-value for {null} is {words.probability(None, log_p)}, {clash}. They can "
+            f"disagree: a p-value asks only how rare such data are under {null}, while the Bayes "
+            f"factor asks whether {alternative} predicted them any better."
         )
-        if point_wins and log_p < LOG_SUGGESTIVE:
-            yield f"{p}, yet the Bayes factor favours {point.name}. {why}"
-        elif log_p < LOG_SIGNIFICANT and not rejects:
-            yield f"{p}, under 0.05, yet the Bayes factor is weak. {why}"
-        elif log_p >= LOG_SIGNIFICANT and rejects:
-            yield f"{p}, not under 0.05, yet the Bayes factor favours {other.name}. {why}"
-    for contrast in portrait.contrasts[:1]:
-        above, below = contrast.log_above_zero, contrast.log_below_zero
-        if above is None or below is None or max(above, below) == -math.inf or rejects:
-            continue
-        log_odds = abs(above - below)
-        if -math.log1p(math.exp(-log_odds)) > LOG_LIKELY:
-            yield (
-                "The direction of the difference is fairly sure, yet the Bayes factor gives "
-                "little or no support for a difference. They answer different questions: the "
-                "probability of a direction takes a difference for granted and asks for its sign, "
-                "while the Bayes factor asks whether there is any difference at all."
-            )
+    if not rejects and any(map(_has_direction, portrait.contrasts[:1])):
+        yield (
+            "The direction of the difference is fairly sure, yet the Bayes factor gives little or "
+            "no support for a difference. They answer different questions: the probability of a "
+            "direction takes a difference for granted and asks for its sign, while the Bayes "
+            "factor asks whether there is any difference at all."
+        )
+
+
+def _clash(evidence: Evidence, log_p: float, rejects: bool) -> str:
+    favours = f"yet the Bayes factor favours {quoted(evidence.best.name)}"
+    if evidence.best.is_point and log_p < LOG_SUGGESTIVE:
+        return favours
+    if log_p < LOG_SIGNIFICANT:
+        return "" if rejects else "under 0.05, yet the Bayes factor is weak"
+    return f"not under 0.05, {favours}" if rejects else ""
+
+
+def _has_direction(contrast: Estimate) -> bool:
+    above, below = contrast.log_above_zero, contrast.log_below_zero
+    return above is not None and below is not None and abs(above - below) > LOG_LIKELY_ODDS

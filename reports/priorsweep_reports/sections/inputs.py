@@ -40,7 +40,7 @@ def _totals(sample: SampleFacts) -> dict[str, str]:
 def _source(source: Mapping[str, Any]) -> str:
     said = [
         f"Read {counted(source['rows_read'], 'row')} from {source['source']}, and kept "
-        f"{source['rows_kept']:,}: {source['rows_filtered']:,} were filtered out, and "
+        f"{source['rows_kept']:,}: {source['rows_filtered']:,} filtered out, and "
         f"{source['rows_dropped']:,} dropped for a missing value."
     ]
     if columns := source.get("columns"):

@@ -79,8 +79,12 @@ def _spoken(quantity: Quantity, samples: Sequence[Sample]) -> str:
 def _level(
     quantities: Sequence[Quantity], samples: Sequence[Sample], along: str
 ) -> list[Paragraph]:
-    names = [quantity.heading.owner for quantity in quantities if not _moves(quantity, samples)]
-    text = f"Not drawn, for want of any change along {along}: {listed(names, 'and')}."
+    names = [
+        phrases.meaning(quantity.heading)
+        for quantity in quantities
+        if not _moves(quantity, samples)
+    ]
+    text = f"There is no figure of {listed(names)}: it does not change with {along}."
     return [Paragraph(text)] if names else []
 
 
@@ -157,7 +161,7 @@ def _heat(
             if _moves(one, [sample]):
                 yield View(
                     heat_chart(grid.results, one, axes, sample, len(x)),
-                    f"How {heading.name} ({phrases.meaning(heading)}) changes with {over}{notes}",
+                    f"How {heading.name} ({one.meaning}) changes with {over}{notes}",
                     f"A heat map of {heading.name} over {over}, {_spoken(one, [sample])}.",
                 )
     yield from _level(quantities, [sample], over)
@@ -184,7 +188,9 @@ def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Pa
     for quantity in quantities:
         # The table below says as much as a few bare dots would.
         if _moves(quantity, [sample]) and (quantity.interval or quantity.is_ratio or cells > 6):
-            yield _rows(grid, quantity, sample, keys, f"{quantity.meaning} in each scenario{notes}")
+            yield _rows(
+                grid, quantity, sample, keys, f"Each scenario's value of {quantity.meaning}{notes}"
+            )
 
 
 def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
@@ -195,7 +201,7 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
         heights = [quantity.heights(primary, column) for column in quantity.columns]
         middle = heights[0] if quantity.centre else heights[0] + heights[1]
         order = np.argsort(-middle, kind="stable")[: np.count_nonzero(~np.isnan(middle))]
-        caption = f"{quantity.meaning} in each group, sorted."
+        caption = f"Each group's value of {quantity.meaning}, sorted."
         if len(order) > MOST_NAMED:
             order = np.append(order[:half], order[-half:])
             caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."
