@@ -36,7 +36,8 @@ class Reach:
 
     @property
     def is_level(self) -> bool:
-        return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=1e-9, atol=0))
+        slack = 1e-13 if self.heading.function in ("bf", "odds") else 0
+        return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=1e-13, atol=slack))
 
 
 def reaches(grid: Grid, headings: Sequence[Heading]) -> list[Reach]:

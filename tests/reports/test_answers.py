@@ -157,3 +157,21 @@ def test_the_numbers_behind_a_figure_are_in_a_file(gallery):
     points = [(float(row[1]), float(row[2])) for row in rows if row[0] == "posterior"]
     assert len(points) > 100
     assert [y for _, y in points] == pytest.approx([11 * x**10 for x, _ in points], rel=1e-5)
+
+
+def test_of_many_hypotheses_the_best_are_shown(tmp_path):
+    points = "".join(f'hypotheses.h{k} = "theta == {k / 40}"\n' for k in range(1, 40))
+    spec = f'family = "beta-binomial"\ndata = {{ successes = 36, trials = 40 }}\n{points}'
+    assert "Of 39 hypotheses, the data favour “h36”" in report_of(spec, tmp_path).text
+
+
+def test_equal_differences_of_tables_share_one_bar(tmp_path):
+    """Of three equally likely values in each arm, two pairs in nine differ by 0.3."""
+    spec = """
+    family = "grid"
+    model.likelihood = "binomial"
+    prior.table.values = [0.2, 0.5, 0.8]
+    arms.A.data = { successes = 0, trials = 0 }
+    arms.B.data = { successes = 0, trials = 0 }
+    """
+    assert "prior,0.3,,0.222222" in report_of(spec, tmp_path).read("figures/posterior-1.csv")

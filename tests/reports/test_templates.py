@@ -120,3 +120,9 @@ def test_variables_are_plain_data(results, tmp_path, monkeypatch):
     )
     results.write(tmp_path / "out", ["html"])
     assert kinds(seen) <= {dict, list, str, int, float, bool, type(None)}
+
+
+def test_parts_can_be_shown_elsewhere(render):
+    source = "{% block footer %}{{ parts.show(sections.answer.parts[0]) }}{% endblock %}"
+    for text in render("{% extends base %}" + source):
+        assert text.count("The posterior of theta has a mean of 0.75") == 2

@@ -22,6 +22,7 @@ Span = tuple[float, float]
 
 POSTERIOR, PRIOR, APPROXIMATION = 0, 1, 2
 MOST_BARS = 60
+MOST_RULES = 8
 
 
 def csv_of(curves: Mapping[str, Curve | None]) -> str:
@@ -92,13 +93,20 @@ def _spikes(curve: Curve, x: Scale, top: float, style: int) -> list[Layer]:
     return [stems, Marks(places, masses * top, "ring" if is_prior else "dot", style), *notes]
 
 
-def _rules(name: str, hypotheses: Sequence[HypothesisFacts], x: Scale) -> list[Layer]:
-    """A point is named after its hypothesis, and a limit after its value."""
-    captions = {at: words.number(at) for h in hypotheses for at in h.marks.get(name, ())}
-    captions |= {at: h.name for h in hypotheses if h.is_point for at in h.marks.get(name, ())}
+def marks_in_view(estimate: Estimate, hypotheses: Sequence[HypothesisFacts]) -> dict[float, str]:
+    """A point is named after its hypothesis, and a limit after its value. Many are left out."""
+    marks = [(at, h) for h in hypotheses for at in h.marks.get(estimate.name, ())]
+    captions = {at: words.number(at, 6) for at, _ in marks}
+    captions |= {at: h.name for at, h in marks if h.is_point}
+    low, high = estimate.span
+    shown = {at: captions[at] for at in sorted(captions) if low <= at <= high}
+    return shown if len(shown) <= MOST_RULES else {}
+
+
+def _rules(captions: Mapping[float, str], x: Scale) -> list[Layer]:
     rules: list[Layer] = []
     last = -np.inf
-    for at in sorted(at for at in captions if x.low <= at <= x.high):
+    for at in captions:
         has_room = x.share(at) - last > 0.04 + 0.018 * len(captions[at])
         last = float(x.share(at)) if has_room else last
         rules.append(Rule("x", at, caption=captions[at] if has_room else ""))
@@ -126,7 +134,7 @@ def posterior_chart(
         layers.append(Line(curve.x, curve.density, APPROXIMATION, "Normal approx."))
     if estimate.log_above_zero is not None and x.low <= 0 <= x.high:
         layers.append(Rule("x", 0.0, caption="no difference"))
-    return Chart(x, y, layers + _rules(estimate.name, hypotheses, x))
+    return Chart(x, y, layers + _rules(marks_in_view(estimate, hypotheses), x))
 
 
 def arms_chart(arms: Sequence[Estimate]) -> Chart:
@@ -163,7 +171,7 @@ def predictions_chart(curves: Mapping[str, Curve], outcome: str, observed: float
         else:
             layers.append(Line(curve.x, curve.density, style, name))
     return Chart(
-        x, y, [*layers, Rule("x", observed, caption=f"observed: {words.number(observed)}")]
+        x, y, [*layers, Rule("x", observed, caption=f"observed: {words.number(observed, 7)}")]
     )
 
 

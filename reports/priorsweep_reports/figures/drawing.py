@@ -32,6 +32,7 @@ from priorsweep_reports.figures.theme import (
 from priorsweep_reports.text import printable
 
 WIDTH, PLOT_HEIGHT, ROW_HEIGHT = 400, 180, 15  # in points
+SIDES = {"right": 0.99, "left": 0.01, "center": 0.5}
 LEGEND_ROW, LEGEND_KEY = 15, 33
 
 
@@ -87,8 +88,8 @@ def _labels(layer: Layer) -> list[str]:
 def _legend_columns(labels: list[str]) -> int:
     """As many as fit."""
     widths = np.array([width_of(label) + LEGEND_KEY for label in labels])
-    counts = range(min(len(labels), 5), 1, -1)
-    fitting = (n for n in counts if sum(map(max, np.array_split(widths, n))) < WIDTH + 10)
+    counts = range(min(len(labels), 4), 1, -1)
+    fitting = (n for n in counts if sum(map(max, np.array_split(widths, n))) < WIDTH - 10)
     return next(fitting, 1)
 
 
@@ -134,7 +135,7 @@ def _draw_frame(
                 text = fitted(text, across / 2)
                 side = _freer_side(chart, (start + end) / 2, width_of(text) / across)
                 words = {"ha": side, "va": "center", "color": MUTED, "size": FONT - 1.5}
-                axes.text(0.99 if side == "right" else 0.01, (start + end) / 2, text, words)
+                axes.text(SIDES[side], (start + end) / 2, text, words)
     xs, ys = (scale.share(np.array(list(scale.ticks))) for scale in (chart.x, chart.y))
     for x, text in zip(xs, chart.x.ticks.values(), strict=True):
         axes.text(x, -15 / up, text, ha="center", color=MUTED)
@@ -153,7 +154,8 @@ def _freer_side(chart: Chart, height: float, width: float) -> str:
         if isinstance(line, layers.Line):
             up = np.interp(across, chart.x.share(line.x), chart.y.share(line.y))
             crossed += abs(up - height) < 0.04
-    return "left" if crossed[across < width].sum() < crossed[across > 1 - width].sum() else "right"
+    starts = {side: at * (1 - width) for side, at in SIDES.items()}
+    return min(SIDES, key=lambda s: crossed[abs(across - starts[s] - width / 2) < width / 2].sum())
 
 
 def _separate(start: tuple[Any, Any], end: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -116,7 +116,8 @@ def lines_chart(
     if results.baseline.height and quantity.centre and axis.name != "step":
         first = Sample(results.baseline, results.baseline_logs)[np.arange(1)]
         at = _along(axis, first.numbers(axis.name))[0]
-        marked["Baseline"] = [(at, quantity.heights(first, main)[0])]
+        if axis.low <= first.numbers(axis.name)[0] <= axis.high:
+            marked["Baseline"] = [(at, quantity.heights(first, main)[0])]
     heights += [np.array([y for _, y in points]) for points in marked.values()]
     layers += _limits("y", thresholds)
     return Chart(
@@ -155,7 +156,9 @@ def heat_chart(
     marked: dict[str, list[Point]] = {}
     for name, point in _extremes(results, quantity, axes, sample):
         marked[name] = [(point[0], point[1])]
-    if results.baseline.height:
+    if results.baseline.height and all(
+        a.low <= results.baseline[a.name][0] <= a.high for a in axes
+    ):
         first, second = (float(_along(axis, results.baseline[axis.name][0])) for axis in axes)
         marked["Baseline"] = [(first, second)]
     tips = [
@@ -164,7 +167,7 @@ def heat_chart(
         for p in check.tipping_points
         if p.variable == across.name and _agrees(p.at, sample, [up.name])
     ]
-    marked["Tipping point"] = tips[:: len(tips) // 30 + 1]
+    marked["Tipping point"] = tips[:: len(tips) // 100 * 2 + 1]  # odd, to keep both edges of a band
     layers = [_field(quantity, x, y, z), *_marks(marked)]
     return Chart(_scale_of(across, 0), _scale_of(up, 0), layers)
 

@@ -77,6 +77,8 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
 def _located(figures: Figures) -> str:
     stated = phrases.stated(figures)
     centre = "Mean" if figures.mean is not None and np.isfinite(figures.mean) else "Median"
+    if figures.low is not None and figures.low == figures.high:
+        return f"a {centre.lower()} of {stated[centre]}, with at least 95% at {stated['Median']}"
     return f"a {centre.lower()} of {stated[centre]} and a 95% interval of {stated['95% interval']}"
 
 

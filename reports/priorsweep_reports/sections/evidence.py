@@ -28,7 +28,8 @@ class Evidence:
     def in_brief(self) -> str:
         return (
             f"The Bayes factor of {quoted(self.best.name)} over {quoted(self.rival.name)} is "
-            f"{words.from_log(self.log_bf)}: {phrases.grade(self.log_bf)} evidence."
+            f"{words.from_log(self.log_bf)}: {phrases.grade(self.log_bf)} evidence"
+            f"{', too little to decide' * self.is_weak}."
         )
 
 
@@ -46,8 +47,8 @@ def weighing(grid: Grid) -> Evidence | None:
 def evidence_sentence(evidence: Evidence, results: Results) -> str:
     portrait, best, rival = results.portrait, evidence.best, evidence.rival
     first, second = (f"{quoted(h.name)} ({phrases.claim(h, portrait)})" for h in (best, rival))
-    count, shown = portrait.hypothesis_count, len(portrait.hypotheses)
-    lead = f"Of {'the first ' * (shown < count)}{shown} hypotheses, the" if count > 2 else "The"
+    count = portrait.hypothesis_count
+    lead = f"Of {count} hypotheses, the" if count > 2 else "The"
     if evidence.log_bf < 1e-9:
         text = f"{lead} data favour neither {first} nor {second}: the Bayes factor is 1."
     elif evidence.log_bf == math.inf:

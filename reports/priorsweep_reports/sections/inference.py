@@ -75,8 +75,8 @@ def _posterior_figure(name: str, estimate: Estimate, portrait: Portrait) -> Figu
         said.append("The likelihood is scaled to the posterior's height.")
     if len(estimate.posterior.x) and len(estimate.posterior.spikes):
         said.append("A spike is a point mass, on its own scale from 0 to 1.")
-    if any(estimate.name in hypothesis.marks for hypothesis in portrait.hypotheses):
-        said.append("Upright dashes mark the hypotheses that are in view.")
+    if distributions.marks_in_view(estimate, portrait.hypotheses):
+        said.append("Upright dashes mark the hypotheses.")
     stated, drawn = phrases.stated(estimate.figures), [k for k, curve in curves.items() if curve]
     return Figure(
         name,
@@ -98,18 +98,16 @@ def hypotheses(grid: Grid) -> Iterator[Part]:
     records = [
         {
             "Hypothesis": h.name,
-            "Says": phrases.claim(h, portrait),
             "Prior probability": prior,
-            "Marginal likelihood": _ratio(h.log_marginal) * seen,
             f"Bayes factor over {first.name}": _ratio(h.log_bf.get(first.name)) * seen,
             "Posterior probability": posterior * seen,
+            "Marginal likelihood": _ratio(h.log_marginal) * seen,
+            "Says": phrases.claim(h, portrait),
         }
         for h, prior, posterior in zip(every, before, after, strict=True)
     ]
     cut = (
-        ""
-        if complete
-        else f" Only the first {len(every)} of {portrait.hypothesis_count} are shown."
+        "" if complete else f" Only the best {len(every)} of {portrait.hypothesis_count} are shown."
     )
     yield Table.of(f"The hypotheses{_at(portrait)}.{cut}", records)
     said = [PROBABILITIES[portrait.probabilities]] if len(every) > 1 else []

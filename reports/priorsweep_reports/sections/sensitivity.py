@@ -7,7 +7,7 @@ import numpy as np
 
 from priorsweep.plugin import Axis, Label, listed
 from priorsweep_reports import phrases
-from priorsweep_reports.figures.chart import MOST_SERIES, Chart
+from priorsweep_reports.figures.chart import MOST_SERIES, Chart, Rule
 from priorsweep_reports.figures.drawing import svg_of
 from priorsweep_reports.figures.sweeps import Track, heat_chart, lines_chart, rows_chart
 from priorsweep_reports.grid import GROUP, Grid, Rows, Sample, thinned
@@ -66,7 +66,7 @@ def _moves(quantity: Quantity, samples: Sequence[Sample]) -> bool:
         for column in quantity.columns:
             heights = quantity.heights(sample, column)
             finite = heights[np.isfinite(heights)]
-            if len(finite) and np.ptp(finite) > 1e-13 * abs(finite).max():
+            if len(finite) and np.ptp(finite) > 1e-13 * (abs(finite).max() + quantity.is_ratio):
                 return True
     return False
 
@@ -78,14 +78,13 @@ def _spoken(quantity: Quantity, samples: Sequence[Sample]) -> str:
 
 def _level(
     quantities: Sequence[Quantity], samples: Sequence[Sample], along: str
-) -> list[Paragraph]:
-    names = [
-        phrases.meaning(quantity.heading)
-        for quantity in quantities
-        if not _moves(quantity, samples)
-    ]
-    text = f"There is no figure of {listed(names)}: it does not change with {along}."
-    return [Paragraph(text)] if names else []
+) -> Iterator[Paragraph]:
+    for quantity in quantities:
+        if not _moves(quantity, samples):
+            heights = np.concatenate([quantity.heights(s, quantity.columns[0]) for s in samples])
+            reason = f"it does not change with {along}"
+            reason = reason if np.isfinite(heights).all() else "too few of its values can be drawn"
+            yield Paragraph(f"There is no figure of {quantity.meaning}: {reason}.")
 
 
 def _tracks(grid: Grid, rows: Sequence[Rows], along: str) -> list[Track]:
@@ -202,8 +201,10 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
         middle = heights[0] if quantity.centre else heights[0] + heights[1]
         order = np.argsort(-middle, kind="stable")[: np.count_nonzero(~np.isnan(middle))]
         caption = f"Each group's value of {quantity.meaning}, sorted."
-        if len(order) > MOST_NAMED:
+        if is_cut := len(order) > MOST_NAMED:
             order = np.append(order[:half], order[-half:])
             caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."
         if len(order):
-            yield _rows(grid, quantity, primary[order], grid.results.by, caption)
+            view = _rows(grid, quantity, primary[order], grid.results.by, caption)
+            gap = [Rule("y", half + 0.5, "Groups left out")] if is_cut else []
+            yield replace(view, chart=replace(view.chart, layers=[*view.chart.layers, *gap]))

@@ -16,7 +16,11 @@ SAMPLED_ROWS = 11
 def sweep_tables(grid: Grid) -> Iterator[Table]:
     results = grid.results
     if extremes := [r for heading in numeric(results) for r in _extremes(grid, heading)]:
-        yield Table.of("The extremes of each summary, refined between the points.", extremes)
+        caption = "The extremes of each summary, refined between the points."
+        if "extremes" in results.long_lists:
+            caption += f" These are the first {MOST_ROWS}: extremes.parquet has them all."
+            extremes = extremes[:MOST_ROWS]
+        yield Table.of(caption, extremes)
     tips = [
         {
             "Check": check.name,

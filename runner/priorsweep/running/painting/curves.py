@@ -72,12 +72,23 @@ def curve_of(distribution: Distribution, span: Span) -> Curve:
     if isinstance(distribution, Counts):
         return _curve_of_counts(distribution, *span)
     atoms = distribution.spikes() if isinstance(distribution, Mixture) else distribution
-    places, masses = map(np.ravel, atoms.merged()) if isinstance(atoms, Atoms) else (NOTHING,) * 2
-    heaviest = np.sort(np.argsort(-masses, kind="stable")[:MOST_SPIKES])
+    places, masses = _spikes(atoms, *span) if isinstance(atoms, Atoms) else (NOTHING, NOTHING)
     x = NOTHING if distribution.discrete else _points_for(distribution, *span)
     density = np.exp(distribution.logpdf(x)).ravel() if len(x) else NOTHING
     finite = np.isfinite(density)
-    return Curve(x[finite], density[finite], places[heaviest], masses[heaviest])
+    return Curve(x[finite], density[finite], places, masses)
+
+
+def _spikes(atoms: Atoms, low: float, high: float) -> tuple[Array, Array]:
+    """Those in view. Of many, each stretch shows its heaviest."""
+    places, masses = map(np.ravel, atoms.merged())
+    inside = (places >= low) & (places <= high) & (masses > 0)
+    places, masses = places[inside], masses[inside]
+    if not len(places):
+        return places, masses
+    stretches = np.array_split(np.arange(len(places)), min(len(places), MOST_SPIKES))
+    kept = [each[np.argmax(masses[each])] for each in stretches]
+    return places[kept], masses[kept]
 
 
 def _curve_of_counts(distribution: Counts, low: float, high: float) -> Curve:

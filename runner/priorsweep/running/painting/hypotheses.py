@@ -1,5 +1,7 @@
 """Each hypothesis: where it lies, its probability, and its evidence against the others."""
 
+import math
+
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
 from priorsweep.analysis.weighing import Contender
@@ -40,6 +42,17 @@ def origin_of_probabilities(evaluator: Evaluator) -> ProbabilityOrigin | None:
     return "assumed equal" if len(plan.hypotheses) == 2 else None
 
 
+def _described(contenders: list[Contender], most: int) -> list[Contender]:
+    """Of too many, those that predicted best, in the spec's order."""
+
+    def shortfall(contender: Contender) -> float:
+        log = defined(attempt(contender.log_marginal))
+        return math.inf if log is None else -log
+
+    best = set(sorted(contenders, key=shortfall)[:most])
+    return [each for each in contenders if each in best]
+
+
 def hypotheses_of(evaluator: Evaluator) -> list[HypothesisFacts]:
     scene, every = evaluator.scene, list(evaluator.plan.hypotheses.values())
     if not every:
@@ -47,8 +60,9 @@ def hypotheses_of(evaluator: Evaluator) -> list[HypothesisFacts]:
     unknown = [None] * len(every)
     before = attempt(lambda: evaluator.before.weighing.log_probabilities) or unknown
     after = attempt(lambda: evaluator.weighing.log_probabilities) or unknown
-    contenders = {h.name: Contender(scene, h.name) for h in every[:MOST_HYPOTHESES]}
-    predictions = predictions_of(evaluator)
+    described = _described([Contender(scene, h.name) for h in every], MOST_HYPOTHESES)
+    contenders = {each.name: each for each in described}
+    predictions = predictions_of(evaluator, [each.name for each in _described(described, 6)])
 
     def facts(index: int, h: HypothesisPlan) -> HypothesisFacts:
         own, point = contenders[h.name], is_point(scene, h)
@@ -71,4 +85,4 @@ def hypotheses_of(evaluator: Evaluator) -> list[HypothesisFacts]:
             predicted=predictions.get(h.name),
         )
 
-    return [facts(index, h) for index, h in enumerate(every[:MOST_HYPOTHESES])]
+    return [facts(index, h) for index, h in enumerate(every) if h.name in contenders]

@@ -12,7 +12,6 @@ from priorsweep.interfaces.layouts import Kind
 from priorsweep.plan.plan import Plan
 from priorsweep.results.portrait import Curve, Forecast
 from priorsweep.running.painting.curves import (
-    MOST_DRAWN,
     Span,
     attempt,
     curve_of,
@@ -38,14 +37,14 @@ def outcome_of(scene: Scene) -> tuple[str | None, float | None]:
     return data.outcome, defined(getattr(data, data.outcome)) if np.any(data.informative) else None
 
 
-def predictions_of(evaluator: Evaluator) -> dict[str, Curve]:
+def predictions_of(evaluator: Evaluator, hypotheses: list[str]) -> dict[str, Curve]:
     """On one common stretch, so that they can be compared."""
     _, observed = outcome_of(evaluator.scene)
     if observed is None:
         return {}
     found = {
         name: predictive
-        for name in list(evaluator.plan.hypotheses)[:MOST_DRAWN]
+        for name in hypotheses
         if (predictive := attempt(evaluator.standpoint(Name(name)).prior_predictive))
     }
     span = attempt(_common_span, list(found.values()), observed) if found else None
