@@ -103,7 +103,7 @@ class NormalInverseGamma(Family):
     def of(cls, model: Mapping[str, Array], **given: Array) -> Self:
         if "sample_sd" in given:
             given["squares"] = given.pop("sample_sd") ** 2 * np.maximum(given["n"] - 1, 0)
-        return cls(**given)
+        return cls(**given, model=model)
 
     def _gap(self, mu: Numbers) -> Numbers:
         return (self.mean - mu) + self.remainder

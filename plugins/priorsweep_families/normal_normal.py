@@ -28,7 +28,10 @@ from priorsweep.plugin import (
 
 VALUE, ESTIMATE, PRECISION = pl.col("value"), pl.col("estimate"), pl.col("se") ** -2
 ESTIMATED = {"estimate": Kind.NUMBER, "se": Kind.POSITIVE}
-NEEDS_SD = "this needs model.known_sd or model.known_variance. If the variance is unknown, use the family normal-inverse-gamma or t-test."
+NEEDS_SD = (
+    "this needs model.known_sd or model.known_variance. If the variance is unknown, use the "
+    "family normal-inverse-gamma or t-test."
+)
 
 
 def _known_variance(model: Mapping[str, Array]) -> Array:

@@ -50,7 +50,8 @@ def beta_by_prediction(first_success: Array, second_success: Array) -> Beta:
     proportion(first_success=first_success, second_success=second_success)
     require(
         second_success > first_success,
-        "second_success ({second}) must exceed first_success ({first}): a success makes another likelier.",
+        "second_success ({second}) must exceed first_success ({first}): a success makes another "
+        "likelier.",
         first=first_success,
         second=second_success,
     )

@@ -92,7 +92,8 @@ class TTest(Family):
         empty = np.equal(self.n1 + (0 if self.n2 is None else self.n2), 0)
         require(
             empty | ((self.df >= 1) & (self.root_size > 0)),
-            "too few rows for a t test: it needs at least 2 observations, or 3 in two samples with one in each.",
+            "too few rows for a t test: it needs at least 2 observations, or 3 in two samples "
+            "with one in each.",
             TooLittleData,
         )
 
@@ -140,6 +141,7 @@ class TTest(Family):
     def pooled(self, other: Self) -> Self:
         if np.any(self.informative):
             raise Unavailable(
-                "a t test has chance() only before any data: one t does not say how the next would pool with it. Remove [data], or give it n = 0."
+                "a t test has chance() only before any data: one t does not say how the next "
+                "would pool with it. Remove [data], or give it n = 0."
             )
         return other

@@ -31,11 +31,15 @@ def stacked(values: Any, shape: Shape = ()) -> Array:
 def leading(values: Any, shape: Shape) -> Array:
     """An array whose first axis is kept in front of cells of this shape."""
     values = floats(values)
-    return values.reshape(len(values), *(1,) * (len(shape) + 1 - values.ndim), *values.shape[1:])
+    return floats(
+        values.reshape(len(values), *(1,) * (len(shape) + 1 - values.ndim), *values.shape[1:])
+    )
 
 
 def pick(values: Any, index: Any) -> Array:
     """One entry of the first axis for each cell."""
     index = np.asarray(index)
     shape = np.broadcast_shapes(np.shape(values)[1:], index.shape)
-    return np.take_along_axis(leading(values, shape), np.broadcast_to(index, shape)[None], 0)[0]  # type: ignore[no-any-return]
+    return floats(
+        np.take_along_axis(leading(values, shape), np.broadcast_to(index, shape)[None], 0)[0]
+    )

@@ -32,7 +32,7 @@ def _by_enumeration(outcomes: Counts, judge: Judge) -> Array:
     values, log_weights = np.broadcast_arrays(*table.rows())
     likeliest = pick(values, np.argmax(log_weights, axis=0))
     shape = np.broadcast_shapes(table.shape, judge(likeliest).holds.shape)
-    # An outcome that cannot happen is not analysed, for it may be impossible under every hypothesis.
+    # An outcome that cannot happen is not analysed: every hypothesis may rule it out.
     values, weights = (
         leading(np.where(log_weights > -np.inf, values, likeliest), shape),
         leading(np.exp(log_weights), shape),
@@ -41,7 +41,7 @@ def _by_enumeration(outcomes: Counts, judge: Judge) -> Array:
     for start in range(0, len(values), block):
         part = slice(start, start + block)
         total += np.sum(weights[part] * judge(values[part]).holds, axis=0)
-    return np.minimum(total, 1) + 0 * weights[0]
+    return floats(np.minimum(total, 1) + 0 * weights[0])
 
 
 def _by_boundaries(outcomes: Distribution, judge: Judge, shape: Shape) -> Array:
@@ -52,17 +52,11 @@ def _by_boundaries(outcomes: Distribution, judge: Judge, shape: Shape) -> Array:
     scans = [centre + scale * stretch for centre, scale in lumps]
     # Heavy tails reach far, but only a few points go there.
     centre, scale = lumps[0]
-    for side, direction in ((0, -1), (1, 1)):
-        far = centre + direction * scale * leading(10.0 ** np.arange(2, 14), shape)
-        far = np.where(line.curved, np.clip(far, centre - 30, centre + 30), far)
-        weighty = outcomes.log_tails(line.inside(centre + (far - centre) / 10))[side] > np.log(
-            REMOTE
-        )
-        scans.append(
-            np.where(weighty, far, centre + direction * scale)[
-                np.any(weighty, axis=tuple(range(1, weighty.ndim)))
-            ]
-        )
+    reach = scale * leading(np.outer([-1, 1], 10.0 ** np.arange(2, 14)).ravel(), shape)
+    reach = np.where(line.curved, np.clip(reach, -30, 30), reach)
+    weighty = outcomes.line_logpdf(line, centre + reach / 10) + np.log(abs(reach)) > np.log(REMOTE)
+    far = np.where(weighty, centre + reach, centre + np.sign(reach) * scale)
+    scans.append(far[np.any(weighty, axis=tuple(range(1, weighty.ndim)))])
     grid = np.sort(
         np.concatenate([np.broadcast_to(line.inside(scan), (len(scan), *shape)) for scan in scans]),
         axis=0,
@@ -93,11 +87,14 @@ def _by_boundaries(outcomes: Distribution, judge: Judge, shape: Shape) -> Array:
     on_grid = flattened(grid)
     flips = find_flips(grid.reshape(-1, cells), on_grid, judge_points)
     rank = ranks(flips.line, cells)
-    edges = np.full((rank.max(initial=-1) + 3, cells), np.inf)
+    edges = np.full((rank.max(initial=0) + 3, cells), np.inf)
     edges[0], edges[rank + 1, flips.line] = -np.inf, flips.place
     holds = on_grid.holds[0] != (np.arange(len(edges) - 1) % 2 == 1)[:, None]
-    low, high = edges[:-1].reshape(-1, *shape), edges[1:].reshape(-1, *shape)
-    masses = np.where(
-        holds.reshape(low.shape) & (high > low), np.exp(outcomes.log_between(low, high)), 0.0
-    )
-    return floats(np.minimum(masses.sum(axis=0), 1))
+    below, above = np.exp(
+        outcomes.log_tails(np.where(np.isfinite(edges), edges, np.nan)[1:-1].reshape(-1, *shape))
+    ).reshape(2, -1, cells)
+    ended = np.isinf(edges[1:-1])
+    below = np.vstack([np.zeros(cells), np.where(ended, 1.0, below), np.ones(cells)])
+    above = np.vstack([np.ones(cells), np.where(ended, 0.0, above), np.zeros(cells)])
+    masses = np.where(below[1:] < above[:-1], np.diff(below, axis=0), -np.diff(above, axis=0))
+    return floats(np.clip(np.sum(masses * holds, axis=0), 0, 1)).reshape(shape)

@@ -171,29 +171,22 @@ class Evaluator:
 
     def _chance(self, arguments: dict[str, Node]) -> Array:
         standpoint = self.standpoint(arguments.get("given"))
-        future = standpoint.future(self.value(arguments["after"]))
+        future = standpoint.future(size := self.value(arguments["after"]))
         standpoint.likelihood.pooled(future)  # a family that cannot pool says so first
         condition = arguments["condition"]
         if not np.any(future.informative):
             return floats(self.value(condition) == 1)
+        # Where no more data will come, the outcome is of no consequence: draw it as for some size.
+        drawn = standpoint.future(np.where(future.informative, size, np.max(size)))
         if "at" in arguments:
             x = self.value(arguments["at"])
             self.scene.space(self.plan.parameters).require_inside(x)
-            source = lambda design: adopt(design.sampling(x))
+            outcomes = adopt(drawn.sampling(x))
         else:
-            source = standpoint.belief.predictive
-        # Where no more data will come, the outcome is of no consequence: draw it as for some size.
-        size = self.value(arguments["after"])
-        drawn = (
-            future
-            if future.informative.all()
-            else standpoint.future(np.where(future.informative, size, np.max(size)))
-        )
+            outcomes = standpoint.belief.predictive(drawn)
 
         def judge(outcome: Array) -> Verdicts:
-            more = future.seen(
-                np.where(future.informative, outcome, 0.0) if drawn is not future else outcome
-            )
+            more = future.seen(np.where(future.informative, outcome, 0.0))
             return Evaluator(self.scene.after(more)).verdicts(condition)
 
-        return chance(source(drawn), judge)
+        return chance(outcomes, judge)

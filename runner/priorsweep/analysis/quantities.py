@@ -9,7 +9,7 @@ import numpy as np
 from priorsweep.analysis.scene import Scene
 from priorsweep.analysis.weighing import Weighing, proper
 from priorsweep.arrays import Array, floats
-from priorsweep.distributions.base import Chances, Distribution
+from priorsweep.distributions.base import Chances, Distribution, SquaredDeviation
 from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal
 from priorsweep.errors import SpecError, Unavailable
@@ -101,7 +101,8 @@ class Standpoint:
             curve = of.distribution()
             if curve.discrete or (isinstance(curve, Mixture) and curve.spikes()):
                 raise Unavailable(
-                    "approx needs a density, and this has point masses. Take it under one hypothesis, with given=."
+                    "approx needs a density, and this has point masses. Take it under one "
+                    "hypothesis, with given=."
                 )
             peak = curve.mode()
         return _normal_at(peak, curve)
@@ -137,7 +138,8 @@ class Random:
         belief = self.standpoint.belief
         if lacking := [name for name in names if name not in belief.names]:
             raise Unavailable(
-                f"not every hypothesis here has the parameter {lacking[0]}. Add given= and one that has it."
+                f"not every hypothesis here has the parameter {lacking[0]}. Add given= and one "
+                "that has it."
             )
         return belief.marginal(names[0]) if len(names) == 1 else None
 
@@ -170,6 +172,9 @@ class Random:
     def var(self) -> Array:
         if self._sole and isinstance(self.formula, Name):
             return self._sole.var()
+        if self._sole:
+            formula = FormulaOf(self.formula, names_in(self.formula)[0])
+            return self._sole.expect(SquaredDeviation(formula, self.mean()))
         return self._expect(
             call("**", call("-", self.formula, Known(self.mean())), Known(floats(2.0)))
         )

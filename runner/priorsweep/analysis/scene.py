@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from priorsweep.analysis.vetting import vet
 from priorsweep.arrays import Array, Index, floats, leading, shape_of
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, Unavailable, located, require
@@ -26,7 +27,7 @@ PROBES = (1e-9, 1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3, 1 - 1e-9)
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`unit` and the variables broadcast together. Variables left out take their `[values]` entry."""
+    """`unit` and the variables broadcast together. Any left out take their `[values]` entry."""
 
     plan: Plan
     unit: Index
@@ -162,7 +163,8 @@ class Scene:
         belief, log_mass = whole.within(region)
         require(
             log_mass > -np.inf,
-            f'its region, "{hypothesis.where}", has no prior mass. Check the limits against the range of the prior.',
+            f'its region, "{hypothesis.where}", has no prior mass. Check the limits against the '
+            "range of the prior.",
         )
         for name in hypothesis.fixed if plan.model.family else ():
             assert plan.model.family is not None
@@ -182,7 +184,10 @@ class Scene:
             if formula := own or self.plan.formula:
                 with located(formula.key):
                     _probe_formula(prior, likelihoods)
-            self._posteriors[hypothesis] = prior.updated(likelihoods)
+            self._posteriors[hypothesis] = posterior = prior.updated(likelihoods)
+            if not (origin := self.plan.model.origins[-1]).is_built_in and self.more is None:
+                with located(("family",), named=False):
+                    vet(posterior, origin)
         return self._posteriors[hypothesis]
 
     def check(self) -> None:
@@ -201,7 +206,8 @@ class Scene:
                 with located(("hypotheses",) if group is beliefs else ("prior",), named=False):
                     require(
                         possible > 0,
-                        f"the data are impossible under {what}: their probability is zero. Check the data, or allow for them.",
+                        f"the data are impossible under {what}: their probability is zero. Check "
+                        "the data, or allow for them.",
                     )
 
 

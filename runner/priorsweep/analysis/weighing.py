@@ -23,7 +23,8 @@ from priorsweep.plan.priors import log_shares
 def proper(belief: Belief, whose: str) -> Belief:
     if not np.all(belief.prior_is_proper):
         raise Unavailable(
-            f"{whose} has an improper prior, so it has no marginal likelihood and no Bayes factor. Give it a proper prior."
+            f"{whose} has an improper prior, so it has no marginal likelihood and no Bayes "
+            "factor. Give it a proper prior."
         )
     return belief
 
@@ -51,7 +52,8 @@ class Contender:
         fixed = prior.names if prior.is_point else plan.hypotheses[self.name].fixed
         if plan.arms or not fixed or plan.model.family is None:
             raise Unavailable(
-                f"a p-value needs a point hypothesis (such as {plan.parameters[0]} == 0.5), one sample and a named likelihood."
+                f"a p-value needs a point hypothesis (such as {plan.parameters[0]} == 0.5), one "
+                "sample and a named likelihood."
             )
         data, own_names = (
             self.scene.families[None],
@@ -69,7 +71,7 @@ class Weighing:
 
     @cached_property
     def _regions(self) -> list[Node]:
-        """The regions, if every hypothesis is a region of the spec's own prior, in one parameter."""
+        """The regions, if all the hypotheses cut the spec's own prior, in one parameter."""
         plan = self.scene.plan
         if not plan.has_own_prior or any(
             h.prior or h.formula or not h.region for h in plan.hypotheses.values()
@@ -145,7 +147,8 @@ class Weighing:
                 )
         if len(hypotheses) != 2:
             raise Unavailable(
-                f"this needs the prior probabilities of {listed(hypotheses, 'and')}. Give each hypothesis a probability, "
+                f"this needs the prior probabilities of {listed(hypotheses, 'and')}. Give each "
+                "hypothesis a probability, "
                 "or use a Bayes factor or given=, which need none."
             )
         return [floats(LOG_HALF)] * 2

@@ -22,9 +22,8 @@ def annotate(level: str, message: str, file: str | None, line: int | None) -> No
     place = []
     if file:
         path, root = Path(file).absolute(), Path(os.environ.get("GITHUB_WORKSPACE", ".")).absolute()
-        place.append(
-            f"file={_escaped((path.relative_to(root) if path.is_relative_to(root) else Path(file)).as_posix(), ':,')}"
-        )
+        shown = path.relative_to(root) if path.is_relative_to(root) else Path(file)
+        place.append(f"file={_escaped(shown.as_posix(), ':,')}")
     place += [f"line={line}"] if line else []
     print(f"::{level} {','.join(place)}::{_escaped(message)}", flush=True)
 

@@ -76,7 +76,8 @@ def run_all(
         if count > 1:
             twins = [str(spec) for spec in specs if spec.stem.casefold() == stem]
             raise SpecError(
-                f"{listed(twins, 'and')} have the same stem, so they would share a result folder. Rename one."
+                f"{listed(twins, 'and')} have the same stem, so they would share a result "
+                "folder. Rename one."
             )
     except SpecError as error:
         return complain(error)

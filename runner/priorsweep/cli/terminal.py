@@ -82,7 +82,7 @@ def _show_rows(results: Results) -> None:
     """The whole of a small table; else the baseline, or the first rows."""
     whole = results.rows <= MOST_ROWS
     from_baseline = results.baseline.height > 0 and (
-        not whole or results.rows == 1 and not results.axes
+        not whole or (results.rows == 1 and not results.axes)
     )
     frame = (
         results.baseline.head(MOST_ROWS)

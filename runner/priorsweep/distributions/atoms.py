@@ -1,5 +1,6 @@
 """A distribution on finitely many values: a point mass, or a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +28,7 @@ class Atoms(Distribution):
         return cls(floats(value)[None], np.zeros(1))
 
     @property
-    def shape(self) -> Shape:  # type: ignore[override]
+    def shape(self) -> Shape:
         return np.broadcast_shapes(self.values.shape[1:], self.log_weights.shape[1:])
 
     def rows(self, *others: Numbers) -> tuple[Array, Array]:
@@ -82,7 +83,7 @@ class Atoms(Distribution):
 
     def selected(self, region: Region) -> tuple["Atoms", Array]:
         """The atoms in a region, renormalised, and their log mass."""
-        values, _ = self.rows(*(end for stretch in region.stretches for end in stretch))
+        values, _ = self.rows(*(floats(part) for stretch in region.stretches for part in stretch))
         inside = Atoms(values[None], np.zeros(1)).log_mass(region) == 0
         log_weights = np.where(inside, leading(self.log_weights, values.shape[1:]), -np.inf)
         log_mass = log_sum(log_weights)
@@ -110,7 +111,7 @@ class Atoms(Distribution):
             np.sum(np.where(log_weights == -np.inf, 0.0, np.exp(log_weights) * results), axis=0)
         )
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         logs, log_weights = self.at_each(lambda x: log_g(Line(), x))
         return log_sum(np.where(log_weights == -np.inf, -np.inf, log_weights + logs))
 

@@ -1,7 +1,7 @@
 """What every distribution answers, and the answers that follow from its tails."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple, Protocol
@@ -13,7 +13,7 @@ from priorsweep.distributions.region import Region
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.landmarks import Landmarks
 from priorsweep.numerics.line import Line
-from priorsweep.numerics.logs import complementary, log1mexp, log_difference
+from priorsweep.numerics.logs import complementary, log_difference
 from priorsweep.numerics.roots import Function, solve_increasing
 
 Bulk = list[tuple[Array, Array]]
@@ -46,6 +46,17 @@ class Formula(Protocol):
     def slope(self, x: Array) -> Array: ...
 
 
+@dataclass(frozen=True, eq=False)
+class SquaredDeviation:
+    """(g(x) - centre) ** 2, in parts, so that g can be followed past the last double first."""
+
+    g: Function
+    centre: Array
+
+    def __call__(self, x: Array) -> Array:
+        return (self.g(x) - self.centre) ** 2
+
+
 class Distribution(ABC):
     @abstractmethod
     def support(self) -> tuple[Numbers, Numbers]: ...
@@ -66,8 +77,8 @@ class Distribution(ABC):
         """The mean of g(X), or NaN if it has none."""
 
     @abstractmethod
-    def log_expect(self, log_g: OnLine) -> Array:
-        """The log of the mean of a positive function, however small."""
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
+        """The log of the mean of a positive function, however small. Known kinks save work."""
 
     @abstractmethod
     def mode(self) -> Array:
@@ -135,21 +146,7 @@ class Distribution(ABC):
         return line.log_along(self.logpdf, u) + line.log_jacobian(u)
 
     def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        """The tails at a coordinate. Near an end, the one on that side is a power law."""
-        known: dict[bytes, tuple[Array, Array]] = {}
-
-        def tail(side: int, x: Array) -> Array:
-            if (key := x.tobytes()) not in known:
-                known[key] = self.log_tails(x)
-            return known[key][side]
-
-        below = line.log_along(lambda x: tail(0, x), u)
-        above = line.log_along(lambda x: tail(1, x), u)
-        if len(known) > 1:
-            at_high = np.isfinite(line.low) & (u > 0) | np.isinf(line.low) & (u >= 0)
-            below = np.where(line.curved & at_high & (above < -1e-3), log1mexp(above), below)
-            above = np.where(line.curved & ~at_high & (below < -1e-3), log1mexp(below), above)
-        return np.minimum(below, 0), np.minimum(above, 0)
+        return line.chances_along(self.log_tails, u)
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
         """The least x whose CDF reaches p; with `upper`, reaches 1 - p."""

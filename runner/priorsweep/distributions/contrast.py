@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats, stacked
+from priorsweep.arrays import Array, Mask, Numbers, floats, stacked
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.numerics.line import Line
@@ -54,12 +54,29 @@ class Contrast(ClosedForm):
                 lumps.append((centre, np.hypot(*moves)))
         return lumps
 
-    def _log_tail(self, c: Numbers, above: Array) -> Array:
-        def tail(y: Array) -> Array:
-            below_x, above_x = self.left.log_tails(UNDO[self.operator](c, y))
-            return np.where(((self.operator in "*/") & (y < 0)) != above, above_x, below_x)
+    def _kinks(self, c: Numbers) -> list[Array]:
+        """The values of Y at which X would have to be at an end of its range."""
+        solve = {
+            "+": lambda x: c - x,
+            "-": lambda x: x - c,
+            "*": lambda x: c / x,
+            "/": lambda x: x / c,
+        }
+        return [
+            solve[self.operator](floats(end))
+            for end in self.left.support()
+            if np.any(np.isfinite(end))
+        ]
 
-        return self.right.log_expect(lambda line, u: line.log_along(tail, u))
+    def _log_tail(self, c: Numbers, above: Mask) -> Array:
+        def tails(y: Array) -> tuple[Array, Array]:
+            below_x, above_x = self.left.log_tails(UNDO[self.operator](c, y))
+            upper = ((self.operator in "*/") & (y < 0)) != above
+            return np.where(upper, above_x, below_x), np.where(upper, below_x, above_x)
+
+        return self.right.log_expect(
+            lambda line, u: line.chances_along(tails, u)[0], self._kinks(c)
+        )
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         low, high = self._support
@@ -85,7 +102,7 @@ class Contrast(ClosedForm):
 
             return line.log_along(at, u)
 
-        return self.right.log_expect(density)
+        return self.right.log_expect(density, self._kinks(x))
 
     def expect(self, g: Function) -> Array:
         combine = COMBINE[self.operator]

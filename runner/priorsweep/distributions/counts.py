@@ -1,6 +1,7 @@
 """Distributions on the whole numbers from 0."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 from math import prod
@@ -93,7 +94,7 @@ class Counts(Distribution):
     def expect(self, g: Function) -> Array:
         return self.enumerated().expect(g)
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         return self.enumerated().log_expect(log_g)
 
     def mode(self) -> Array:

@@ -1,17 +1,18 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Numbers, Shape, floats, leading, shape_of
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading, shape_of
 from priorsweep.distributions import levels
 from priorsweep.distributions.base import (
     Distribution,
     Interval,
     OnLine,
+    SquaredDeviation,
     flat_landmarks,
     limits_on,
     on_line,
@@ -19,7 +20,7 @@ from priorsweep.distributions.base import (
 from priorsweep.errors import require
 from priorsweep.numerics.batches import batched, flat, signed_on_batch
 from priorsweep.numerics.cumulative import Cumulative
-from priorsweep.numerics.landmarks import find_peaks
+from priorsweep.numerics.landmarks import Landmarks, find_peaks
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary
 from priorsweep.numerics.quadrature import Integral, integrate, refine, unsigned
@@ -69,24 +70,31 @@ class Density(Continuous):
         log_f: Function,
         shape: Shape,
         limits: tuple[Array, Array] | None = None,
-        search: bool = False,
+        kinks: Sequence[Array] | None = None,
     ) -> Integral:
         low, high = (
             flat(limit, shape) for limit in limits or limits_on(self.line, *self.support())
         )
         near, f = flat_landmarks(self.line, self.bulk(), shape), batched(log_f, shape)
-        if search:
+        if kinks is not None:  # the integrand is not the density, and may peak elsewhere
             near += find_peaks(f, low, high, near, nodes=21, most=2)[0]
+        for kink in kinks or ():
+            u = flat(self.line.coordinate(kink), shape)
+            near += Landmarks(np.where((u > low) & (u < high), u, near.centre[:1]), near.scale[:1])
         return integrate(unsigned(f), low, high, near, self.tolerance)
 
-    def _vouch(self, integral: Integral, shape: Shape, in_logs: bool = True) -> Array:
+    def _vouch(
+        self, integral: Integral, shape: Shape, in_logs: bool = True, bounded: bool = False
+    ) -> Array:
+        """Its log. Part of a proper density is `bounded`: it cannot diverge."""
+        error = np.where(integral.endless & (not bounded), np.inf, integral.error)
         # Below the least double only a log is left, and its error counts relative to itself.
         slack = np.where(in_logs & (abs(integral.log) > 700), abs(integral.log), 1)
         require(
-            ~(integral.error > self.promise * slack).reshape(shape),
+            ~(error > self.promise * slack).reshape(shape),
             f"quadrature cannot reach a relative error of {self.promise:g} (it reached {{error}}). "
             "Look for a spike, a jump or an endless tail in the prior or the likelihood.",
-            error=np.round(integral.error, 10).reshape(shape),
+            error=np.round(error, 10).reshape(shape),
         )
         return integral.log.reshape(shape)
 
@@ -106,16 +114,24 @@ class Density(Continuous):
         total = self.whole.log.reshape(self.shape)
         below = np.where(u <= low, -np.inf, np.where(u >= high, 0.0, below - total))
         above = np.where(u <= low, 0.0, np.where(u >= high, -np.inf, above - total))
+        below, above = below + 0 * total, above + 0 * total  # an undefined density has no tails
         return below, above, np.where((u > low) & (u < high), error, 0.0)
+
+    def _integral_between(self, start: Array, stop: Array) -> Integral:
+        """Between two coordinates; nothing where either is NaN."""
+        shape = np.broadcast_shapes(self.shape, shape_of(start, stop))
+        return self._integrate(lambda u: self.line_logpdf(self.line, u), shape, (start, stop))
+
+    def _tail_integral(self, u: Array, lower: Mask) -> Integral:
+        low, high = limits_on(self.line, *self.support())
+        return self._integral_between(np.where(lower, low, u), np.where(lower, u, high))
 
     def _tails_at(self, u: Array) -> tuple[Array, Array]:
         below, above, error = self._tabulated_tails(u)
         if np.any(rough := error > self.promise / 2):  # a far tail gets panels of its own
-            low, high = limits_on(self.line, *self.support())
             lower = below < above
-            limits = np.where(rough, np.where(lower, low, u), np.nan), np.where(lower, u, high)
-            tail = self._integrate(lambda u: self.line_logpdf(self.line, u), rough.shape, limits)
-            exact = self._vouch(tail, rough.shape)
+            tail = self._tail_integral(np.where(rough, u, np.nan), lower)
+            exact = self._vouch(tail, rough.shape, bounded=True)
             below, above = (
                 np.where(rough & lower, exact, below),
                 np.where(rough & ~lower, exact, above),
@@ -151,11 +167,12 @@ class Density(Continuous):
         ratios = self.log_ratio(middle + half * leading(GAUSS_NODES, narrow.shape), middle)
         gauss = self.logpdf(middle) + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(ratios), 1))
         tiny &= np.ptp(ratios, axis=0) < 0.2
-        limits = np.where(narrow & ~tiny, start, np.nan), stop
-        piece = self._integrate(lambda u: self.line_logpdf(self.line, u), narrow.shape, limits)
-        return np.where(tiny, gauss, np.where(narrow, self._vouch(piece, narrow.shape), mass))
+        piece = self._integral_between(np.where(narrow & ~tiny, start, np.nan), stop)
+        return np.where(
+            tiny, gauss, np.where(narrow, self._vouch(piece, narrow.shape, bounded=True), mass)
+        )
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         line = self.line
         shape = np.broadcast_shapes(self.shape, np.shape(log_g(line, self._probe())))
 
@@ -163,7 +180,7 @@ class Density(Continuous):
             density = self.line_logpdf(line, u)
             return np.where(density == -np.inf, -np.inf, density + log_g(line, u))
 
-        return self._vouch(self._integrate(log_f, shape, search=True), shape)
+        return self._vouch(self._integrate(log_f, shape, kinks=kinks), shape)
 
     def expect(self, g: Function) -> Array:
         line = self.line
@@ -171,7 +188,7 @@ class Density(Continuous):
         density = batched(lambda u: self.line_logpdf(line, u), shape)
 
         def factor(u: Array, cell: Index, log_density: Array) -> tuple[Array, Array]:
-            log_size, sign = signed_on_batch(lambda u: line.along(g, u)[::-1], shape, cell, u)
+            log_size, sign = signed_on_batch(lambda u: _along(line, g, u)[::-1], shape, cell, u)
             # A formula that overflows where there is no probability left does no harm.
             return np.where((log_density < -720) & ~(log_size < np.inf), -np.inf, log_size), sign
 
@@ -193,9 +210,17 @@ class Density(Continuous):
             integral = integrate(
                 integrand, low, high, flat_landmarks(line, self.bulk(), shape), self.tolerance
             )
-        diverges = ~(integral.error < 1e-2)  # an endless tail, or a pole
+        diverges = integral.endless | ~(integral.error < 1e-2)  # a heavy tail, or a pole
         self._vouch(integral.without(diverges), shape)
         return np.where(diverges, np.nan, integral.sign * np.exp(integral.log)).reshape(shape)
+
+
+def _along(line: Line, g: Function, u: Array) -> tuple[Array, Array]:
+    if not isinstance(g, SquaredDeviation):
+        return line.along(g, u)
+    value, log_size = line.along(g.g, u)
+    deviation = value - g.centre
+    return deviation**2, 2 * np.where(np.isinf(value), log_size, np.log(abs(deviation)))
 
 
 class ClosedForm(Density):

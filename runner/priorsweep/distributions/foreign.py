@@ -9,7 +9,7 @@ import numpy as np
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.density import ClosedForm, Density
+from priorsweep.distributions.density import ClosedForm
 from priorsweep.numerics.logs import complementary
 
 
@@ -70,9 +70,18 @@ class ForeignDensity(_Foreign, ClosedForm):
         below, above = floats(self.frozen.logcdf(x)), floats(self.frozen.logsf(x))
         low, high = self.support()
         # Far tails are often 1 - cdf, or underflow: there the density is integrated instead.
-        if np.any(far := (np.minimum(below, above) < -12) & (x > low) & (x < high)):
-            exact = Density.log_tails(self, np.where(far, x, np.nan))
-            below, above = np.where(far, exact[0], below), np.where(far, exact[1], above)
+        tail = np.minimum(below, above)
+        ulps = np.exp(tail) * 2.0**53
+        rounded = (tail < -12) & (abs(ulps - np.round(ulps)) <= 1e-13 * ulps) | (tail < -700)
+        if np.any(far := rounded & (x > low) & (x < high)):
+            lower = below < above
+            found = self._tail_integral(np.where(far, self.line.coordinate(x), np.nan), lower)
+            exact = found.log.reshape(far.shape)
+            better = far & np.isfinite(exact) & (found.error < self.promise).reshape(far.shape)
+            below, above = (
+                np.where(better & lower, exact, below),
+                np.where(better & ~lower, exact, above),
+            )
         return complementary(below, above)
 
 

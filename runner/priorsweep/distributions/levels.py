@@ -5,11 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, Numbers, floats, leading, pick
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading, pick
 from priorsweep.distributions.base import Distribution, Interval, flat_landmarks, limits_on
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
-from priorsweep.numerics.roots import narrow_bracket
+from priorsweep.numerics.roots import Function, narrow_bracket
 
 MOST_PEAKS = 32
 
@@ -22,64 +22,52 @@ class Terrain:
 
     def __init__(self, distribution: Distribution, broadcast_with: Numbers = 0.0) -> None:
         self.distribution, self.line = distribution, distribution.line
-        self.shape = shape = np.broadcast_shapes(distribution.shape, np.shape(broadcast_with))
-        low, high = (
-            self.line.coordinate(self.line.inside(u))
-            for u in limits_on(self.line, *distribution.support())
+        shape = np.broadcast_shapes(distribution.shape, np.shape(broadcast_with))
+        limits = limits_on(self.line, *distribution.support())
+        low, high = (flat(self.line.coordinate(self.line.inside(u)), shape) for u in limits)
+        near = flat_landmarks(self.line, distribution.bulk(), shape).within(low, high)
+        self.low, self.high = low.reshape(shape), high.reshape(shape)
+        self.scale = np.maximum(near.scale.min(axis=0), 1e-9 * near.scale.max(axis=0)).reshape(
+            shape
         )
-        self.low, self.high = low, high = np.broadcast_arrays(low, high, np.empty(shape))[:2]
-        near = flat_landmarks(self.line, distribution.bulk(), shape)
-        self.scale = (
-            near.within(flat(low, shape), flat(high, shape)).scale.min(axis=0).reshape(shape)
+        self.nodes = near.grid(low, high, 97).reshape(-1, *shape)
+        heights = self.height(self.nodes)
+        marks = turning_points(heights, 100 * distribution.noise)
+        count = int(np.clip(marks[0].sum(axis=0).max(initial=1), 1, MOST_PEAKS))
+        first, last = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in marks)
+        self.real = np.take_along_axis(marks[0], first, 0)
+        first, last = (np.where(self.real, index, len(heights) - 1) for index in (first, last))
+        self.plateau, self.peaks = self._summits(
+            self._at(first), self._at(last), near.centre[0].reshape(shape)
         )
-        u = near.grid(flat(low, shape), flat(high, shape), 97).reshape(-1, *shape)
-        heights = self.height(u)
-        first, last = turning_points(heights, 100 * distribution.noise)
-        count = int(np.clip(first.sum(axis=0).max(initial=1), 1, MOST_PEAKS))
-        start, stop = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in (first, last))
-        self.real = np.take_along_axis(first, start, 0)
-        start, stop = (np.where(self.real, index, len(u) - 1) for index in (start, stop))
-
-        def at(index: np.typing.NDArray[np.intp]) -> Array:
-            return np.take_along_axis(u, index, 0)
-
-        def around(left: Array, right: Array) -> tuple[Array, Array]:
-            before = np.sum(u < left[:, None], axis=1) - 1
-            after = np.sum(u <= right[:, None], axis=1)
-            return at(np.maximum(before, 0)), at(np.minimum(after, len(u) - 1))
-
-        left, right = self.line.inside(at(start)), self.line.inside(at(stop))
-        # A density that only levels off towards an end has no plateau.
-        self.plateau = right - left > 0.05 * self.scale * np.exp(
-            self.line.log_jacobian(at(start)).clip(
-                min=self.line.log_jacobian(near.centre[0].reshape(shape))
-            )
-        )
-        middle = np.where(self.plateau, self.line.coordinate((left + right) / 2), at(start))
-        self.plateau &= self.height(middle) <= self.height(at(start)) + 200 * distribution.noise
-        before, after = around(at(start), at(stop))
-        peaks, _ = maximise(
-            self.height, before, middle, after, self.height(middle), 1e-9 * self.scale
-        )
-        peaks = np.where(at(start) == low, low, np.where(at(stop) == high, high, peaks))
-        self.peaks = np.where(self.plateau, middle, peaks)
-
-        order = leading(np.arange(len(u)), shape)
-        between = (order > stop[:-1, None]) & (order <= start[1:, None])
-        lowest = at(np.argmin(np.where(between, heights, np.inf), axis=1))
+        order = leading(np.arange(len(heights)), shape)
+        between = (order > last[:-1, None]) & (order <= first[1:, None])
+        lowest = self._at(np.argmin(np.where(between, heights, np.inf), axis=1))
         if count > 1:
-            before, after = around(lowest, lowest)
-            lowest, _ = maximise(
-                lambda u: -self.height(u),
-                before,
-                lowest,
-                after,
-                -self.height(lowest),
-                1e-9 * self.scale,
-            )
-        self.valleys = np.concatenate(
-            [low[None], np.where(self.real[1:], lowest, high), high[None]]
-        )
+            lowest = self._refined(lambda u: -self.height(u), lowest, lowest, lowest)
+        inner = np.where(self.real[1:], lowest, self.high)
+        self.valleys = np.concatenate([self.low[None], inner, self.high[None]])
+
+    def _at(self, index: Index) -> Array:
+        return np.take_along_axis(self.nodes, index, 0)
+
+    def _refined(self, f: Function, first: Array, start: Array, last: Array) -> Array:
+        """The maximum of f between the neighbours of a run of nodes."""
+        before = np.maximum(np.sum(self.nodes < first[:, None], axis=1) - 1, 0)
+        after = np.minimum(np.sum(self.nodes <= last[:, None], axis=1), len(self.nodes) - 1)
+        return maximise(f, self._at(before), start, self._at(after), f(start), 1e-9 * self.scale)[0]
+
+    def _summits(self, first: Array, last: Array, bulk: Array) -> tuple[Mask, Array]:
+        """Whether each top is a plateau, and its peak or its middle."""
+        left, right = self.line.inside(first), self.line.inside(last)
+        # A density that only levels off towards an end has no plateau.
+        stretch = np.maximum(self.line.log_jacobian(first), self.line.log_jacobian(bulk))
+        wide = right - left > 0.05 * self.scale * np.exp(stretch)
+        middle = np.where(wide, self.line.coordinate((left + right) / 2), first)
+        plateau = wide & (self.height(middle) <= self.height(first) + 200 * self.distribution.noise)
+        peaks = self._refined(self.height, first, middle, last)
+        peaks = np.where(first == self.low, self.low, np.where(last == self.high, self.high, peaks))
+        return plateau, np.where(plateau, middle, peaks)
 
     def height(self, u: Array) -> Array:
         return floats(

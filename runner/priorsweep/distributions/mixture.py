@@ -148,8 +148,8 @@ class Mixture(Continuous):
     def expect(self, g: Function) -> Array:
         return weighted_mean((w, part.expect(g)) for w, part in self.parts)
 
-    def log_expect(self, log_g: OnLine) -> Array:
-        return self._log_sum(lambda part: part.log_expect(log_g))
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
+        return self._log_sum(lambda part: part.log_expect(log_g, kinks))
 
     def mean(self) -> Array:
         return weighted_mean((w, part.mean()) for w, part in self.parts)
@@ -211,7 +211,7 @@ class Mixture(Continuous):
         ends = [
             stacked([*np.where(left > SAME, end, np.nan), *points], shape) for end in (lows, highs)
         ]
-        return joined(*ends)
+        return joined(ends[0], ends[1])
 
 
 class MixedCounts(Mixture, Counts):

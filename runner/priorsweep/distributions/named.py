@@ -20,6 +20,10 @@ class Beta(ClosedForm):
     a: Numbers
     b: Numbers
 
+    @property
+    def proper(self) -> Mask:
+        return np.asarray(np.greater(self.a, 0) & np.greater(self.b, 0))
+
     def support(self) -> tuple[float, float]:
         return 0.0, 1.0
 

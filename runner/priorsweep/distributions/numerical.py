@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
 from priorsweep.distributions.base import Bulk, OnLine, flat_landmarks, limits_on, on_line
@@ -52,7 +53,7 @@ class Numerical(Density):
         line, log_f, nodes = (
             Line(*self.range_ends),
             self.outline or self.log_f,
-            33 if self.outline else 81,
+            21 if self.outline else 81,
         )
         return peaks_of(lambda u: log_f(line, u), line, self.limits, self.hints, self.shape, nodes)
 
@@ -70,7 +71,7 @@ class Numerical(Density):
 
     @property
     def proper(self) -> Mask:
-        return np.asarray(self._unnormalised.error < np.inf).reshape(self.shape)
+        return (~self._unnormalised.endless & (self._unnormalised.error < 1e-2)).reshape(self.shape)
 
     @cached_property
     def log_total(self) -> Array:
@@ -114,12 +115,14 @@ def peaks_of(
 
 @dataclass(frozen=True, eq=False)
 class Improper(ClosedForm):
-    """x ** power above 0, or with `signed` a flat density on the whole line.
+    """x ** power above 0; with `complement_power`, times that power of 1 - x, below 1.
 
-    `limit` is the conjugate prior that it is a limit of, such as Gamma(1/2, 0) for power -1/2.
+    With `signed` it is flat on the whole line. `limit` is the conjugate prior that it is a limit
+    of, such as Gamma(1/2, 0) for a power of -1/2.
     """
 
     power: float = 0.0
+    complement_power: float | None = None
     signed: bool = False
     limit: Density | None = None
 
@@ -128,19 +131,28 @@ class Improper(ClosedForm):
         return False
 
     def support(self) -> tuple[Numbers, Numbers]:
-        return -np.inf if self.signed else 0.0, np.inf
+        return -np.inf if self.signed else 0.0, np.inf if self.complement_power is None else 1.0
 
     def bulk(self) -> Bulk:
-        return [(floats(0.0 if self.signed else 1.0), floats(1.0))]
+        return [(floats(0.0 if self.signed else 0.5), floats(0.5))]
 
     def logpdf(self, x: Numbers) -> Array:
-        level = self.power * np.log(x) if self.power else np.zeros_like(floats(x))
-        return np.where(np.less(x, self.support()[0]), -np.inf, level)
+        low, high = self.support()
+        level = special.xlogy(self.power, x) + special.xlog1py(self.complement_power or 0.0, -x)
+        return np.where(np.less(x, low) | np.greater(x, high), -np.inf, level)
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
-        low, rise = np.maximum(low, self.support()[0]), self.power + 1
-        mass = (np.power(high, rise) - low**rise) / rise if rise else np.log(high / low)
-        return np.where(high > low, np.log(mass), -np.inf)
+        first, last = self.support()
+        low, high, rise = np.maximum(low, first), np.minimum(high, last), self.power + 1
+        if self.complement_power is None:
+            log_mass = np.log((high**rise - low**rise) / rise if rise else np.log(high / low))
+            log_mass = np.where((low == 0) & (rise <= 0), np.inf, log_mass)
+        else:
+            integral = self._integral_between(*limits_on(self.line, low, high))
+            log_mass = np.where(integral.endless, np.inf, integral.log).reshape(
+                np.shape(high - low)
+            )
+        return np.where(high > low, log_mass, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)

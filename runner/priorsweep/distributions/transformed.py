@@ -1,5 +1,6 @@
 """A monotone formula of a random quantity."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -46,7 +47,7 @@ def transform(base: Distribution, g: Formula) -> Distribution:
 def _rises(values: Array) -> Mask:
     """Whether a formula, sampled in order, goes up. It must not go both ways."""
     require(
-        ~np.isnan(values).any(axis=0),
+        np.isnan(values).any(axis=0) == np.isnan(values).all(axis=0),
         "the formula is undefined for some possible values, as the log of a negative number is.",
     )
     steps = np.nan_to_num(np.diff(values, axis=0))
@@ -223,7 +224,7 @@ class Transformed(Continuous):
     def expect(self, g: Function) -> Array:
         return self.base.expect(lambda x: g(self.g(x)))
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         return self.base.log_expect(lambda line, u: log_g(Line(), line.along(self.g, u)[0]))
 
     def mode(self) -> Array:
@@ -277,10 +278,13 @@ class TransformedCounts(Distribution):
     def _log_mass_within(self, low: Numbers, high: Numbers) -> Array:
         """Of the counts at which low < g <= high."""
         last = np.broadcast_to(self._last, shape_of(self._last, low, high))
-        ends = [
-            first_whole(lambda k, y=y: ((self.g(k) > y) | (y == -np.inf)) == self.rises, 0.0, last)
-            for y in (low, high)
-        ]  # type: ignore[misc]
+
+        def first_past(y: Numbers) -> Array:
+            return first_whole(
+                lambda k: ((self.g(k) > y) | (y == -np.inf)) == self.rises, 0.0, last
+            )
+
+        ends = first_past(low), first_past(high)
         stop = np.maximum(*ends)
         return self.base.log_between(np.minimum(*ends) - 1, np.where(stop > last, np.inf, stop))
 
@@ -308,7 +312,7 @@ class TransformedCounts(Distribution):
     def expect(self, g: Function) -> Array:
         return self._atoms().expect(g)
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         return self._atoms().log_expect(log_g)
 
     def mode(self) -> Array:

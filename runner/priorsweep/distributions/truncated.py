@@ -58,7 +58,7 @@ class Truncated(Density):
 
     def ends(self) -> tuple[Numbers, Numbers]:
         """A far tail is piled against the cut, and is measured from there."""
-        if not self.base.proper or not self._far.any():
+        if not np.all(self.base.proper) or not self._far.any():
             return self.base.ends()
         (low, high), (first, last) = self.support(), self.base.ends()
         return (

@@ -10,12 +10,14 @@ from priorsweep.arrays import Array, Mask, floats
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.contrast import COMBINE, Contrast
+from priorsweep.distributions.extreme import Extremum
 from priorsweep.distributions.mixture import Mixture, mix
 from priorsweep.distributions.region import Region
 from priorsweep.distributions.truncated import cut
 from priorsweep.errors import Unavailable
-from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.evaluate import bind, evaluate_at
 from priorsweep.formulas.tree import (
+    COMPARISONS,
     Call,
     Known,
     Name,
@@ -24,8 +26,8 @@ from priorsweep.formulas.tree import (
     is_call,
     names_in,
     rewritten,
-    walk,
 )
+from priorsweep.inference.arm_formulas import ZERO, contrast_in, extrema_in, simplified
 from priorsweep.inference.belief import Belief, Likelihoods, Point
 from priorsweep.inference.events import chances_of, formula_of, normalised, region_of, sole_quantity
 from priorsweep.inference.orderings import chances_among, log_chance_given
@@ -102,7 +104,7 @@ class Arms(Belief):
                 {k: arm for k, arm in self.arms.items() if k != second}, {second: first}
             ), floats(0.0)
         has_atoms = [
-            any(isinstance(p, Atoms) for _, p in _components(self._free(name)))
+            _has_atoms(self._free(name))
             for name in (first, second)
             if np.all(self.arms[name].prior_is_proper)
         ]
@@ -133,79 +135,101 @@ class Arms(Belief):
     def may_be_refuted(self) -> bool:
         return any(arm.may_be_refuted for arm in self.arms.values())
 
+    def _reduced(self, formula: Node) -> tuple[Node, dict[str, Distribution]]:
+        """The formula, in as few independent quantities as may be."""
+        formula = simplified(self._merged(formula))
+        quantities = self._frees(formula)
+        for index, node in enumerate(extrema_in(formula) if self.order is None else ()):
+            parts = [quantities[name] for name in names_in(node)]
+            if not any(map(_has_atoms, parts)):
+                quantities[f":{index}"] = Extremum(parts, node.function == "max")
+                formula = rewritten(formula, {node: Name(f":{index}")}.get)  # type: ignore[arg-type]
+        return formula, quantities
+
     def expect(self, formula: Node) -> Array:
-        formula = self._merged(formula)
-        if self.order is None and (contrast := _contrast_in(formula)) is formula:
-            return self._contrast(contrast).mean()
-        weighted = formula if self.order is None else call("*", formula, self.order)
+        formula, quantities = self._reduced(formula)
+        if self.order is None and (contrast := contrast_in(formula)) is formula:
+            return _contrast(contrast, quantities).mean()
+        if self.order is not None:
+            formula, quantities = (
+                call("*", formula, self.order),
+                quantities | self._frees(self.order),
+            )
+        names = names_in(formula)
+        if len(names) > 2 and isinstance(formula, Call) and formula.function in "+-":
+            left, right = (
+                self.expect(side) if names_in(side) else evaluate_at(side, {})
+                for side in formula.arguments
+            )
+            return floats(COMBINE[formula.function](left, right))
+        if len(names) > 2:
+            raise Unavailable(
+                "a mean, sd or var takes two arms, or one against the best of the others: "
+                "max(a, b, c) - a."
+            )
 
         def over(names: list[str], point: Point) -> Array:
             if not names:
-                return evaluate_at(weighted, point)
-            return self._free(names[0]).expect(lambda x: over(names[1:], {**point, names[0]: x}))
+                return evaluate_at(formula, point)
+            return quantities[names[0]].expect(lambda x: over(names[1:], {**point, names[0]: x}))
 
-        if len(names := names_in(weighted)) > 3:
-            raise Unavailable("a mean, sd or var takes at most three arms.")
         return over(names, {}) / np.exp(self._log_mass)
 
+    def _constant(self, merged: Node) -> Array | None:
+        """Shared arms differ by nothing, so a contrast of them is the same wherever they lie."""
+        if len(names := names_in(merged)) != 1 or not self.shared:
+            return None
+        low, middle, high = (
+            evaluate_at(merged, {names[0]: self._free(names[0]).quantile(p)})
+            for p in (1e-9, 0.4, 1 - 1e-9)
+        )
+        return middle if np.all((low == middle) & (middle == high)) else None
+
     def chances(self, event: Node) -> Chances:
-        event = normalised(self._merged(event))
+        def settled(node: Node) -> Node | None:
+            if isinstance(node, Call) and node.function in COMPARISONS and len(names_in(node)) > 1:
+                margin = self._constant(self._merged(call("-", *node.arguments)))
+                return None if margin is None else call(node.function, Known(margin), ZERO)
+            return None
+
+        event = normalised(bind(self._merged(rewritten(event, settled)), self.names, _no_other))
+        if isinstance(event, Known):
+            return Chances(np.log(event.value), np.log(1 - event.value))
         if len(names := names_in(event)) == 1:
             return chances_of(self.marginal(names[0]), event)
         try:
-            sides = (
-                [event]
-                if self.order is None
-                else [call("and", side, self.order) for side in (event, call("not", event))]
+            if self.order is None:
+                return chances_among(self._frees(event), event)
+            sides = [call("and", side, self.order) for side in (event, call("not", event))]
+            return Chances(
+                *complementary(
+                    *(
+                        chances_among(self._frees(side), side).log_true - self._log_mass
+                        for side in sides
+                    )
+                )
             )
-            found = [chances_among(self._frees(side), side) for side in sides]
         except Unavailable:
             if (quantity := sole_quantity(event)) is None:
                 raise
             return self.distribution_of(quantity).chances(region_of(event))
-        if self.order is None:
-            return found[0]
-        return Chances(*complementary(*(side.log_true - self._log_mass for side in found)))
 
     def distribution_of(self, formula: Node) -> Distribution:
-        formula = rewritten(formula, _relative_change)
-        if len(names := names_in(merged := self._merged(formula))) == 1:
-            # Shared arms differ by nothing, so a contrast of them is a constant.
-            probes = [
-                evaluate_at(merged, {names[0]: self._free(names[0]).quantile(p)})
-                for p in (0.3, 0.7)
-            ]
-            return (
-                Atoms.point(probes[0])
-                if np.all(probes[0] == probes[1])
-                else formula_of(self.marginal(names[0]), merged)
+        formula, quantities = self._reduced(formula)
+        if (constant := self._constant(formula)) is not None:
+            return Atoms.point(constant)
+        if len(names := names_in(formula)) == 1:
+            return formula_of(
+                self.marginal(names[0]) if names[0] in self.arms else quantities[names[0]], formula
             )
-        if (contrast := _contrast_in(merged)) is None:
+        if (contrast := contrast_in(formula)) is None:
             raise Unavailable(NO_CONTRAST)
-        found = self._contrast(contrast)
+        found = _contrast(contrast, quantities)
         if self.order is not None:
             found = cut(found, self._ordered_region(contrast, self.order))[0]
         return formula_of(
-            found, rewritten(merged, lambda node: Name("contrast") if node is contrast else None)
+            found, rewritten(formula, lambda node: Name("contrast") if node is contrast else None)
         )
-
-    def _contrast(self, contrast: Call) -> Distribution:
-        left, right = (
-            formula_of(self._free(names_in(side)[0]), side) for side in contrast.arguments
-        )
-        parts: list[tuple[Array, Distribution]] = []
-        for log_weight, part in _components(left):
-            if not isinstance(part, Atoms):
-                parts.append((log_weight, Contrast(part, contrast.function, right)))
-                continue
-            for value, share in zip(*np.broadcast_arrays(*part.rows()), strict=True):
-                parts.append(
-                    (
-                        log_weight + share,
-                        formula_of(right, call(contrast.function, Known(value), Name("right"))),
-                    )
-                )
-        return mix(parts)
 
     def _ordered_region(self, contrast: Call, order: Node) -> Region:
         """The contrast's values under the order, if equal arms always give it the same value."""
@@ -228,7 +252,8 @@ class Arms(Belief):
                     [even],
                 )
         raise Unavailable(
-            "under an ordered hypothesis, quantiles are of the two arms' difference or positive ratio."
+            "under an ordered hypothesis, quantiles are of the two arms' difference or positive "
+            "ratio."
         )
 
 
@@ -240,32 +265,22 @@ def _components(distribution: Distribution) -> list[tuple[Array, Distribution]]:
     )
 
 
-def _relative_change(node: Node) -> Node | None:
-    """(A - B) / B is A / B - 1, which names each arm once."""
-    match node:
-        case Call("/", (Call("-", (first, second)), Name() as base)) if base in (first, second):
-            one = Known(floats(1.0))
-            return (
-                call("-", call("/", first, base), one)
-                if base == second
-                else call("-", one, call("/", second, base))
-            )
-        case Call("/", (Call("*", (Known() as factor, Call("-") as difference)), base)):
-            change = _relative_change(call("/", difference, base))
-            return change and call("*", factor, change)
-    return None
+def _has_atoms(distribution: Distribution) -> bool:
+    return any(isinstance(part, Atoms) for _, part in _components(distribution))
 
 
-def _contrast_in(formula: Node) -> Call | None:
-    """The part that combines a formula of one arm with a formula of another, if it holds all arms."""
-    mentions = sum(isinstance(node, Name) for node in walk(formula))
-    for node in walk(formula):
-        if isinstance(node, Call) and node.function in COMBINE:
-            left, right = map(names_in, node.arguments)
-            if (
-                len(left) == len(right) == 1
-                and left != right
-                and sum(isinstance(n, Name) for n in walk(node)) == mentions
-            ):
-                return node
-    return None
+def _no_other(node: Node) -> Array:
+    raise AssertionError(node)
+
+
+def _contrast(contrast: Call, quantities: Mapping[str, Distribution]) -> Distribution:
+    left, right = (formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
+    parts: list[tuple[Array, Distribution]] = []
+    for log_weight, part in _components(left):
+        if not isinstance(part, Atoms):
+            parts.append((log_weight, Contrast(part, contrast.function, right)))
+            continue
+        for value, share in zip(*np.broadcast_arrays(*part.rows()), strict=True):
+            formula = call(contrast.function, Known(value), Name("right"))
+            parts.append((log_weight + share, formula_of(right, formula)))
+    return mix(parts)

@@ -28,8 +28,6 @@ from priorsweep.formulas.tree import (
 )
 from priorsweep.numerics.logs import complementary
 
-ZERO = Known(floats(0.0))
-
 
 def normalised(event: Node) -> Node:
     """Every comparison with its random side on the left, and abs, min and max spelt out."""

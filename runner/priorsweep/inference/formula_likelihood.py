@@ -15,6 +15,7 @@ from priorsweep.formulas.tree import Call, Known, Node, call, rewritten, walk
 from priorsweep.interfaces.family import Family
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.line import Line
+from priorsweep.numerics.roots import Function
 
 TERMS_AT_ONCE = 2**16
 
@@ -41,7 +42,7 @@ def _stable_logs(node: Node) -> Node | None:
 
 @dataclass(frozen=True)
 class FormulaLikelihood(Family):
-    """`rows` has an array of shape (rows, *cells) for each column; `repeats` says how often each counts."""
+    """Each column in `rows` has the shape (rows, *cells); `repeats` says how often each counts."""
 
     name = "grid"
     formula: Node = field(kw_only=True)
@@ -90,7 +91,7 @@ class FormulaLikelihood(Family):
     def require_defined(self, *parameters: Array) -> None:
         """Refuse a formula that leaves its domain at these values, which the prior allows."""
 
-        def guarded(function: str, low: float, high: float = np.inf) -> object:
+        def guarded(function: str, low: float, high: float = np.inf) -> Function:
             def apply(x: Array) -> Array:
                 outside.append((x < low) | (x > high))
                 return floats(OPERATIONS[function](x))
@@ -105,12 +106,13 @@ class FormulaLikelihood(Family):
                 **FORGIVING,
                 **{name: guarded(name, *ends) for name, ends in limits.items()},
             },
-        )  # type: ignore[dict-item]
+        )
         left_domain = any(np.any(mask) for mask in outside)
         at = ", ".join(f"{name} = {{p{i}}}" for i, name in enumerate(self.names))
         require(
             ~(np.isnan(total) & (left_domain | np.isnan(total).all())),
-            f"the log-likelihood is undefined at {at}, which the prior allows. Give a prior that keeps to the formula's range.",
+            f"the log-likelihood is undefined at {at}, which the prior allows. Give a prior that "
+            "keeps to the formula's range.",
             **{f"p{i}": value for i, value in enumerate(parameters)},
         )
 
@@ -123,7 +125,8 @@ def density_of(formula: Node, name: str, low: Array, high: Array) -> Numerical:
     probes = line.inside(leading(np.sinh(np.linspace(-3, 3, 121)), shape))
     require(
         FormulaOf(formula, name)(probes) >= 0,
-        f"the density is negative or undefined at {name} = {{x}}. Narrow low and high, or mend the formula.",
+        f"the density is negative or undefined at {name} = {{x}}. Narrow low and high, or mend "
+        "the formula.",
         x=probes,
     )
     hint = centre, np.exp(line.log_jacobian(floats(0.0)))

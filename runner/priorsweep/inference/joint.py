@@ -10,7 +10,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Mask, Shape, floats
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Chances, Distribution, on_line
+from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal
@@ -19,6 +19,7 @@ from priorsweep.errors import TooLittleData, Unavailable, require
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.tree import Node, call, names_in, operands
 from priorsweep.inference.belief import Belief, Likelihoods, Point, average
+from priorsweep.inference.guide import typical
 from priorsweep.inference.nested import PROMISE, Factor, Nested, Slices
 from priorsweep.inference.predictive import compound
 from priorsweep.inference.single import IMPROPER_PRIOR, restrict
@@ -38,15 +39,9 @@ def by_parameter(region: Node) -> dict[str, Node]:
     return sides
 
 
-def _typical(axis: Distribution) -> Array:
-    if isinstance(axis, Atoms):
-        return axis.quantile(0.5)
-    return axis.line.inside(on_line(axis.line, *axis.bulk()[0])[0])
-
-
 @dataclass(frozen=True, eq=False)
 class Joint(Belief):
-    """Independent priors, one for each axis. `dependence` is a further log factor of the density."""
+    """A prior for each axis. `dependence` is a further factor of the density, as a log."""
 
     axes: Mapping[str, Distribution]
     likelihood: Family | None = None
@@ -79,7 +74,7 @@ class Joint(Belief):
 
     @cached_property
     def _probe(self) -> Point:
-        return {name: _typical(axis) for name, axis in self.axes.items()}
+        return {name: typical(axis) for name, axis in self.axes.items()}
 
     @cached_property
     def _nested(self) -> Nested:
@@ -159,15 +154,28 @@ class Joint(Belief):
             return tilt(axis, lambda _, x: over_others(x, floats(0.0), True)).posterior()
 
         def log_f(line: Line, u: Array, integrated: bool = True) -> Array:
-            log_prior = axis.line_logpdf(line, u)
-            return log_prior + line.log_along(lambda x: over_others(x, log_prior, integrated), u)
+            last = line.coordinate(line.inside(u))
+            log_prior, rests = axis.line_logpdf(line, last), []
+
+            def rest(x: Array) -> Array:
+                rests.append(over_others(x, log_prior, integrated))
+                return rests[-1]
+
+            values = axis.line_logpdf(line, u) + line.log_along(rest, u)
+            # What is negligible at the last double is too rough to be extended past it.
+            spent = (
+                line.curved
+                & (abs(u - last) > 1)
+                & (log_prior + rests[0] < nested.summit.reshape(nested.shape) - 500)
+            )
+            return np.where(spent, -np.inf, values)
 
         promise = PROMISE if nested.dimensions > 1 else Numerical.promise
         found = Numerical(
             log_f,
             axis.support(),
             axis.ends(),
-            axis.bulk(),
+            [nested.lump(name), *axis.bulk()],
             lambda line, u: log_f(line, u, False),
             nested.tolerance,
             promise,
@@ -195,14 +203,12 @@ class Joint(Belief):
         return self._mean(lambda point: evaluate_at(formula, point), names_in(formula)[-1])
 
     def chances(self, event: Node) -> Chances:
-        sides = (
-            self._log_mean(
-                lambda point, side=side: (np.log(evaluate_at(side, point)), 1.0),
-                names_in(event)[-1],
-            )[0]  # type: ignore[misc]
-            for side in (event, call("not", event))
-        )
-        return Chances(*complementary(*sides))
+        def log_chance(side: Node) -> Array:
+            return self._log_mean(
+                lambda point: (np.log(evaluate_at(side, point)), 1.0), names_in(event)[-1]
+            )[0]
+
+        return Chances(*complementary(log_chance(event), log_chance(call("not", event))))
 
     def predictive(self, future: Family) -> Distribution:
         def ordered(f: Callable[..., Array]) -> Callable[[Point], Array]:
@@ -215,7 +221,7 @@ class Joint(Belief):
             future,
             [self.marginal(name).bulk()[0] for name in self.axes],
             lambda f: self._mean(ordered(f), self.names[0]),
-            log_mean_of,
+            lambda f: log_mean_of(lambda *point: f(*point)[0]),
             lambda x: log_mean_of(lambda *point: adopt(future.sampling(*point)).logpdf(x)),
         )
 
@@ -238,10 +244,14 @@ class Joint(Belief):
 
         lumps = [self.marginal(key).bulk()[0] for key in free]
         limits = [axis.ends() if at_mle else axis.support() for axis in free.values()]
-        peak, sd = laplace(
+        peak = laplace(
             log_f, [centre for centre, _ in lumps], [width / 4 for _, width in lumps], limits
         )
-        return Normal(peak[list(free).index(name)], sd[list(free).index(name)])
+        index = list(free).index(name)
+        missing = np.where(peak.is_found, 0.0, np.nan)
+        return Normal(
+            peak.place[index] + missing, np.sqrt(peak.covariance[..., index, index]) + missing
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -298,7 +308,7 @@ class Conjugate(Belief):
             return floats(0.0)
         whole = self.likelihood.log_evidence(self.prior) if np.all(self.prior.proper) else None
         if whole is None:
-            point = [_typical(axis) for axis in self._posterior.marginals()]
+            point = [typical(axis) for axis in self._posterior.marginals()]
             whole = (
                 self.likelihood.log_likelihood(*point)
                 + self.prior.logpdf(*point)

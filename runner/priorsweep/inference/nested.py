@@ -12,6 +12,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_landmarks, limits_on
 from priorsweep.errors import require
 from priorsweep.inference.belief import Point
+from priorsweep.inference.guide import Guide
 from priorsweep.numerics.batches import flat, on_batch, signed_on_batch
 from priorsweep.numerics.landmarks import Landmarks, find_peaks
 from priorsweep.numerics.line import HUGE
@@ -60,7 +61,7 @@ class Nested:
         return Slices({}, np.arange(prod(self.shape)), np.zeros(prod(self.shape)))
 
     @cached_property
-    def _summit(self) -> Array:
+    def summit(self) -> Array:
         return self.profile(list(self.axes), self.everywhere())
 
     @cached_property
@@ -84,6 +85,25 @@ class Nested:
                 )
         return layouts
 
+    @cached_property
+    def _guide(self) -> Guide:
+        return Guide(self.axes, self.log_rest, self.shape)
+
+    def _hints(self, name: str, slices: Slices) -> Landmarks:
+        given = {
+            other: on_batch(self.axes[other].line.coordinate, self.shape, slices.cell, x[None])[0]
+            for other, x in slices.fixed.items()
+            if other in self._layouts
+        }
+        prior = self._layouts[name][2].of(slices.cell)
+        return self._guide.expects(name, given, slices.cell, prior) + prior
+
+    def lump(self, name: str) -> tuple[Array, Array]:
+        """Roughly where a parameter's marginal lies."""
+        hints, line = self._hints(name, self.everywhere()), self.axes[name].line
+        u, scale = hints.centre[0].reshape(self.shape), hints.scale[0].reshape(self.shape)
+        return line.inside(u), scale * np.exp(line.log_jacobian(u))
+
     def profile(self, names: Sequence[str], slices: Slices) -> Array:
         """The integrand's greatest log over these parameters."""
         return self._reduced(names, slices, None, integrated=False)[0]
@@ -99,14 +119,14 @@ class Nested:
     ) -> tuple[Array, Array]:
         if (count := len(slices.cell)) > SLICES_AT_ONCE:
             starts = range(0, count, SLICES_AT_ONCE)
-            logs, signs = zip(
+            each_log, each_sign = zip(
                 *(
                     self._reduced(names, slices[i : i + SLICES_AT_ONCE], factor, integrated)
                     for i in starts
                 ),
                 strict=True,
             )
-            return np.concatenate(logs), np.concatenate(signs)
+            return np.concatenate(each_log), np.concatenate(each_sign)
         if not count:
             return np.zeros(0), np.zeros(0)
         axis = self.axes[names[0]]
@@ -123,7 +143,7 @@ class Nested:
             return (
                 (top + np.log(abs(total)), np.sign(total)) if integrated else (top, np.ones(count))
             )
-        low, high, hints = self._layouts[names[0]]
+        low, high, _ = self._layouts[names[0]]
         low, high, small = low[slices.cell], high[slices.cell], self.dimensions < 3
 
         def integrand(
@@ -138,13 +158,13 @@ class Nested:
             lambda u, index: integrand(u, index, None, False)[0],
             low,
             high,
-            hints.of(slices.cell),
-            33 if small else 11,
+            self._hints(names[0], slices),
+            25 if small else 7,
             4 if small else 2,
         )
         if not integrated:
             return height, np.ones(count)
-        depth = self._summit[slices.cell] - (height + slices.log_prior)
+        depth = self.summit[slices.cell] - (height + slices.log_prior)
         tolerance = np.where(depth < 750, self.tolerance, np.inf)
         found = integrate(
             integrand,
@@ -154,12 +174,13 @@ class Nested:
             tolerance,
             FINE if small else COARSE,
         )
-        failed = (depth < 25) & (found.error > 5 * PROMISE)
+        failed = (depth < 25) & (found.endless | (found.error > 5 * PROMISE))
         if factor is None:
             require(
                 np.bincount(slices.cell, failed, prod(self.shape)).reshape(self.shape) == 0,
                 f"quadrature over {names[0]} cannot reach a relative error of {PROMISE:g}. "
-                "The posterior may be improper, or too rough: narrow the prior, or smooth the model.",
+                "The posterior may be improper, or too rough: narrow the prior, or smooth the "
+                "model.",
             )
         return np.where(failed & (factor is not None), np.nan, found.log), found.sign
 
@@ -205,6 +226,6 @@ class Nested:
                 slices.cell,
                 *nodes,
             )
-            idle = (logs + slices.log_prior < self._summit[slices.cell] - 720) & ~(size < np.inf)
+            idle = (logs + slices.log_prior < self.summit[slices.cell] - 720) & ~(size < np.inf)
             logs = np.where(idle | (logs == -np.inf), -np.inf, logs + size)
         return logs, signs

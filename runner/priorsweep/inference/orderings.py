@@ -9,9 +9,10 @@ from functools import reduce
 
 import numpy as np
 
-from priorsweep.arrays import Array, floats
+from priorsweep.arrays import Array
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.density import Density
+from priorsweep.distributions.extreme import both_hold
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.evaluate import bind
 from priorsweep.formulas.tree import (
@@ -42,15 +43,29 @@ def chances_among(arms: Mapping[str, Distribution], event: Node) -> Chances:
     pivots = [name for name in names_in(event) if all(name in names for names in crossing)]
     if not pivots:
         raise Unavailable(TANGLED)
-    # Sums are exact, and the narrowest density sees the others' CDFs as smooth.
-    pivot = min(pivots, key=lambda name: (not arms[name].discrete, isinstance(arms[name], Density)))
-    sides = (
-        arms[pivot].log_expect(
-            lambda line, u, side=side: log_chance_given(arms, event, pivot, line, u)[side]
+    # Sums are exact; and an arm that is inside a formula need not be solved for if it is the pivot.
+    wrapped = {
+        name
+        for c in comparisons
+        for side in c.arguments
+        if not isinstance(side, Name)
+        for name in names_in(side)
+    }
+    pivot = min(
+        pivots,
+        key=lambda name: (
+            not arms[name].discrete,
+            name not in wrapped,
+            isinstance(arms[name], Density),
+        ),
+    )
+
+    def log_chance(side: int) -> Array:
+        return arms[pivot].log_expect(
+            lambda line, u: log_chance_given(arms, event, pivot, line, u)[side]
         )
-        for side in (0, 1)
-    )  # type: ignore[misc]
-    return Chances(*complementary(*sides))
+
+    return Chances(*complementary(log_chance(0), log_chance(1)))
 
 
 def _difference_moved(node: Node) -> Node | None:
@@ -81,7 +96,7 @@ def log_chance_given(
         raise Unavailable(TANGLED)
     way = 1 if event.function == "and" else -1  # by De Morgan, "or" is "and" with the sides swapped
     parts = [log_chance_given(arms, term, pivot, line, u)[::way] for term in groups.values()]
-    every, not_every = reduce(lambda a, b: (a[0] + b[0], np.logaddexp(a[1], a[0] + b[1])), parts)
+    every, not_every = reduce(both_hold, ((part[0], part[1]) for part in parts))
     return Chances(*(every, not_every)[::way])
 
 
@@ -99,15 +114,11 @@ def _one_other(
                 if (relation[0] == "<") == (left == other)
                 else Chances(above, below)
             )
-    known: dict[bytes, Chances] = {}
 
-    def side(x: Array, which: int) -> Array:
-        if (key := x.tobytes()) not in known:
-            given = bind(event, [other] if other else [], lambda _: x)
-            if isinstance(given, Known):
-                known[key] = Chances(np.log(given.value), np.log(1 - given.value))
-            else:
-                known[key] = chances_of(arms[other or ""], given)
-        return floats(known[key][which])
+    def chances_at(x: Array) -> Chances:
+        given = bind(event, [other] if other else [], lambda _: x)
+        if isinstance(given, Known):
+            return Chances(np.log(given.value), np.log(1 - given.value))
+        return chances_of(arms[other or ""], given)
 
-    return Chances(line.log_along(lambda x: side(x, 0), u), line.log_along(lambda x: side(x, 1), u))
+    return Chances(*line.chances_along(chances_at, u))

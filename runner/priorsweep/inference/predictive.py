@@ -25,7 +25,8 @@ class _Compound:
     lumps: Sequence[tuple[Array, Array]]
     """Where each parameter lies."""
     mean_of: Averager
-    log_mean_of: Averager
+    log_chance: Callable[[Callable[..., tuple[Array, Array]]], Array]
+    """The log mean of the first of two chances that sum to 1."""
     log_evidence: Callable[[Array], Array]
     exact: bool
 
@@ -60,12 +61,8 @@ class _Compound:
 
     def _averaged_tails(self, x: Numbers) -> tuple[Array, Array]:
         return complementary(
-            *(
-                self.log_mean_of(
-                    lambda *point, side=side: self._sampling(*point).log_tails(x)[side]
-                )
-                for side in (0, 1)
-            )
+            self.log_chance(lambda *point: self._sampling(*point).log_tails(x)),
+            self.log_chance(lambda *point: self._sampling(*point).log_tails(x)[::-1]),
         )
 
 
@@ -102,11 +99,11 @@ def compound(
     future: Family,
     lumps: Sequence[tuple[Array, Array]],
     mean_of: Averager,
-    log_mean_of: Averager,
+    log_chance: Callable[[Callable[..., tuple[Array, Array]]], Array],
     log_evidence: Callable[[Array], Array],
     exact: bool = False,
 ) -> Distribution:
     discrete = adopt(future.sampling(*(centre for centre, _ in lumps))).discrete
     return (_CompoundCounts if discrete else _CompoundDensity)(
-        future, lumps, mean_of, log_mean_of, log_evidence, exact
+        future, lumps, mean_of, log_chance, log_evidence, exact
     )

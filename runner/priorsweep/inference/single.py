@@ -20,7 +20,10 @@ from priorsweep.inference.predictive import compound
 from priorsweep.inference.update import IMPROPER_POSTERIOR, Update, is_conjugate, update
 from priorsweep.interfaces.family import Family
 
-IMPROPER_PRIOR = "the prior is improper, so it has no distribution before the data. Give a proper prior, or data."
+IMPROPER_PRIOR = (
+    "the prior is improper, so it has no distribution before the data. Give a proper prior, or "
+    "data."
+)
 
 
 def restrict(prior: Distribution, region: Node) -> tuple[Distribution, Array]:
@@ -127,7 +130,7 @@ class Single(Belief):
                 )
             ],
             over.expect,
-            lambda f: over.log_expect(lambda line, u: line.log_along(f, u)),
+            lambda f: over.log_expect(lambda line, u: line.chances_along(f, u)[0]),
             lambda outcome: (
                 update(over, future.seen(outcome), self.conjugate).log_evidence()
                 + np.where(future.informative | (outcome == 0), 0.0, -np.inf)
@@ -147,7 +150,7 @@ class Single(Belief):
     def evidence_over(self, x: Array) -> tuple[Array, Array] | None:
         if self.is_point:
             there, here = (
-                sum(one.log_likelihood(at) for one in self.likelihoods)
+                floats(sum(one.log_likelihood(at) for one in self.likelihoods))
                 for at in (self.prior.mean(), x)
             )
             return floats(there - here), np.where(

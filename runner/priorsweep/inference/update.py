@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
 from priorsweep.distributions.truncated import Truncated
-from priorsweep.errors import TooLittleData, require
+from priorsweep.errors import SpecError, TooLittleData, require
 from priorsweep.interfaces.family import Family
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import EPSILON, log_sum
 
-IMPROPER_POSTERIOR = "the posterior is improper: the data say too little to go with an improper prior. Give a proper prior, or more data."
+IMPROPER_POSTERIOR = (
+    "the posterior is improper: the data say too little to go with an improper prior. Give a "
+    "proper prior, or more data."
+)
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,15 @@ def _conjugate_update(prior: Distribution, likelihood: Family) -> Update:
 
     @cache
     def posterior() -> Distribution:
-        found = adopt(
-            likelihood.update(prior.limit if isinstance(prior, Improper) else native(prior))
-        )  # type: ignore[arg-type]
+        given: Any = prior.limit if isinstance(prior, Improper) else native(prior)
+        updated: Any = likelihood.update(given)
+        if type(updated) is not type(given):
+            raise SpecError(
+                f"the update of the {likelihood.name} family must return a {type(given).__name__}, "
+                f"as it was given, not a {type(updated).__name__}.",
+                ("family",),
+            )
+        found = adopt(updated)
         if improper:
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found
@@ -106,12 +116,14 @@ def evidence_by_identity(prior: Distribution, likelihood: Family, posterior: Dis
     rounding = np.ptp(values, axis=0) + EPSILON * sum(abs(term[0]) for term in terms)
     require(
         ~(rounding > 1e-9 * np.maximum(abs(values[0]), 1)),
-        f"the {likelihood.name} family's marginal likelihood is uncertain by {{rounding}} in its log: "
-        "the prior is too strong for its rounding, or its update is wrong. Weaken the prior, or run "
+        f"the {likelihood.name} family's marginal likelihood is uncertain by {{rounding}} in its "
+        "log: "
+        "the prior is too strong for its rounding, or its update is wrong. Weaken the prior, or "
+        "run "
         f"priorsweep plugin check {likelihood.name}.",
         rounding=np.round(rounding, 10),
     )
-    return values[0]
+    return floats(values[0])
 
 
 def _cut_update(prior: Truncated, likelihood: Family) -> Update:

@@ -40,7 +40,7 @@ class Family:
     settings: ClassVar[Mapping[str, Kind]] = {}
     """The keys of `[model]`."""
     conjugate: ClassVar[str | None] = None
-    """The key of the prior that `update` takes. Without one, any prior is integrated numerically."""
+    """The key of the prior that `update` takes. Without one, any prior goes to quadrature."""
     outcome: ClassVar[str]
     """The field that chance decides."""
     size: ClassVar[str]
@@ -106,14 +106,14 @@ class Family:
 
     def future(self, size: Numbers) -> Self:
         """Data of this size that are yet to be seen."""
-        return replace(self.unseen(), **{self.size: size})
+        return self.unseen()._with({self.size: size})
 
     def unseen(self) -> Self:
         """The same design before any data."""
         return type(self)(model=self.model)
 
     def seen(self, outcome: Array) -> Self:
-        return replace(self, **{self.outcome: outcome})
+        return self._with({self.outcome: outcome})
 
     def statistics(self) -> dict[str, Array]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
@@ -121,9 +121,10 @@ class Family:
     def pooled(self, other: Self) -> Self:
         """These data and more. By default every statistic is a sum."""
         more = other.statistics()
-        return replace(
-            self, **{name: value + more[name] for name, value in self.statistics().items()}
-        )
+        return self._with({name: value + more[name] for name, value in self.statistics().items()})
+
+    def _with(self, changes: Mapping[str, Any]) -> Self:
+        return replace(self, **changes)
 
     @classmethod
     def lacks(cls, what: str) -> Unavailable:

@@ -89,11 +89,15 @@ class Squares:
     weight: pl.Expr | None = None
 
 
-def Remainder(of: pl.Expr, weight: pl.Expr | None = None) -> Sum:
-    return Sum(of * 0)
+@dataclass(frozen=True)
+class Remainder:
+    """What rounding took from the `Mean`. It keeps the digits of a difference of large means."""
+
+    of: pl.Expr
+    weight: pl.Expr | None = None
 
 
-Statistic: TypeAlias = Sum | Count | Mean | Squares
+Statistic: TypeAlias = Sum | Count | Mean | Squares | Remainder
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Numbers, Shape, floats, shape_of
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, shape_of
 
 Batched = Callable[[Array, Index], Array]
 
@@ -34,7 +34,7 @@ def spend(nodes: int) -> None:
         counter[0] += nodes
 
 
-def flat(values: Numbers, shape: Shape) -> Array:
+def flat(values: Numbers | Mask, shape: Shape) -> Array:
     return floats(np.broadcast_to(values, shape)).ravel()
 
 
@@ -52,7 +52,7 @@ def on_batch(
 ) -> Any:
     """Evaluate a function that broadcasts over cells of this shape. NaN fills idle places."""
     cells, height = prod(shape), max(map(len, nodes))
-    result = np.empty((height, len(cell)), dtype=dtype)
+    result: Any = np.empty((height, len(cell)), dtype=dtype)
     width = max(1, NODES_AT_ONCE // (height * cells))
     spend(result.size)
     if cells == 1:

@@ -94,7 +94,7 @@ def _hidden_brackets(
     high = grid[np.minimum(row + alike[comparison, row + 1, line], len(grid) - 1), line]
 
     def nearness_at(x: Array) -> Array:
-        return toward_zero * judge(x, line).margins[comparison, each]  # type: ignore[no-any-return]
+        return toward_zero * judge(x, line).margins[comparison, each]
 
     peak, _ = refine_peaks(nearness_at, low, grid[row, line], high, nearness[comparison, row, line])
     state = np.nan_to_num(judge(peak, line).truths[comparison, each], nan=-1.0)

@@ -1,14 +1,25 @@
 """The normal approximation at the peak of a log density of several variables."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats, leading, stacked
+from priorsweep.arrays import Array, Mask, Numbers, floats, leading, stacked
 from priorsweep.numerics.peaks import derivatives
 
 LogDensity = Callable[[Sequence[Array]], Array]
+
+
+@dataclass(frozen=True)
+class Peak:
+    place: Array
+    """A row for each variable."""
+    covariance: Array
+    """The variables are on the last two axes."""
+    is_found: Mask
+    """If not, these are only the best that the steps reached."""
 
 
 def laplace(
@@ -16,8 +27,9 @@ def laplace(
     start: Sequence[Array],
     widths: Sequence[Array],
     limits: Sequence[tuple[Numbers, Numbers]],
-) -> tuple[Array, Array]:
-    """The peak, by damped Newton steps, and each variable's sd. NaN without an interior peak."""
+    precision: float = 1e-10,
+) -> Peak:
+    """Climb by damped Newton steps, to within `precision` sds."""
     shape = np.shape(log_f(start))
     x, width = stacked(start, shape), stacked(widths, shape)
     low, high = (stacked([limit[side] for limit in limits], shape) for side in (0, 1))
@@ -31,7 +43,7 @@ def laplace(
         sd = np.sqrt(np.einsum("...ii->i...", covariance)) * unit
         conditional = unit / np.sqrt(abs(np.einsum("...ii->i...", hessian)))
         resolved = np.all(width < 2 * conditional, axis=0)
-        settled |= np.all(abs(step) < 1e-10 * sd + 2 * np.spacing(abs(x)), axis=0) & resolved
+        settled |= np.all(abs(step) < precision * sd + 2 * np.spacing(abs(x)), axis=0) & resolved
         if np.all(settled | np.isnan(step).any(axis=0)):
             break
         tries = x[:, None] + leading(0.5 ** np.arange(12), shape) * step[:, None]
@@ -41,8 +53,8 @@ def laplace(
         share = np.where(uphill.any(axis=0) & ~settled, 0.5 ** np.argmax(uphill, axis=0), 0.0)
         x = np.where(share > 0, x + share * step, x)
         width = np.where(settled, width, np.fmin(conditional, 4 * width))
-    is_peak = settled & np.all(bends > 0, axis=-1)
-    return np.where(is_peak, x, np.nan), np.where(is_peak, sd, np.nan)
+    scaled = np.einsum("i...,...ij,j...->...ij", unit, covariance, unit)
+    return Peak(x, scaled, settled & np.all(bends > 0, axis=-1))
 
 
 def _derivatives(log_f: LogDensity, x: Array, unit: Array) -> tuple[Array, Array]:

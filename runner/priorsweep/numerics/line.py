@@ -6,18 +6,20 @@ functions are interpolated between the doubles near an end, and extended past th
 power laws that they are there.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
+from priorsweep.numerics.logs import log1mexp
 from priorsweep.numerics.roots import Function
+from priorsweep.numerics.stencil import Stencil
 
 TINY, HUGE = 1e-150, 1e150  # their squares are still doubles
 FARTHEST = 1e12  # how far a logit or a log is followed
 ENDLESS = np.array([np.log(HUGE), FARTHEST, HUGE])  # coordinates that stand for infinity
-LOG_2 = float(np.log(2))
 
 
 @dataclass(frozen=True)
@@ -80,21 +82,36 @@ class Line:
         return other._joined(x, above_low, below_high)
 
     def log_along(self, log_f: Function, u: Numbers) -> Array:
-        """A log density, likelihood or tail at coordinates u."""
-        samples = self._sample(log_f, u)
-        return samples.values[0] if samples.exact else samples.power_law(*samples.values)
+        """A log density or likelihood at coordinates u."""
+        stencil = self._stencil(u)
+        return stencil.fit(*map(log_f, stencil.points)) if stencil else log_f(self.inside(u))
+
+    def chances_along(
+        self, log_chances: Callable[[Array], tuple[Array, Array]], u: Numbers
+    ) -> tuple[Array, Array]:
+        """The logs of two chances that sum to 1. The one that dies away at an end is the power."""
+        if (stencil := self._stencil(u)) is None:
+            return log_chances(self.inside(u))
+        first, second = zip(*map(log_chances, stencil.points), strict=True)
+        p, q = stencil.fit(*first), stencil.fit(*second)
+        p_dies, q_dies = (
+            stencil.beyond & (logs[2] - logs[0] > 1e-5) & (fitted < -1e-3)
+            for logs, fitted in ((first, p), (second, q))
+        )
+        p, q = np.where(q_dies, log1mexp(q), p), np.where(p_dies, log1mexp(p), q)
+        return np.minimum(p, 0), np.minimum(q, 0)
 
     def along(self, f: Function, u: Numbers) -> tuple[Array, Array]:
         """Any formula at coordinates u, and the log of its size, which cannot overflow."""
-        samples = self._sample(f, u)
-        if samples.exact:
-            return samples.values[0], np.log(np.abs(samples.values[0]))
-        logs = [np.log(np.abs(value)) for value in samples.values]
-        is_power = samples.beyond & (_bend(*logs) < np.maximum(_bend(*samples.values), 1e-6))
-        log_power, logarithmic = samples.power_law(*logs), samples.quadratic(*samples.values)
+        if (stencil := self._stencil(u)) is None:
+            return (value := f(self.inside(u))), np.log(np.abs(value))
+        values = [f(x) for x in stencil.points]
+        value = np.where(stencil.beyond, stencil.extend(*values), stencil.fit(*values))
+        logs = [np.log(np.abs(each)) for each in values]
+        is_power, log_power = stencil.is_power(*logs), stencil.fit(*logs)
         return (
-            np.where(is_power, np.sign(samples.values[0]) * np.exp(log_power), logarithmic),
-            np.where(is_power, log_power, np.log(np.abs(logarithmic))),
+            np.where(is_power, np.sign(values[0]) * np.exp(log_power), value),
+            np.where(is_power, log_power, np.log(np.abs(value))),
         )
 
     def _joined(self, x: Numbers, log_above_low: Array, log_below_high: Array) -> Array:
@@ -113,77 +130,31 @@ class Line:
         log_distance = inward * u + np.where(has_low & has_high, share, 0.0)
         return np.where(from_low, self.low, self.high), inward, log_distance
 
-    def _sample(self, f: Function, u: Numbers) -> "_Samples":
-        x = self.inside(u)
+    def _stencil(self, u: Numbers) -> Stencil | None:
+        """None where the nearest double is as good as u."""
         if not self.curved.any() and not np.any(self.origin):
-            return _Samples([f(x)])
+            return None
         end, inward, log_distance = self._nearer_end(u)
         least, distance = _least_step(end), np.exp(log_distance)
         far = self.curved & (distance > HUGE)
         beyond = far | (self.curved & (distance < least))
         coarse = np.where(self.curved, (end != 0) & (distance < 1e11 * least), self.origin != 0)
-        if not np.any(beyond | coarse):
-            return _Samples([f(x)])
-        ratio, offset = np.where(far, 0.5, 2.0), x - end
-        step = np.where(
-            beyond, (ratio - 1) * offset, np.where(self.curved, inward * least, np.spacing(x))
+        if not np.any(needed := beyond | coarse):
+            return None
+        x = self.inside(u)
+        offset, step = x - end, np.where(self.curved, inward * least, np.spacing(x))
+        ratio = np.where(far, 0.5, 2.0)
+        second = np.where(beyond, end + ratio * offset, x + step)
+        third = np.where(beyond, end + ratio**2 * offset, x + 2 * step)
+        missed = np.where(self.curved, inward * distance - offset, u - (x - self.origin))
+        return Stencil.of(
+            (x, np.where(needed, second, np.nan), np.where(needed, third, np.nan)),
+            beyond,
+            spacing=np.where(self.curved, step / offset, 0.0),
+            steps=missed / step,
+            log_ratio=np.where(far, -1, 1) * (log_distance - np.log(abs(offset))),
         )
-        steps = np.where(
-            self.curved,
-            (log_distance - np.log(abs(offset))) / np.log1p(step / offset),
-            (u - (x - self.origin)) / step,
-        )
-        second = f(np.where(beyond | coarse, x + step, np.nan))
-        third = f(np.where(beyond, end + ratio**2 * offset, np.nan)) if beyond.any() else second
-        return _Samples([f(x), second, third], np.where(beyond | coarse, steps, np.nan), beyond)
-
-
-@dataclass(frozen=True)
-class _Samples:
-    """A function at the double nearest to u and at the next ones, `steps` of which lead to u.
-
-    Beyond the last double each step doubles the distance d from the end.
-    """
-
-    values: list[Array]
-    steps: Numbers = 0.0
-    beyond: Mask | bool = False
-
-    @property
-    def exact(self) -> bool:
-        return len(self.values) == 1
-
-    def power_law(self, first: Array, second: Array, third: Array) -> Array:
-        """Fit c + s log(d) + k d."""
-        linear = np.where(
-            self.beyond, _beyond_rounding(third - 2 * second + first, first, 4e-16), 0.0
-        )
-        power = second - first - linear
-        power = np.where(self.beyond, _beyond_rounding(power, 1 + abs(first), 2e-14), power)
-        return _corrected(
-            first, power * self.steps + linear * np.expm1(LOG_2 * np.minimum(self.steps, 0))
-        )
-
-    def quadratic(self, first: Array, second: Array, third: Array) -> Array:
-        """Fit a quadratic in log(d), as the log odds and their square are."""
-        bend = np.where(
-            self.beyond, _beyond_rounding(third - 2 * second + first, first, 1e-14), 0.0
-        )
-        return _corrected(first, self.steps * (second - first + (self.steps - 1) * bend / 2))
 
 
 def _least_step(end: Array) -> Array:
     return floats(np.maximum(np.spacing(np.abs(end)), TINY))
-
-
-def _bend(first: Array, second: Array, third: Array) -> Array:
-    bend = abs((third - 2 * second + first) / (second - first))
-    return np.where(np.isnan(bend), np.inf, bend)
-
-
-def _beyond_rounding(difference: Array, size: Array, rounding: float) -> Array:
-    return np.where(abs(difference) > rounding * abs(size), difference, 0.0)
-
-
-def _corrected(value: Array, correction: Array) -> Array:
-    return np.where(np.isnan(correction) | np.isinf(value), value, value + correction)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats, leading, shape_of
+from priorsweep.arrays import Array, Mask, Numbers, floats, leading, shape_of
 from priorsweep.numerics.logs import EPSILON
 from priorsweep.numerics.roots import Function
 
@@ -66,7 +66,7 @@ def polish_peak(f: Function, x: Array, scale: Numbers) -> Array:
     return np.where(smooth & (abs(moved - x) < 1e-3 * scale), moved, x)
 
 
-def turning_points(values: Array, resolution: float) -> tuple[Array, Array]:
+def turning_points(values: Array, resolution: float) -> tuple[Mask, Mask]:
     """Mark the first and the last node of each local maximum, plateaus and ends included."""
     levels = np.where(np.isnan(values), -np.inf, np.round(values / resolution))
     edge = np.ones((1, *values.shape[1:]))

@@ -111,18 +111,21 @@ class Panels:
 class Integral:
     """For each cell: the log of the result's size, its sign, and its relative error.
 
-    The error is relative to the integral of the integrand's size. It is infinite if the
-    integrand has not died away at an endless limit.
+    The error is relative to the integral of the integrand's size.
     """
 
     log: Array
     sign: Array
     error: Array
+    endless: Mask
+    """Whether the integrand has not died away at a limit that stands for infinity."""
     panels: Panels
 
     def without(self, unwanted: Mask) -> "Integral":
         """With no error in the cells whose result will not be used."""
-        return replace(self, error=np.where(unwanted, 0.0, self.error))
+        return replace(
+            self, error=np.where(unwanted, 0.0, self.error), endless=self.endless & ~unwanted
+        )
 
 
 def unsigned(log_f: Batched) -> Signed:
@@ -165,10 +168,10 @@ def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integra
     joined = Panels(
         *(np.concatenate([getattr(p, f.name) for p in settled], axis=-1) for f in fields(Panels))
     )
-    top, total, size, error = result
-    error = np.where(size == 0, 0.0, error / size)
-    error = np.where(_at_endless_limits(joined, cells) > top + np.log(1e-10 * size), np.inf, error)
-    return Integral(top + np.log(abs(total)), np.sign(total), error, joined)
+    unit, value, extent, doubt = result
+    endless = _at_endless_limits(joined, cells) > unit + np.log(1e-10 * extent)
+    relative = np.where(extent == 0, 0.0, doubt / extent)
+    return Integral(unit + np.log(abs(value)), np.sign(value), relative, endless, joined)
 
 
 def _at_endless_limits(panels: Panels, cells: int) -> Array:

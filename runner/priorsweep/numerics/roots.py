@@ -49,7 +49,7 @@ def narrow_bracket(
 def solve_increasing(
     f: Function, start: Numbers, scale: Numbers, tolerance: float = 1e-15
 ) -> Array:
-    """The root of an increasing function of the whole line, sought in t = asinh((x - start) / scale).
+    """The root of a function that rises on the whole line, sought in asinh((x - start) / scale).
 
     It is infinite if the function never crosses 0.
     """

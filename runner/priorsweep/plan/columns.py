@@ -1,4 +1,4 @@
-"""Summaries and checks: every name resolved, and every call checked, before anything is computed."""
+"""Summaries and checks: every name resolved and every call checked before anything is computed."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -170,7 +170,8 @@ class Checker:
             return Gives.NUMBER
         if name in self.random:
             raise SpecError(
-                f"{name} is random, so it needs a summary around it, such as mean({name}) or prob({name} > 0)."
+                f"{name} is random, so it needs a summary around it, such as mean({name}) or "
+                f"prob({name} > 0)."
             )
         if name in self.hypotheses:
             raise SpecError(
@@ -190,7 +191,8 @@ class Checker:
         if not isinstance(node, Name) or node.name not in self.hypotheses:
             if not isinstance(node, Name):
                 raise SpecError(
-                    f"this needs the name of a hypothesis, without quotes. {suggestion('', self.hypotheses)}"
+                    "this needs the name of a hypothesis, without quotes. "
+                    f"{suggestion('', self.hypotheses)}"
                 )
             raise SpecError(
                 f'there is no hypothesis "{node.name}". {suggestion(node.name, self.hypotheses)}'
@@ -212,7 +214,8 @@ class Checker:
     def _random_call(self, node: Call, random: bool) -> Gives:
         if not random:
             raise SpecError(
-                f"{node.function}(...) is random, so it needs a summary around it, such as mean({node.function}(...))."
+                f"{node.function}(...) is random, so it needs a summary around it, such as "
+                f"mean({node.function}(...))."
             )
         if node.function == "future":
             self._size(arguments_of(node, ["size"])["size"], "future")

@@ -36,7 +36,8 @@ def with_settings(spec: Spec, settings: Mapping[str, float | str]) -> Spec:
             continue
         if name not in values and name not in sweep:
             raise SpecError(
-                f'--set: "{name}" is neither a value nor a swept variable. {suggestion(name, [*values, *sweep])}'
+                f'--set: "{name}" is neither a value nor a swept variable. '
+                f"{suggestion(name, [*values, *sweep])}"
             )
         values[name] = value
         if name in sweep:
@@ -204,7 +205,8 @@ class Compiler:
         default = tuple(model.family.parameters) if model.family else ("theta",)
         if self.spec.parameter and (len(default) > 1 or any(prior.names for prior in shared)):
             raise SpecError(
-                "parameter names the one parameter of a model, and this one names its own. Remove it.",
+                "parameter names the one parameter of a model, and this one names its own. "
+                "Remove it.",
                 ("parameter",),
             )
         default = default if len(default) > 1 else (self.spec.parameter or "theta",)
@@ -216,7 +218,8 @@ class Compiler:
         for prior in alike:
             if set(prior.names or default) != set(names):
                 raise SpecError(
-                    f"this prior is for {listed(prior.names or default, 'and')}, and another for {listed(names, 'and')}. Give them the same parameters.",
+                    f"this prior is for {listed(prior.names or default, 'and')}, and another for "
+                    f"{listed(names, 'and')}. Give them the same parameters.",
                     prior.key,
                 )
         if self.spec.arms and len(names) > 1:
@@ -269,7 +272,8 @@ class Compiler:
         if written.model is not None:
             if model.family or arms:
                 raise SpecError(
-                    f'{name} has a model of its own, which needs family = "grid", no arms, and log_likelihood in place of likelihood.',
+                    f'{name} has a model of its own, which needs family = "grid", no arms, and '
+                    "log_likelihood in place of likelihood.",
                     (*key, "model"),
                 )
             choose_form(written.model, [["log_likelihood"]], (*key, "model"))
@@ -296,7 +300,8 @@ class Compiler:
         arms_own = [arm for arm, written_arm in arms.items() if written_arm.prior is not None]
         if prior and arms_own:
             raise SpecError(
-                f"{name} has a prior, which would apply to each arm, but {arms_own[0]} has its own. Remove one; a shared parameter takes the spec's prior.",
+                f"{name} has a prior, which would apply to each arm, but {arms_own[0]} has its "
+                "own. Remove one; a shared parameter takes the spec's prior.",
                 (*key, "prior"),
             )
         covered = (
@@ -333,6 +338,7 @@ class Compiler:
         stated = [name for name, h in spec.hypotheses.items() if h.probability is not None]
         if stated and (lacking := [name for name in spec.hypotheses if name not in stated]):
             self.problems.add(
-                f"give a probability for every hypothesis or for none: {listed(lacking, 'and')} lacks one.",
+                f"give a probability for every hypothesis or for none: {listed(lacking, 'and')} "
+                "lacks one.",
                 ("hypotheses", lacking[0]),
             )

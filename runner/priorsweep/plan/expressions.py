@@ -83,12 +83,14 @@ class Scope:
             )
         if identifier and not name.isidentifier():
             raise SpecError(
-                f'"{name}" cannot name {meaning}. Use letters, digits and _, and start with a letter.',
+                f'"{name}" cannot name {meaning}. Use letters, digits and _, and start with a '
+                "letter.",
                 key,
             )
         if name in self.meanings:
             raise SpecError(
-                f'the name "{name}" clashes: it is both {self.meanings[name]} and {meaning}. Rename one.',
+                f'the name "{name}" clashes: it is both {self.meanings[name]} and {meaning}. '
+                "Rename one.",
                 key,
             )
         self.meanings[name] = meaning
@@ -102,7 +104,8 @@ class Scope:
             return SpecError(f'"{name}" is {self.meanings[name]}, which cannot be used here.')
         near = suggestion(name, [*sorted(allowed), *CONSTANTS])
         return SpecError(
-            f'the name "{name}" is unknown. {near if near.endswith("?") else "Declare it in [values] or [sweep]."}'
+            f'the name "{name}" is unknown. '
+            f"{near if near.endswith('?') else 'Declare it in [values] or [sweep].'}"
         )
 
     def compile(
@@ -120,7 +123,8 @@ class Scope:
                 if isinstance(part, Call):
                     if part.function not in OPERATIONS:
                         raise SpecError(
-                            f'there is no function "{part.function}" here. {suggestion(part.function, FUNCTIONS)}'
+                            f'there is no function "{part.function}" here. '
+                            f"{suggestion(part.function, FUNCTIONS)}"
                         )
                     check_arity(part)
         self.formulas.append(expression := Expression(node, key, kind, str(raw)))

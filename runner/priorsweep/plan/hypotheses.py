@@ -77,7 +77,8 @@ def compile_region(
     if not all(_limits_one(leaf, parameters) for leaf in leaves):
         name = parameters[0]
         raise SpecError(
-            f'{dotted(key)}: "{text}" is not a region. Compare {listed(parameters)} itself with numbers, as in {name} == 0.5 or 0.4 < {name} < 0.6.',
+            f'{dotted(key)}: "{text}" is not a region. Compare {listed(parameters)} itself with '
+            f"numbers, as in {name} == 0.5 or 0.4 < {name} < 0.6.",
             key,
         )
     if any(len(set(names_in(term)) & set(parameters)) > 1 for term in operands(region.node, "and")):

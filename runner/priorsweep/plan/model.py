@@ -67,7 +67,8 @@ def _borrowed(spec: Spec, registry: Registry) -> type[Family] | None:
             return None
         near = [f' It has "{key}".' for key in spec.model][:1]
         raise SpecError(
-            f'{spec.family} needs model.likelihood (such as "binomial") or a formula in model.log_likelihood.{"".join(near)}',
+            f'{spec.family} needs model.likelihood (such as "binomial") or a formula in '
+            f"model.log_likelihood.{''.join(near)}",
             ("model",) if spec.model else ("family",),
         )
     key, wanted = ("model", "likelihood"), spec.model["likelihood"]

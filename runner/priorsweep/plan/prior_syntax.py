@@ -51,7 +51,8 @@ def choose_form(given: Any, forms: Sequence[Sequence[str]], key: Key) -> int:
         if name not in known:
             near = suggestion(name, [k for k in known if k not in given])
             raise SpecError(
-                f'{dotted(key)} has no "{name}". {near + " " if near.endswith("?") else ""}Give {offer}.',
+                f'{dotted(key)} has no "{name}". {near + " " if near.endswith("?") else ""}Give '
+                f"{offer}.",
                 (*key, name),
             )
     raise SpecError(
@@ -95,7 +96,8 @@ class PriorCompiler:
         table = {raw: {}} if isinstance(raw, str) else raw
         if not isinstance(table, dict):
             raise SpecError(
-                f"{dotted(key)} must be a table such as {{ beta = {{ a = 1, b = 1 }} }}, not {shown(raw)}.",
+                f"{dotted(key)} must be a table such as {{ beta = {{ a = 1, b = 1 }} }}, not "
+                f"{shown(raw)}.",
                 key,
             )
         kind = self._kind_of([name for name in table if name not in ("why", "on", *beside)], key)
@@ -104,7 +106,8 @@ class PriorCompiler:
             raise SpecError(
                 f"{dotted(key)}.why must be text in quotes, not {shown(why)}.", (*key, "why")
             )
-        common: dict[str, Any] = {"key": key, "kind": kind, "written": raw, "why": why, "on": on}
+        common: dict[str, Any] = {"key": key, "kind": kind, "written": raw, "why": why}
+        common["on"] = None if kind in STRUCTURES else on  # their parts have it
         body, key = table[kind], (*key, kind)
         if kind in REFERENCE:
             if body not in ({}, None):
@@ -113,9 +116,9 @@ class PriorCompiler:
                 )
             return ReferencePrior(**common)
         if kind == "mixture":
-            return MixturePrior(**common | {"on": None}, parts=self._components(body, key, on))
+            return MixturePrior(**common, parts=self._components(body, key, on))
         if kind == "independent":
-            return IndependentPrior(**common | {"on": None}, parts=self._axes(body, key, on))
+            return IndependentPrior(**common, parts=self._axes(body, key, on))
         if kind not in CORE_FORMS:
             prior = self.registry.priors.get(kind, key)
             self.origins.extend(self.registry.priors.origins[kind])
@@ -144,14 +147,19 @@ class PriorCompiler:
             if name not in taken:
                 other = ""
                 if self.model.conjugate and self.model.has_one_parameter and self.model.family:
-                    other = f' For any other, use family = "grid" with model.likelihood = "{self.model.family.likelihood_name or self.model.family.name}".'
+                    other = (
+                        ' For any other, use family = "grid" with model.likelihood = '
+                        f'"{self.model.family.likelihood_name or self.model.family.name}".'
+                    )
                 raise SpecError(
-                    f"{dotted(key)}: the {self.model.name} family takes {listed(taken)}, not {name}.{other}",
+                    f"{dotted(key)}: the {self.model.name} family takes {listed(taken)}, not "
+                    f"{name}.{other}",
                     (*key, name),
                 )
         if len(names) != 1:
             raise SpecError(
-                f"{dotted(key)} needs exactly one distribution, and has {listed(names, 'and')}. Give one of {listed(taken)}.",
+                f"{dotted(key)} needs exactly one distribution, and has {listed(names, 'and')}. "
+                f"Give one of {listed(taken)}.",
                 key,
             )
         return names[0]
@@ -221,14 +229,16 @@ class PriorCompiler:
             span = compile_variable(points, (*key, "values"), self.scope, self.constants)
             if span.count > MOST_TABLE_VALUES:
                 raise SpecError(
-                    f"{dotted(key)} is past the limit of {MOST_TABLE_VALUES:,} values. Use a density.",
+                    f"{dotted(key)} is past the limit of {MOST_TABLE_VALUES:,} values. Use a "
+                    "density.",
                     key,
                 )
             points = span.at(np.arange(span.count))
         weights = body.get("weights")
         if "weights" in body and (not isinstance(weights, list) or len(weights) != len(points)):
             raise SpecError(
-                f"{dotted(key)}.weights must be a list with a weight for each of the {len(points)} values.",
+                f"{dotted(key)}.weights must be a list with a weight for each of the "
+                f"{len(points)} values.",
                 (*key, "weights"),
             )
         weights = [

@@ -130,7 +130,8 @@ class ReferencePrior(PriorPlan):
         if self.kind == "jeffreys":
             if space.likelihood is None or self.on:
                 raise SpecError(
-                    "Jeffreys' prior comes from a named likelihood, on its own scale. Write this one as a density."
+                    "Jeffreys' prior comes from a named likelihood, on its own scale. Write "
+                    "this one as a density."
                 )
             return _adopted(space.likelihood.jeffreys())
         own = None if self.on or space.likelihood is None else space.likelihood.flat()
@@ -200,7 +201,8 @@ class MixturePrior(PriorPlan):
             beliefs = [part.belief(values, space) for _, part in self.parts]
             if not all(np.all(belief.prior_is_proper) for belief in beliefs):
                 raise SpecError(
-                    "an improper prior has no share of probability, so it cannot be mixed. Use a wide proper one."
+                    "an improper prior has no share of probability, so it cannot be mixed. Use "
+                    "a wide proper one."
                 )
         return list(zip(shares, beliefs, strict=True))
 

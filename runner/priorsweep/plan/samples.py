@@ -248,7 +248,8 @@ def joined(arms: Mapping[str, Sample]) -> dict[str, Sample]:
         place = {label: index for index, label in enumerate(labels[name])}
         if lacking := [", ".join(label) for label in every if label not in place]:
             raise SpecError(
-                f"the arm {name} lacks the group {listed(lacking, 'and', 8)}. Every arm needs the same by and the same groups: add rows, or use exclude.",
+                f"the arm {name} lacks the group {listed(lacking, 'and', 8)}. Every arm needs "
+                "the same by and the same groups: add rows, or use exclude.",
                 sample.key,
             )
         result[name] = replace(

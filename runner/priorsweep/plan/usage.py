@@ -1,6 +1,6 @@
-"""A plan's columns, and the checks that need the whole spec: what is used, and how much there is."""
+"""A plan's columns, and the checks that need the whole spec: what is used, and how much."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from math import prod
@@ -20,7 +20,8 @@ from priorsweep.spec.models import Check
 def check_size(others: int, variables: Mapping[str, Variable]) -> None:
     if (cells := others * prod(variable.count for variable in variables.values())) > MOST_CELLS:
         raise SpecError(
-            f"the sweep has {Decimal(cells):.3g} cells, and the limit is 1e9 ({MOST_CELLS:,}). Use fewer points.",
+            f"the sweep has {Decimal(cells):.3g} cells, and the limit is 1e9 ({MOST_CELLS:,}). "
+            "Use fewer points.",
             ("sweep",),
         )
 
@@ -104,11 +105,12 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
     )
     if plan.prior_names and not prior_is_used:
         problems.add(
-            "nothing uses the named priors: no summary depends on the spec's prior. Use them, or remove [priors].",
+            "nothing uses the named priors: no summary depends on the spec's prior. Use them, "
+            "or remove [priors].",
             ("priors",),
         )
 
-    def reached(hypotheses: Iterable[str], prior: bool) -> set[str]:
+    def reached(hypotheses: Collection[object], prior: bool) -> set[str]:
         wanted = {"data", "model", "arms", *(("prior", "priors") if prior else ())}
         nodes = [
             f.node
@@ -121,7 +123,8 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
     for name in plan.variables:
         if name not in declared:
             problems.add(
-                f'nothing uses the sweep variable "{name}". Use it in a formula, as in a = "{name}", or remove it.',
+                f'nothing uses the sweep variable "{name}". Use it in a formula, as in a = '
+                f'"{name}", or remove it.',
                 ("sweep", name),
             )
     counts = [
@@ -136,7 +139,8 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         smooth = _reached(plan, [node], lambda parent: parent.function not in ("round", "floor"))
         for name in (name for name in plan.ranges if name in smooth):
             problems.add(
-                f"the range {name} sets a count in {dotted(key)}, but counts are whole numbers. Sweep it as a list, with step in place of points.",
+                f"the range {name} sets a count in {dotted(key)}, but counts are whole numbers. "
+                "Sweep it as a list, with step in place of points.",
                 ("sweep", name),
             )
     if checker.uses_baseline and not plan.has_baseline:

@@ -83,7 +83,8 @@ def constant(
         if name in scope.numbers and name not in constants
     ]:
         raise SpecError(
-            f"{dotted(key)} must be the same in every cell, but {varying[0]} is swept. Sweep a value, and derive the other from it in [values].",
+            f"{dotted(key)} must be the same in every cell, but {varying[0]} is swept. Sweep a "
+            "value, and derive the other from it in [values].",
             key,
         )
     return float(expression.at(constants))
@@ -98,10 +99,14 @@ def compile_variable(raw: Any, key: Key, scope: Scope, constants: Values) -> Var
             f"{dotted(key)} {found}. Give a list, {{ from, to, step }} or {{ from, to, points }}.",
             key,
         )
-    values = floats([
-        item if type(item) in (int, float) and abs(item) < 1e308 else constant(item, (*key, i), scope, constants, Kind.LIMIT)
-        for i, item in enumerate(raw)
-    ])  # fmt: skip
+    values = floats(
+        [
+            item
+            if type(item) in (int, float) and abs(item) < 1e308
+            else constant(item, (*key, i), scope, constants, Kind.LIMIT)
+            for i, item in enumerate(raw)
+        ]
+    )
     distinct, counts = np.unique(values, return_counts=True)
     if np.any(counts > 1):
         raise SpecError(
@@ -135,7 +140,8 @@ def _span(span: Span, key: Key, scope: Scope, constants: Values) -> Variable:
         points = constant(span.points, (*key, "points"), scope, constants, Kind.POSITIVE)
         if points < 2 or points != round(points) or start == stop:
             raise refuse(
-                "is a range, which needs two different ends and a whole number of points, 2 or more."
+                "is a range, which needs two different ends and a whole number of points, 2 or "
+                "more."
             )
         if span.scale == "log" and min(start, stop) <= 0:
             raise refuse("is on a log scale, so both of its ends must be above 0.")
@@ -150,6 +156,7 @@ def _span(span: Span, key: Key, scope: Scope, constants: Values) -> Variable:
         ) / (variable.count - 1)
         if gap < 10.0 ** (1 - DIGITS):
             raise refuse(
-                f"has values that are the same to {DIGITS} digits. Sweep an offset, and add it in [values]."
+                f"has values that are the same to {DIGITS} digits. Sweep an offset, and add it "
+                "in [values]."
             )
     return variable

@@ -97,6 +97,9 @@ def document(results: "Results", files: Iterable[str]) -> dict[str, Any]:
         "title": results.title,
         "rows": results.rows,
         "keys": results.keys,
+        "columns": {
+            h.name: {"formula": h.formula, "function": h.function} for h in results.headings
+        },
         "baseline": results.baseline.head(MOST_LISTED).to_dicts(),
         "extremes": {
             name: [

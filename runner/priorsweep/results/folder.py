@@ -34,7 +34,8 @@ def require_replaceable(folder: Path) -> None:
     )
     if foreign := next((name for name in found if name not in ours), None):
         raise SpecError(
-            f"this folder holds {foreign}, which no run wrote, so it will not be replaced. Move that, or choose another --out.",
+            f"this folder holds {foreign}, which no run wrote, so it will not be replaced. Move "
+            "that, or choose another --out.",
             file=str(folder),
         )
 

@@ -73,22 +73,28 @@ def check_sentence(check: CheckResult, rows: int) -> str:
     head = f"{check.name} ({check.that})"
     if check.holds:
         everywhere = "" if rows == 1 else f" in all {rows:,} cells"
-        return f"{head} holds{everywhere}{', and a search between them found no exception' if check.searched else ''}."
+        between = ", and a search between them found no exception" if check.searched else ""
+        return f"{head} holds{everywhere}{between}."
     if check.failed_rows:
-        first = "; ".join(filter(None, map(place, check.first_failures)))
-        some = "at" if check.failed_rows <= len(check.first_failures) else "first at"
+        most = 2 if check.searched else 5  # along a range, the tipping points say more
+        first = "; ".join(filter(None, map(place, check.first_failures[:most])))
+        some = "at" if check.failed_rows <= min(most, len(check.first_failures)) else "first at"
         text = (
             f"{head} fails in {check.failed_rows:,} of {rows:,} cells, {some} {first}."
             if first
             else f"{head} fails."
         )
     elif check.fails_between is not None:
-        text = f"{head} is true in every cell but fails between them, as at {place(check.fails_between)}."
+        text = (
+            f"{head} is true in every cell but fails between them, as at "
+            f"{place(check.fails_between)}."
+        )
     else:
         text = f"{head} is true in every cell but fails in the baseline."
     if points := check.tipping_points[:4]:
         tips = [
-            f"{p.variable} = {number(p.value, 6)} ({'holds' if p.holds_above else 'fails'} above{', for ' + place(p.at) if p.at else ''})"
+            f"{p.variable} = {number(p.value, 6)} ({'holds' if p.holds_above else 'fails'} "
+            f"above{', for ' + place(p.at) if p.at else ''})"
             for p in points
         ]
         more = (

@@ -9,6 +9,7 @@ import numpy as np
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.weighing import Contender
 from priorsweep.errors import SpecError, Unavailable, located
+from priorsweep.formulas.tree import Name
 from priorsweep.interfaces.registry import Registry
 from priorsweep.plan.compiler import Compiler, with_settings
 from priorsweep.plan.plan import Plan
@@ -49,7 +50,8 @@ def prepare(
     )
     if not plan.columns:
         raise SpecError(
-            "no summary is defined: the prior is improper, and there are no data. Give data, or a proper prior.",
+            "no summary is defined: the prior is improper, and there are no data. Give data, or "
+            "a proper prior.",
             ("prior",),
         )
     formats = tuple(
@@ -63,7 +65,8 @@ def prepare(
     template = None if spec.report.template is None else document.folder / spec.report.template
     if template and not template.is_file():
         raise SpecError(
-            f'report.template is "{spec.report.template}", but there is no such file. A path is relative to the spec.',
+            f'report.template is "{spec.report.template}", but there is no such file. A path is '
+            "relative to the spec.",
             ("report", "template"),
         )
     return Prepared(document, spec, check_usage(plan, checker), formats, template)
@@ -82,10 +85,10 @@ def focus_of(plan: Plan) -> Cells:
 def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
     """Those that the model defines, under every named prior."""
 
-    def defined(probe: Callable[[Evaluator], object]) -> bool:
+    def defined(probe: Callable[[Evaluator, str], object], name: str = "") -> bool:
         def ask(evaluator: Evaluator) -> dict[str, bool]:
             try:
-                probe(evaluator)
+                probe(evaluator, name)
             except Unavailable:
                 return {"defined": False}
             return {"defined": True}
@@ -93,11 +96,11 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
         cells = (replace(focus_of(plan), prior=np.asarray(index)) for index in range(plan.shape[1]))
         return all(evaluate(plan, cell, ask)["defined"].all() for cell in cells)
 
-    def has_marginal(evaluator: Evaluator, name: str) -> object:
-        belief = evaluator.weighing.estimate
-        if name not in belief.names:
-            raise Unavailable(name)
-        return belief.marginal(name)
+    def marginal(evaluator: Evaluator, name: str) -> object:
+        return evaluator.distribution(Name(name), evaluator.standpoint(None))
+
+    def evidence(evaluator: Evaluator, name: str) -> object:
+        return Contender(evaluator.scene, name).belief
 
     summaries: dict[str, str] = {}
 
@@ -108,21 +111,19 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
                 return
 
     for name in plan.random_names:
-        if defined(lambda evaluator, name=name: has_marginal(evaluator, name)):  # type: ignore[misc]
+        if defined(marginal, name):
             for word, formula in ESTIMATES.items():
                 add(
                     formula.format(name),
                     *([word] if len(plan.random_names) == 1 else []),
                     f"{word}_{name}",
                 )
-    if len(plan.hypotheses) > 1 and defined(lambda evaluator: evaluator.weighing.log_probabilities):
+    if len(plan.hypotheses) > 1 and defined(
+        lambda evaluator, _: evaluator.weighing.log_probabilities
+    ):
         for name in plan.hypotheses:
             add(f"prob({name})", f"prob_{name}")
-    proper = [
-        name
-        for name in plan.hypotheses
-        if defined(lambda evaluator, name=name: Contender(evaluator.scene, name).belief)
-    ]  # type: ignore[misc]
+    proper = [name for name in plan.hypotheses if defined(evidence, name)]
     for name in proper[1:] if proper[:1] == list(plan.hypotheses)[:1] else ():
         add(f"bf({name}, {proper[0]})", f"bf_{name}_{proper[0]}")
     return summaries

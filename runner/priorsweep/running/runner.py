@@ -1,6 +1,8 @@
 """Run a prepared spec: the baseline, the table, then the searches."""
 
+import shutil
 import tempfile
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -83,16 +85,9 @@ def run_prepared(
 ) -> Results:
     plan, document = prepared.plan, prepared.document
     trial = Trial.of(plan)
-    temporary = (
-        tempfile.TemporaryDirectory() if plan.cells > MOST_IN_MEMORY and not scratch else None
-    )
-    spool = (
-        None
-        if plan.cells <= MOST_IN_MEMORY
-        else Path(temporary.name)
-        if temporary
-        else scratch and scratch()
-    )
+    temporary, spool = None, None
+    if plan.cells > MOST_IN_MEMORY:
+        spool = scratch() if scratch else (temporary := _TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
         swept = _sweep(
             plan, workers, trial, TableWriter(spool and spool / "table.parquet"), progress
@@ -131,6 +126,14 @@ def run_prepared(
         logs_at=partial(_logs_at, plan),
         scratch=temporary,
     )
+
+
+class _TemporaryFolder:
+    """Removed with the last Results that reads from it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="priorsweep-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)

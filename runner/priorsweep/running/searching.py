@@ -127,11 +127,17 @@ class Search:
                 )
             failing = baseline.filter(~baseline[name]).head(FIRST_FEW)
             found[name] = CheckResult(
-                name, column.text, column.severity or "error", document.line_of(column.key), tally.count,
+                name,
+                column.text,
+                column.severity or "error",
+                document.line_of(column.key),
+                tally.count,
                 Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan),
-                [{key: row[key] for key in keys} for row in failing.to_dicts()], between, bool(courses),
+                [{key: row[key] for key in keys} for row in failing.to_dicts()],
+                between,
+                bool(courses),
                 **(self._along_first_range(name, courses[0][name]) if courses else {}),
-            )  # fmt: skip
+            )
         return found
 
     def _stretches(self, course: Course, holding: bool) -> tuple[str, Index, Array, Array]:

@@ -39,10 +39,10 @@ Number = Annotated[
 
 
 class Hypothesis(Table):
-    where: str | None = Field(None, description="A region, such as theta > 0.5.")
+    where: str | None = Field(default=None, description="A region, such as theta > 0.5.")
     prior: Any = None
-    probability: Number | None = Field(None, description="Its prior probability.")
-    model: dict[str, Any] | None = Field(None, description="A log_likelihood of its own.")
+    probability: Number | None = Field(default=None, description="Its prior probability.")
+    model: dict[str, Any] | None = Field(default=None, description="A log_likelihood of its own.")
     why: str | None = None
 
 
@@ -67,8 +67,8 @@ class Span(Table):
 
 
 class Report(Table):
-    template: str | None = Field(None, description="A Jinja file, relative to the spec.")
-    formats: list[str] | None = Field(None, description="By default html and md.")
+    template: str | None = Field(default=None, description="A Jinja file, relative to the spec.")
+    formats: list[str] | None = Field(default=None, description="By default html and md.")
 
 
 class Spec(Table):
@@ -76,15 +76,19 @@ class Spec(Table):
     title: str | None = None
     description: str | None = None
     family: str
-    parameter: str | None = Field(None, description="Its name in formulas; theta by default.")
+    parameter: str | None = Field(
+        default=None, description="Its name in formulas; theta by default."
+    )
     model: dict[str, Any] = {}
-    values: dict[str, Number] = Field({}, description="The numbers of the primary analysis.")
+    values: dict[str, Number] = Field(
+        default={}, description="The numbers of the primary analysis."
+    )
     data: dict[str, Any] | None = None
     prior: Any = None
-    priors: dict[str, Any] = Field({}, description="Named priors, each used in turn.")
+    priors: dict[str, Any] = Field(default={}, description="Named priors, each used in turn.")
     hypotheses: dict[str, Annotated[Hypothesis, _short_for("where")]] = {}
     arms: dict[str, Arm] = {}
     sweep: dict[str, Any] = {}
-    summaries: dict[str, Number] = Field({}, description="A column of the table for each.")
+    summaries: dict[str, Number] = Field(default={}, description="A column of the table for each.")
     checks: dict[str, Annotated[Check, _short_for("that")]] = {}
     report: Report = Report()

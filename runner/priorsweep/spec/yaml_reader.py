@@ -1,4 +1,4 @@
-"""YAML 1.2 from the parser's events: keys stay text, and aliases are counted before they are used."""
+"""YAML 1.2 from the parser's events: keys stay text, and aliases are counted before use."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,10 @@ def read_yaml(text: str, name: str) -> tuple[dict[str, Any], dict[Key, int]]:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
-        message = f"this is not valid YAML ({problem}). Indent with spaces, and quote text that holds : or #."
+        message = (
+            f"this is not valid YAML ({problem}). Indent with spaces, and quote text that holds "
+            ": or #."
+        )
         raise SpecError(message, file=name, line=mark.line + 1 if mark else None) from None
 
 
@@ -84,7 +87,8 @@ class _Reader:
         self.nodes += nodes
         if self.nodes > MOST_YAML_NODES:
             self.refuse(
-                f"the spec is past the limit of {MOST_YAML_NODES:,} YAML nodes, once aliases are expanded.",
+                f"the spec is past the limit of {MOST_YAML_NODES:,} YAML nodes, once aliases are "
+                "expanded.",
                 event,
             )
 
@@ -106,7 +110,7 @@ class _Reader:
         sources = merged if isinstance(merged, list) else [merged]
         if all(isinstance(source, dict) for source in sources):
             table.pop("<<")
-            table = {k: v for source in reversed(sources) for k, v in source.items()} | table  # type: ignore[union-attr]
+            table = {k: v for source in reversed(sources) for k, v in source.items()} | table
         return table
 
 

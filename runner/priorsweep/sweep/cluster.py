@@ -30,7 +30,8 @@ def cluster(plan: Plan, address: str) -> Iterator[Workers]:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError):
         raise SpecError(
-            f"--dask: the scheduler at {address} is unreachable. Check the address, and that it is running."
+            f"--dask: the scheduler at {address} is unreachable. Check the address, and that it "
+            "is running."
         ) from None
     try:
         packages = sorted(
@@ -51,7 +52,8 @@ def cluster(plan: Plan, address: str) -> Iterator[Workers]:
                     last_seen = time.monotonic() if client.nthreads() else last_seen
                     if time.monotonic() - last_seen > IDLE_SECONDS:
                         raise SpecError(
-                            f"--dask: the cluster at {address} has lost all its workers. Start one, and run again."
+                            f"--dask: the cluster at {address} has lost all its workers. Start "
+                            "one, and run again."
                         ) from None
 
         yield Workers(
@@ -86,7 +88,8 @@ def _vetted_threads(client: Any, packages: list[str], address: str) -> int:
     found = client.run(versions)
     if not found:
         raise SpecError(
-            f"--dask: the scheduler at {address} has no workers. Start one with: dask worker {address}"
+            f"--dask: the scheduler at {address} has no workers. Start one with: dask worker "
+            f"{address}"
         )
     for worker, theirs in found.items():
         _require_same(_versions(packages), theirs, f"the worker {worker}")

@@ -66,7 +66,9 @@ def evaluate(
             raise
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise SpecError(
-            f"{' or '.join(outside)} failed, or gave an array of the wrong shape: {type(error).__name__}: {error} (in {place.name}). Run priorsweep plugin check on it.",
+            f"{' or '.join(outside)} failed, or gave an array of the wrong shape: "
+            f"{type(error).__name__}: {error} (in {place.name}). Run priorsweep plugin check on "
+            "it.",
             ("family",),
         ) from error
 
@@ -109,12 +111,9 @@ def _without_early_steps(plan: Plan, cells: Cells, question: Question, early: Ma
 
 
 def _faulty_cells(error: CellError, shape: Shape) -> Mask:
+    """Its mask may have nodes or outcomes in front of the cells."""
     mask = np.asarray(error.cells)
-    while mask.ndim > len(shape) or np.shape(mask) != tuple(
-        1 if m == 1 else s for m, s in zip(mask.shape, shape[len(shape) - mask.ndim :], strict=True)
-    ):
-        mask = mask.any(axis=0)
-    return np.broadcast_to(mask, shape)
+    return np.broadcast_to(mask.any(axis=tuple(range(mask.ndim - len(shape)))), shape)
 
 
 def _with_cell(error: CellError, plan: Plan, cells: Cells, faulty: Mask) -> SpecError:

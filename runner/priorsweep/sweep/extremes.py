@@ -62,7 +62,7 @@ class Climbs:
     def cells(self, plan: Plan) -> Cells:
         coordinates = list(np.unravel_index(self.scenario, scenario_shape(plan)))
         for axis, place in zip(range_axes(plan), self.places, strict=True):
-            coordinates[axis] = place  # type: ignore[call-overload]
+            coordinates[axis] = place
         return Cells.at(plan, coordinates)
 
 
