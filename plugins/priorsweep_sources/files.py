@@ -16,7 +16,7 @@ from priorsweep_sources.workbook import workbook_batches
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
-PARQUET_ROWS = 2**18
+PARQUET_ROWS = 2**19
 
 
 class FileOptions(Table):

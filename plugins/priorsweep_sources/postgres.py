@@ -53,7 +53,7 @@ def _json_rows(url: str, options: PostgresOptions, request: Request) -> Iterator
     try:
         from adbc_driver_postgresql import dbapi  # type: ignore[import-untyped]
     except ImportError:
-        remedy = "Install it with: pip install 'priorsweep[postgres]'"
+        remedy = 'In a clone of priorsweep, run: pip install ".[postgres]"'
         raise request.error("database_env", f"needs the PostgreSQL driver. {remedy}") from None
     try:
         connection = dbapi.connect(url, autocommit=True)

@@ -1,7 +1,7 @@
 """The values of summaries and checks in a scene. Each part of a formula is worked out once."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from priorsweep.analysis.quantities import Random, Standpoint
 from priorsweep.analysis.scene import Scene
 from priorsweep.analysis.weighing import Contender, Weighing
 from priorsweep.arrays import Array, floats, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import located

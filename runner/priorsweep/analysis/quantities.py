@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from priorsweep.analysis.scene import Scene
 from priorsweep.analysis.weighing import Weighing, proper
 from priorsweep.arrays import Array, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances, Distribution, SquaredDeviation
 from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal

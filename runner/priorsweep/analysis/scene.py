@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from priorsweep.analysis.vetting import vet
 from priorsweep.arrays import Array, Index, floats, leading, shape_of
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, Unavailable, located, require
 from priorsweep.formulas.tree import Known, Node, is_call, names_in, walk

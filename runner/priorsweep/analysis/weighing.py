@@ -1,12 +1,13 @@
 """Hypotheses against each other: Bayes factors, probabilities and the averaged belief."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import Array, Mask, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances
 from priorsweep.distributions.mixture import weighted_log_sum
 from priorsweep.distributions.region import Region, Signs

@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -19,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+INTERRUPTED = 130
 Specs = Annotated[
     list[Path],
     Argument(metavar="SPEC_OR_FOLDER...", help="TOML or YAML specs, or folders of them."),
@@ -92,11 +95,16 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Blocks already use every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A run is short and makes few cycles, so collecting them only slows the imports.
+    gc.set_threshold(200_000)
     try:
         app()
     except SystemExit as stop:
-        if stop.code == 130:  # Ctrl-C: do not wait for the blocks in flight
+        if stop.code == INTERRUPTED:
             sys.stderr.write("Interrupted. Earlier results are unchanged.\n")
-            sys.stdout.flush()
-            os._exit(130)
+        if isinstance(stop.code, int):  # wait neither for blocks in flight nor for a teardown
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(stop.code)
         raise

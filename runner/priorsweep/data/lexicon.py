@@ -9,7 +9,7 @@ import polars as pl
 from priorsweep.arrays import Index
 from priorsweep.data.cells import text_of
 
-SLOTS = 2**20
+SLOTS = 2**18
 
 
 class Numbering:
@@ -17,18 +17,25 @@ class Numbering:
 
     def __init__(self, dtype: pl.DataType) -> None:
         self.values = pl.Series(dtype=dtype)
-        self._guesses = np.zeros(SLOTS, np.uint32)
+        self._guesses = np.zeros((2, SLOTS), np.uint32)
 
     def numbers(self, cells: pl.Series) -> Index:
         """Guesses each from its hash and looks up only the misses: thrice as fast as a join."""
         if self.values.is_empty():
             self.values = cells.head(1)
-        slots = cells.hash().to_numpy().view(np.intp) & (SLOTS - 1)
-        numbers = self._guesses.take(slots)
+        return np.asarray(self._guessed(cells, cells.hash().to_numpy().view(np.intp), 0), np.intp)
+
+    def _guessed(self, cells: pl.Series, hashes: Index, attempt: int) -> Any:
+        """Values that share a slot get a second guess, from other bits of their hashes."""
+        if attempt == len(self._guesses):
+            return self._looked_up(cells)
+        guesses, slots = self._guesses[attempt], hashes & (SLOTS - 1)
+        numbers = guesses.take(slots)
         wrong = self.values.gather(pl.Series(numbers)).ne_missing(cells).arg_true().to_numpy()
         if len(wrong):
-            numbers[wrong] = self._guesses[slots[wrong]] = self._looked_up(cells.gather(wrong))
-        return numbers.astype(np.intp)
+            found = self._guessed(cells.gather(wrong), hashes[wrong] // SLOTS, attempt + 1)
+            numbers[wrong] = guesses[slots[wrong]] = found
+        return numbers
 
     def _looked_up(self, cells: pl.Series) -> Index:
         known = self.values.to_frame("value").with_row_index("number")

@@ -1,6 +1,7 @@
 """Reading a [data] table's source, and reducing its rows to one set of data per analysis."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -53,13 +54,23 @@ def observe(
     reduction = Reduction(layout.statistics or {})
     dispersion = DispersionTest(layout.dispersion) if layout.dispersion else None
     held = []
-    for rows, groups in sieve:
+
+    @np.errstate(all="ignore")
+    def add(rows: pl.DataFrame, groups: Index, count: int) -> None:
         if streamed:
-            reduction.add(rows, groups, len(sieve.groups))
+            reduction.add(rows, groups, count)
         else:
             held.append((rows, groups))
         if dispersion:
-            dispersion.add(rows, groups, len(sieve.groups))
+            dispersion.add(rows, groups, count)
+
+    # One batch is summed, on another core, while the next is checked.
+    with ThreadPoolExecutor(1) as adder:
+        added = adder.submit(lambda: None)
+        for rows, groups in sieve:
+            added.result()
+            added = adder.submit(add, rows, groups, len(sieve.groups))
+        added.result()
 
     labels = sieve.groups.labels(batches)
     warnings = sieve.warnings

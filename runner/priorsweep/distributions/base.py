@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of
+from priorsweep.caching import cached_property
 from priorsweep.distributions.region import Region
-from priorsweep.numerics.batches import flat
+from priorsweep.numerics.batches import admit, flat
 from priorsweep.numerics.landmarks import Landmarks
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary, log_difference
@@ -208,5 +209,6 @@ def limits_on(line: Line, low: Numbers, high: Numbers) -> tuple[Array, Array]:
 
 
 def flat_landmarks(line: Line, bulk: Bulk, shape: Shape) -> Landmarks:
+    admit(shape)
     lumps = [on_line(line, *lump) for lump in bulk]
     return Landmarks(*(floats([flat(lump[part], shape) for lump in lumps]) for part in (0, 1)))

@@ -1,11 +1,11 @@
 """The sum, difference, product or ratio of two independent quantities."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.numerics.line import Line

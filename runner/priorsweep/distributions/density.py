@@ -1,12 +1,12 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading, shape_of
+from priorsweep.caching import cached_property
 from priorsweep.distributions import levels
 from priorsweep.distributions.base import (
     Distribution,

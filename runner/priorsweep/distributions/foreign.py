@@ -1,12 +1,12 @@
 """Frozen scipy.stats distributions, and any others with their methods, as our own."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import ClosedForm

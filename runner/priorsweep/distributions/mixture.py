@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, shape_of, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLine
 from priorsweep.distributions.counts import Counts

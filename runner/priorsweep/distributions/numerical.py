@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, OnLine, flat_landmarks, limits_on, on_line
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.numerics.batches import batched, flat

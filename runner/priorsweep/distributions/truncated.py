@@ -1,11 +1,12 @@
 """A distribution cut to a region and renormalised."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import Density

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from priorsweep.arrays import Array, floats
+from priorsweep.caching import cached_property
 from priorsweep.formulas.slopes import derivative
 from priorsweep.formulas.tree import Call, Known, Name, Node, Number
 

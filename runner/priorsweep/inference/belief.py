@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, floats, pick, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.mixture import mix, weighted_log_sum, weighted_mean
 from priorsweep.errors import Unavailable, require

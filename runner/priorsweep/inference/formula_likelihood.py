@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, floats, leading, shape_of
+from priorsweep.caching import cached_property
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import require
 from priorsweep.formulas.evaluate import OPERATIONS, FormulaOf, Operations, evaluate_at

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from math import prod
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Shape, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Numbers, Shape, leading
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_landmarks, limits_on
 from priorsweep.errors import require

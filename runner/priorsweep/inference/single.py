@@ -1,11 +1,11 @@
 """A belief about one parameter."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, on_line
 from priorsweep.distributions.foreign import adopt, native

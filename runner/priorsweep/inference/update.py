@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Distribution, OnLine, on_line
 from priorsweep.distributions.density import Density

@@ -16,6 +16,8 @@ from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, shape_
 Batched = Callable[[Array, Index], Array]
 
 NODES_AT_ONCE = 16_384  # stays in cache, and bounds the memory of nested integrals
+MOST_CELLS = 8192
+_block: ContextVar[int] = ContextVar("block", default=1)
 _effort: ContextVar[list[int] | None] = ContextVar("effort", default=None)
 
 
@@ -32,6 +34,24 @@ def measured_effort() -> Iterator[list[int]]:
 def spend(nodes: int) -> None:
     if (counter := _effort.get()) is not None:
         counter[0] += nodes
+
+
+class Crowded(Exception):
+    """Quadrature is needed in a block that was sized for closed forms."""
+
+
+@contextmanager
+def block_of(cells: int) -> Iterator[None]:
+    token = _block.set(cells)
+    try:
+        yield
+    finally:
+        _block.reset(token)
+
+
+def admit(shape: Shape) -> None:
+    if min(_block.get(), prod(shape)) > MOST_CELLS:
+        raise Crowded
 
 
 def flat(values: Numbers | Mask, shape: Shape) -> Array:

@@ -8,11 +8,11 @@ power laws that they are there.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
+from priorsweep.caching import cached_property
 from priorsweep.numerics.logs import log1mexp
 from priorsweep.numerics.roots import Function
 from priorsweep.numerics.stencil import Stencil

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index, Shape
+from priorsweep.caching import cached_property
 from priorsweep.formulas.tree import Name, Node
 from priorsweep.interfaces.registry import Origin
 from priorsweep.interfaces.summary import Gives, Summary

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorsweep.arrays import Array, Index, floats
+from priorsweep.caching import cached_property
 from priorsweep.errors import Key, SpecError, dotted
 from priorsweep.formulas.tree import names_in
 from priorsweep.interfaces.layouts import Kind
@@ -15,6 +16,7 @@ from priorsweep.spec.models import Span
 from priorsweep.spec.validation import shown, validated
 
 DIGITS = 12
+MOST_KEPT = 2_000_000  # values of a variable that are generated once, for all blocks
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Variable:
     is_range: bool = False
     is_log: bool = False
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         step = (self.stop - self.start) / max(self.count - 1, 1)
         numbers = floats([self.start, step, self.stop]) if self.listed is None else self.listed
@@ -40,6 +42,18 @@ class Variable:
         """A fractional index lies between two points of a range."""
         if self.listed is not None:
             return self.listed[np.asarray(index, dtype=np.intp)]
+        if self.count <= MOST_KEPT and np.size(index) > 1000 and index.dtype.kind == "i":
+            return self._kept[np.asarray(index, dtype=np.intp)]
+        return self._generated(index)
+
+    @cached_property
+    def _kept(self) -> Array:
+        starts = range(0, self.count, 2**15)
+        return np.concatenate(
+            [self._generated(np.arange(i, min(i + 2**15, self.count))) for i in starts]
+        )
+
+    def _generated(self, index: Index | Array) -> Array:
         steps = max(self.count - 1, 1)
         if self.is_log:
             first, last = math.log10(self.start), math.log10(self.stop)

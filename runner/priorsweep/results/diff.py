@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, listed
 from priorsweep.results.diff_folders import ENDS, NTH, StoredRun, is_run, runs_in
 from priorsweep.results.diff_inputs import changed_inputs

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError
 from priorsweep.results.diff_tables import Keyed
 from priorsweep.results.files import FORMAT

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from priorsweep.caching import cached_property
 from priorsweep.results.diff_numbers import SPREADS, Ruler
 from priorsweep.results.findings import Label
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index
+from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
 from priorsweep.interfaces.registry import Catalogue
 from priorsweep.interfaces.report import ReportFormat

@@ -37,8 +37,8 @@ from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of,
 Progress = Callable[[int, int], None]
 """Told the cells done, and the cells in all."""
 
-LARGEST_BLOCK = 32_768  # stays in cache
-NODES_IN_A_BLOCK = 1_000_000
+LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are spread thin
+NODES_IN_A_BLOCK = 2_000_000
 
 
 @dataclass(frozen=True)

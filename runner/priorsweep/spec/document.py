@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import tomli
 
+from priorsweep.caching import cached_property
 from priorsweep.errors import Key, SpecError
 from priorsweep.spec.limits import MOST_BYTES, MOST_NESTING, TOO_DEEP
 from priorsweep.spec.toml_lines import toml_lines

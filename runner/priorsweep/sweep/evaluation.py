@@ -1,17 +1,18 @@
 """Evaluate a plan at any cells, and name the cell or the plugin that is at fault."""
 
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
-from priorsweep.arrays import Mask, Shape
+from priorsweep.arrays import Index, Mask, Shape
 from priorsweep.errors import CellError, SpecError, TooLittleData
+from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Cells, Label
 
@@ -38,13 +39,19 @@ def evaluate(
             [(chosen, evaluate(plan, part, question)) for chosen, part in parts], cells.shape
         )
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)
             evaluator.check()
             return {
                 name: _spread(name, np.asarray(answer), cells.shape)
                 for name, answer in question(evaluator).items()
             }
+    except Crowded:
+        rows = np.arange(prod(cells.shape))
+        pieces = np.array_split(rows, ceil(len(rows) / (MOST_CELLS // 4)))
+        return _merged(
+            [(piece, evaluate(plan, cells[piece], question)) for piece in pieces], cells.shape
+        )
     except CellError as error:
         faulty = _faulty_cells(error, cells.shape)
         early = faulty & ~np.isin(cells.unit, plan.last_units)
@@ -80,17 +87,18 @@ def _spread(name: str, answer: Any, shape: Shape) -> Any:
     return np.broadcast_to(rows, (len(answer), *shape))
 
 
-def _merged(parts: list[tuple[Mask, Arrays]], shape: Shape) -> Arrays:
+def _merged(parts: Sequence[tuple[Mask | Index, Arrays]], shape: Shape) -> Arrays:
     """Cells that no part has are null."""
     merged = {}
     for name, first in parts[0][1].items():
         rows = (max(len(answers[name]) for _, answers in parts),) if name.startswith("*") else ()
         is_text = first.dtype.kind in "UO"
-        whole = merged[name] = np.full(
-            rows + shape, "" if is_text else np.nan, dtype=object if is_text else float
+        whole = np.full(
+            (*rows, prod(shape)), "" if is_text else np.nan, dtype=object if is_text else float
         )
         for chosen, answers in parts:
-            (whole[: len(answers[name])] if rows else whole)[..., chosen] = answers[name]
+            (whole[: len(answers[name])] if rows else whole)[..., chosen.ravel()] = answers[name]
+        merged[name] = whole.reshape(rows + shape)
     return merged
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from priorsweep import api
 from priorsweep.arrays import Array, floats
+from priorsweep.caching import cached_property
 from priorsweep.data import reduce_lists
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density

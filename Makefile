@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench
+
+run: .venv/ready
+	$(BIN)/priorsweep run specs/euro_coin.toml
+
+test: .venv/ready
+	$(BIN)/pytest -q -n auto --dist loadfile
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/ready
+	$(BIN)/pip install -q -c requirements-dev.txt -r tests/benchmarks/requirements.txt
+	$(BIN)/python tests/benchmarks/speed.py
+
+.venv/ready: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt -e ".[postgres,dask]"
+	touch $@
