@@ -161,10 +161,11 @@ class Scene:
             return whole
         _require_limits(region)
         belief, log_mass = whole.within(region)
+        remedy = "Check the limits against the range of the prior."
+        if "==" in (hypothesis.where or ""):
+            remedy = "For several points, give it a prior that is a mixture of points."
         require(
-            log_mass > -np.inf,
-            f'its region, "{hypothesis.where}", has no prior mass. Check the limits against the '
-            "range of the prior.",
+            log_mass > -np.inf, f'its region, "{hypothesis.where}", has no prior mass. {remedy}'
         )
         for name in hypothesis.fixed if plan.model.family else ():
             assert plan.model.family is not None

@@ -31,9 +31,15 @@ def _vet_single(belief: Single, origin: Origin) -> None:
         *(getattr(data, getattr(data, role, data.size)) for role in ("outcome", "size"))
     )
     cells = np.broadcast_shapes(seen, belief.prior.shape)
+    inputs = (
+        value
+        for one in belief.likelihoods
+        for value in (*one.statistics().values(), *one.model.values())
+    )
+    widest = shape_of(*inputs)
 
     def inspect(method: str, result: Any, shape: Shape) -> None:
-        if np.size(result) < np.prod(shape):
+        if np.size(result) < np.prod(shape) or np.ndim(result) > max(len(shape), len(widest)):
             raise SpecError(
                 f"{origin} gave the wrong shape from {method}: {np.shape(result)}, not {shape}. "
                 f"{remedy}",

@@ -1,13 +1,13 @@
 """The run and validate commands."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from priorsweep import api
 from priorsweep.cli import github
-from priorsweep.cli.terminal import complain, progress_bar, say, show_results
+from priorsweep.cli.terminal import complain, progress_bar, say, show_results, unexpected_as_errors
 from priorsweep.errors import SpecError, listed
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
@@ -84,7 +84,8 @@ def run_all(
     outcomes: dict[str, Results | str] = {}
     for spec in specs:
         try:
-            outcomes[spec.stem] = _run_one(spec, out, settings, formats, jobs, dask)
+            with unexpected_as_errors(spec):
+                outcomes[spec.stem] = _run_one(spec, out, settings, formats, jobs, dask)
         except SpecError as error:
             complain(error)
             outcomes[spec.stem] = "The spec or its data have a mistake: see the run's output."
@@ -98,6 +99,8 @@ def run_all(
             if index := reports.get(name).index:
                 _write_index(dict(index(outcomes)), out)
     github.summarise(outcomes)
+    if len(specs) > 1:
+        _recap(outcomes)
     return 2 if len(done) < len(specs) else int(not all(results.holds for results in done))
 
 
@@ -109,6 +112,8 @@ def _run_one(
     jobs: int | None,
     dask: str | None,
 ) -> Results:
+    if not spec.stem.strip("."):
+        raise SpecError("a spec needs a name before its extension.", file=str(spec))
     folder = out / spec.stem
     require_replaceable(folder)
     with ExitStack() as stack:
@@ -125,6 +130,19 @@ def _run_one(
         show_results(results, folder, reports)
     github.annotate_checks(results)
     return results
+
+
+def _recap(outcomes: Mapping[str, Results | str]) -> None:
+    refused = [name for name, results in outcomes.items() if isinstance(results, str)]
+    failed = [
+        name
+        for name, results in outcomes.items()
+        if not isinstance(results, str) and not results.holds
+    ]
+    say(f"Ran {len(outcomes) - len(refused)} of {len(outcomes)} specs.", bold=True)
+    for what, names in (("A check failed in", failed), ("Nothing was written for", refused)):
+        if names:
+            say(f"{what} {listed(names, 'and')}.", "red")
 
 
 def _write_index(files: dict[str, str | bytes], out: Path) -> None:
@@ -150,7 +168,9 @@ def validate_all(paths: Sequence[Path]) -> int:
     code = 0
     for spec in specs:
         try:
-            for warning in api.validate(spec):
+            with unexpected_as_errors(spec):
+                warnings = api.validate(spec)
+            for warning in warnings:
                 say(f"Warning: {warning}", "yellow")
             say(f"{spec}: valid")
         except SpecError as error:

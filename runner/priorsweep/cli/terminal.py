@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ def say(text: str = "", colour: str | None = None, bold: bool = False, error: bo
     # A CI runner obeys a line that starts with "::", and "##[" anywhere.
     plain = re.sub(r"^(\s*):(?=:)", r"\1: ", CONTROL.sub(" ", text)).replace("##[", "## [")
     styled = (colour or bold) and not os.environ.get("NO_COLOR")
-    typer.echo(typer.style(plain, fg=colour, bold=bold) if styled else plain, err=error)
+    with suppress(BrokenPipeError):  # a reader such as head may leave; the run goes on
+        typer.echo(typer.style(plain, fg=colour, bold=bold) if styled else plain, err=error)
 
 
 def complain(error: SpecError) -> int:
@@ -33,6 +34,23 @@ def complain(error: SpecError) -> int:
     if len(error.problems) > MOST_PROBLEMS:
         say(f"And {len(error.problems) - MOST_PROBLEMS} more.", "red", error=True)
     return 2
+
+
+@contextmanager
+def unexpected_as_errors(file: Path) -> Iterator[None]:
+    """Exit code 1 means that a check failed, so no other fault may end in it."""
+    try:
+        yield
+    except SpecError:
+        raise
+    except Exception as error:
+        if os.environ.get("PRIORSWEEP_DEBUG"):
+            raise
+        raise SpecError(
+            f"priorsweep failed unexpectedly ({type(error).__name__}: {error}). This is its own "
+            "fault: set PRIORSWEEP_DEBUG=1 to see where, and report it.",
+            file=str(file),
+        ) from error
 
 
 @contextmanager
@@ -157,7 +175,7 @@ def _show_extremes(results: Results) -> None:
                 for value, log in ((e.min, e.log_min), (e.max, e.log_max))
             )
             span = (
-                f"stays at {least}"
+                f"{least} throughout"
                 if least == most
                 else f"from {least} ({place(e.argmin, 4)}) to {most} ({place(e.argmax, 4)})"
             )

@@ -1,6 +1,8 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -27,6 +29,22 @@ from priorsweep.numerics.quadrature import Integral, integrate, refine, unsigned
 from priorsweep.numerics.roots import Function
 
 GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+@dataclass
+class _Allowance:
+    """The absolute error that a tail may have, and the most that any has had, as logs."""
+
+    log_limit: float
+    log_used: float = -np.inf
+
+    def covers(self, log_error: Array) -> Mask:
+        covered = np.asarray(log_error < self.log_limit)
+        self.log_used = max(self.log_used, float(np.max(log_error, where=covered, initial=-np.inf)))
+        return covered
+
+
+_allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
 
 
 class Continuous(Distribution):
@@ -115,7 +133,7 @@ class Density(Continuous):
         below = np.where(u <= low, -np.inf, np.where(u >= high, 0.0, below - total))
         above = np.where(u <= low, 0.0, np.where(u >= high, -np.inf, above - total))
         below, above = below + 0 * total, above + 0 * total  # an undefined density has no tails
-        return below, above, np.where((u > low) & (u < high), error, 0.0)
+        return below, above, np.where((u > low) & (u < high), error - total, -np.inf)
 
     def _integral_between(self, start: Array, stop: Array) -> Integral:
         """Between two coordinates; nothing where either is NaN."""
@@ -126,9 +144,15 @@ class Density(Continuous):
         low, high = limits_on(self.line, *self.support())
         return self._integral_between(np.where(lower, low, u), np.where(lower, u, high))
 
+    def _is_rough(self, below: Array, above: Array, log_error: Array) -> Mask:
+        return np.asarray(log_error > np.minimum(below, above) + np.log(self.promise / 2))
+
     def _tails_at(self, u: Array) -> tuple[Array, Array]:
-        below, above, error = self._tabulated_tails(u)
-        if np.any(rough := error > self.promise / 2):  # a far tail gets panels of its own
+        below, above, log_error = self._tabulated_tails(u)
+        rough = self._is_rough(below, above, log_error)
+        if (allowance := _allowance.get()) is not None:
+            rough &= ~allowance.covers(np.where(rough, log_error, -np.inf))
+        if rough.any():  # a far tail gets panels of its own
             lower = below < above
             tail = self._tail_integral(np.where(rough, u, np.nan), lower)
             exact = self._vouch(tail, rough.shape, bounded=True)
@@ -140,7 +164,7 @@ class Density(Continuous):
 
     def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
         u = self._solve_tails(lambda u: self._tabulated_tails(u)[:2], p, upper)
-        rough = self._tabulated_tails(u)[2] > self.promise / 2
+        rough = self._is_rough(*self._tabulated_tails(u))
         return (
             np.where(rough, super().line_quantile(np.where(rough, p, np.nan), upper), u)
             if rough.any()
@@ -180,7 +204,20 @@ class Density(Continuous):
             density = self.line_logpdf(line, u)
             return np.where(density == -np.inf, -np.inf, density + log_g(line, u))
 
-        return self._vouch(self._integrate(log_f, shape, kinks=kinks), shape)
+        # Tails read inside the integrand need only be accurate beside the result.
+        allowance = _Allowance(np.log(1e-10))
+        while True:
+            token = _allowance.set(allowance)
+            try:
+                integral = self._integrate(log_f, shape, kinks=kinks)
+            finally:
+                _allowance.reset(token)
+            needed = np.log(1e-9) + np.fmin.reduce(integral.log, initial=0.0)
+            if not allowance.log_used > needed:
+                return self._vouch(integral, shape)
+            allowance = _Allowance(
+                needed - 3 if allowance.log_limit > -25 and needed > -50 else -np.inf
+            )
 
     def expect(self, g: Function) -> Array:
         line = self.line

@@ -27,7 +27,9 @@ class Terrain:
         low, high = (flat(self.line.coordinate(self.line.inside(u)), shape) for u in limits)
         near = flat_landmarks(self.line, distribution.bulk(), shape).within(low, high)
         self.low, self.high = low.reshape(shape), high.reshape(shape)
-        self.scale = np.maximum(near.scale.min(axis=0), 1e-9 * near.scale.max(axis=0)).reshape(
+        self.finest = near.scale.min(axis=0).reshape(shape)
+        # A cliff has a landmark of no width, which says nothing of the slopes.
+        self.scale = np.maximum(near.scale.min(axis=0), 1e-5 * near.scale.max(axis=0)).reshape(
             shape
         )
         self.nodes = near.grid(low, high, 97).reshape(-1, *shape)
@@ -55,7 +57,9 @@ class Terrain:
         """The maximum of f between the neighbours of a run of nodes."""
         before = np.maximum(np.sum(self.nodes < first[:, None], axis=1) - 1, 0)
         after = np.minimum(np.sum(self.nodes <= last[:, None], axis=1), len(self.nodes) - 1)
-        return maximise(f, self._at(before), start, self._at(after), f(start), 1e-9 * self.scale)[0]
+        return maximise(f, self._at(before), start, self._at(after), f(start), 1e-9 * self.finest)[
+            0
+        ]
 
     def _summits(self, first: Array, last: Array, bulk: Array) -> tuple[Mask, Array]:
         """Whether each top is a plateau, and its peak or its middle."""

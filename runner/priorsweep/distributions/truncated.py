@@ -9,11 +9,12 @@ from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Distribution
-from priorsweep.distributions.density import Density
+from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.region import Region
 from priorsweep.errors import Unavailable
 from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import complementary
 
 FAR = -300.0  # a log mass below this has cost digits
 
@@ -109,6 +110,45 @@ class Truncated(Density):
         if self._far.any():
             return np.where(high > low, super().log_between(low, high), -np.inf)
         return np.where(high > low, self.base.log_between(low, high) - self.log_kept, -np.inf)
+
+    @cached_property
+    def _uses_base(self) -> bool:
+        """Whether the base's own formulas serve. If not, the piece is integrated afresh."""
+        return isinstance(self.base, ClosedForm) and bool(
+            np.all(self.base.proper) and np.all(self._log_mass > -30)
+        )
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        if not self._uses_base:
+            return super().log_tails(x)
+        below, above = self.log_between(-np.inf, x), self.log_between(x, np.inf)
+        return complementary(below + 0 * np.sign(x), above + 0 * np.sign(x))
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return (
+            line.chances_along(self.log_tails, u)
+            if self._uses_base
+            else super().line_tails(line, u)
+        )
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        if not self._uses_base:
+            return super().quantile(p, upper)
+        shares = (1 - p, p) if upper else (p, 1 - p)
+        outside = self.base.log_tails(self.low)[0], self.base.log_tails(self.high)[1]
+        below, above = (
+            np.exp(log) + share * np.exp(self.log_kept)
+            for log, share in zip(outside, shares, strict=True)
+        )
+        lower = below < above
+        x = np.where(
+            lower,
+            self.base.quantile(np.where(lower, below, 0.5)) if lower.any() else np.nan,
+            np.nan if lower.all() else self.base.quantile(np.where(lower, 0.5, above), upper=True),
+        )
+        # Very near a cut, the piece's share is lost in the rounding of the mass outside.
+        lost = np.minimum(*shares) * np.exp(self.log_kept) < 1e-4 * np.minimum(below, above)
+        return np.where(lost, super().quantile(p, upper), x) if lost.any() else x
 
 
 def cut(distribution: Distribution, region: Region) -> tuple[Distribution, Array]:

@@ -276,6 +276,8 @@ def _no_other(node: Node) -> Array:
 
 def _contrast(contrast: Call, quantities: Mapping[str, Distribution]) -> Distribution:
     left, right = (formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
+    if not _has_atoms(left):
+        return Contrast(left, contrast.function, right)
     parts: list[tuple[Array, Distribution]] = []
     for log_weight, part in _components(left):
         if not isinstance(part, Atoms):

@@ -42,7 +42,12 @@ class Kind(Enum):
             case Kind.NON_NEGATIVE:
                 holds = (value >= 0) & (value < np.inf)
             case Kind.COUNT:
-                holds = (value >= 0) & (value == np.floor(value)) & (value <= 2.0**53)
+                require(
+                    ~(value > 2.0**53),
+                    f"{name} is {{value}}, past the limit of 2**53 for a count.",
+                    value=value,
+                )
+                holds = (value >= 0) & (value == np.floor(value))
             case Kind.OUTCOME | Kind.SAMPLE:
                 holds = (value == 0) | (value == 1)
             case Kind.PROPORTION:

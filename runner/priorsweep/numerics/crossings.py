@@ -59,11 +59,15 @@ def find_flips(grid: Array, on_grid: Verdicts, judge: Judge) -> Flips:
     def side_at(x: Array) -> Array:
         return side(judge(x, line))
 
-    tolerance = np.maximum(1e-13 * np.minimum(abs(low), abs(high)), 1e-18 * (high - low))
+    tolerance = np.clip(
+        1e-13 * np.minimum(abs(low), abs(high)), 1e-18 * (high - low), 1e-11 * (high - low)
+    )
     place, _ = narrow_bracket(side_at, low, high, side(at_low), side_at(high), tolerance)
     order = np.lexsort((place, line))
     line, place, tolerance = line[order], place[order], tolerance[order]
-    distinct = np.append(True, (np.diff(line) != 0) | (np.diff(place) > 1e3 * tolerance[1:]))
+    distinct = np.append(
+        True, (np.diff(line) != 0) | (np.diff(place) > (1e3 * tolerance + 5e-14 * abs(place))[1:])
+    )
     line, place = line[distinct], place[distinct]
     # The whole condition is constant between one change and the next on the same line.
     first, last = np.append(True, np.diff(line) != 0), np.append(np.diff(line) != 0, True)

@@ -29,9 +29,9 @@ class Cumulative:
         self.above = np.logaddexp.accumulate(logs[:, ::-1], axis=1)[:, ::-1]
 
     def tails(self, u: Array, cell: Index) -> tuple[Array, Array, Array]:
-        """The logs of the masses below and above u, and the lesser one's relative error."""
+        """The logs of the masses below and above u, and of the lesser one's error."""
         if not len(self.rank):
-            return np.full(u.shape, np.nan), np.full(u.shape, np.nan), np.zeros(u.shape)
+            return np.full(u.shape, np.nan), np.full(u.shape, np.nan), np.full(u.shape, -np.inf)
         rank = np.zeros(u.shape, dtype=np.intp)
         for power in range(len(self.starts).bit_length(), -1, -1):
             further = np.minimum(rank + 2**power, len(self.starts) - 1)
@@ -46,9 +46,5 @@ class Cumulative:
         above = np.logaddexp(
             self.above[0, rank + 2, cell], self.top[at] + np.log(self.total[at] - part)
         )
-        error = np.where(
-            below < above,
-            self.below[1, rank + 1, cell] - below,
-            self.above[1, rank + 1, cell] - above,
-        )
-        return below, above, np.exp(error)
+        errors = self.below[1, rank + 1, cell], self.above[1, rank + 1, cell]
+        return below, above, np.where(below < above, *errors)

@@ -125,10 +125,7 @@ class Checker:
         column = Column(name, key, text, node, gives, severity)
         if log := log_of(node):
             self.gives(log)
-        self.known |= {
-            heading: Gives.TEXT if heading == f"{name}_gaps" else Gives.NUMBER
-            for heading in column.headings
-        } | {name: gives}
+        self.known |= dict.fromkeys(column.headings, Gives.NUMBER) | {name: gives}
         if self._has_chance(node):
             self.with_chance |= {name, *column.headings}
         return column
@@ -164,6 +161,8 @@ class Checker:
         return self._chance(node) if node.function == "chance" else self._summary(node)
 
     def _name(self, name: str, random: bool) -> Gives:
+        if name.endswith("_gaps") and self.known.get(name.removesuffix("_gaps")) is Gives.SET:
+            raise SpecError(f"{name} is a list, which no formula can use.")
         if name in self.known:
             return self.known[name]
         if name in self.scope.numbers or name in CONSTANTS or (random and name in self.random):
@@ -177,7 +176,7 @@ class Checker:
             raise SpecError(
                 f"{name} is a hypothesis. Use it in prob({name}), bf({name}, ...) or given={name}."
             )
-        raise self.scope.unknown(name, {*self.scope.numbers, *self.random, *self.scope.meanings})
+        raise self.scope.unknown(name, self.scope.meanings, self.random if random else ())
 
     def _require(self, node: Node, wanted: Gives, random: bool = False) -> None:
         found = self.gives(node, random)

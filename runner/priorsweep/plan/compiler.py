@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from priorsweep.arrays import Array, floats
-from priorsweep.errors import Key, Problems, SpecError, listed, suggestion
+from priorsweep.errors import Key, Problems, SpecError, listed, located, suggestion
 from priorsweep.formulas.tree import is_call, names_in
 from priorsweep.interfaces.layouts import Kind
 from priorsweep.interfaces.registry import Registry
@@ -19,6 +19,7 @@ from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample, SampleCompiler, joined
 from priorsweep.plan.usage import check_size
 from priorsweep.plan.variables import Variable, compile_variable
+from priorsweep.spec.limits import MOST_VARIABLES
 from priorsweep.spec.models import Hypothesis, Spec
 
 
@@ -39,6 +40,8 @@ def with_settings(spec: Spec, settings: Mapping[str, float | str]) -> Spec:
                 f'--set: "{name}" is neither a value nor a swept variable. '
                 f"{suggestion(name, [*values, *sweep])}"
             )
+        with located(("--set", name), named=False):
+            Scope(numbers={*values, *sweep}).compile(value, ("--set", name))
         values[name] = value
         if name in sweep:
             sweep[name] = [value]
@@ -139,6 +142,10 @@ class Compiler:
 
     def _numbers(self) -> None:
         spec, scope = self.spec, self.scope
+        if len(spec.sweep) > MOST_VARIABLES:
+            raise SpecError(
+                f"the sweep is past the limit of {MOST_VARIABLES} variables.", ("sweep",)
+            )
         for name in {**spec.values, **spec.sweep}:
             with self.problems.gathering():
                 swept = name in spec.sweep

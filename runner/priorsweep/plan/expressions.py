@@ -95,18 +95,18 @@ class Scope:
             )
         self.meanings[name] = meaning
 
-    def unknown(self, name: str, allowed: Iterable[str]) -> SpecError:
+    def unknown(self, name: str, others: Iterable[str], parameters: Collection[str]) -> SpecError:
         if name == "step":
             return SpecError(
                 "step counts the rows of a cumulative run. Set data.cumulative = true."
             )
         if name in self.meanings:
             return SpecError(f'"{name}" is {self.meanings[name]}, which cannot be used here.')
-        near = suggestion(name, [*sorted(allowed), *CONSTANTS])
-        return SpecError(
-            f'the name "{name}" is unknown. '
-            f"{near if near.endswith('?') else 'Declare it in [values] or [sweep].'}"
-        )
+        near = suggestion(name, [*sorted({*self.numbers, *others, *parameters})])
+        remedy = "A number's formula can use only [values] and [sweep]."
+        if parameters:
+            remedy = f"Use {listed(parameters)}, or declare it in [values], [sweep] or [data]."
+        return SpecError(f'the name "{name}" is unknown. {near if near.endswith("?") else remedy}')
 
     def compile(
         self, raw: Any, key: Key, kind: Kind | None = Kind.NUMBER, free: Collection[str] = ()
@@ -119,7 +119,7 @@ class Scope:
                 if isinstance(part, Name) and not (
                     part.name in self.numbers or part.name in free or part.name in CONSTANTS
                 ):
-                    raise self.unknown(part.name, {*self.numbers, *free})
+                    raise self.unknown(part.name, (), free)
                 if isinstance(part, Call):
                     if part.function not in OPERATIONS:
                         raise SpecError(

@@ -23,6 +23,7 @@ from priorsweep.plan.priors import (
 )
 from priorsweep.plan.variables import compile_variable
 from priorsweep.spec.limits import MOST_TABLE_VALUES
+from priorsweep.spec.models import Spec
 from priorsweep.spec.validation import shown
 
 REFERENCE = ("jeffreys", "flat")
@@ -50,6 +51,8 @@ def choose_form(given: Any, forms: Sequence[Sequence[str]], key: Key) -> int:
     for name in given:
         if name not in known:
             near = suggestion(name, [k for k in known if k not in given])
+            if name in Spec.model_fields:
+                near = "Should it stand above the first [table]?"
             raise SpecError(
                 f'{dotted(key)} has no "{name}". {near + " " if near.endswith("?") else ""}Give '
                 f"{offer}.",
@@ -165,14 +168,17 @@ class PriorCompiler:
         return names[0]
 
     def _scale(self, own: Any, inherited: str | None, key: Key) -> str | None:
-        if own is not None and (
-            self.model.conjugate or not isinstance(own, str) or own not in SCALES or inherited
-        ):
-            raise SpecError(
-                f'{dotted(key)}.on is "logit" or "log", given once, and needs family = "grid".',
-                (*key, "on"),
-            )
-        return own or inherited
+        if own is None:
+            return inherited
+        if self.model.conjugate:
+            fault = 'needs family = "grid"'
+        elif inherited:
+            fault = "is given twice: the mixture around it has one too"
+        elif not isinstance(own, str) or own not in SCALES:
+            fault = f'must be "logit" or "log", not {shown(own)}'
+        else:
+            return own
+        raise SpecError(f"{dotted(key)}.on {fault}.", (*key, "on"))
 
     def _numbers(self, body: Mapping[str, Any], key: Key) -> dict[str, Expression]:
         problems, numbers = Problems(), {}

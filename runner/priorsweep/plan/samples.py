@@ -107,28 +107,20 @@ class SampleCompiler:
             return Sample(
                 key, observed=observed, origin=self.registry.sources.origins[source.name][0]
             )
-        if for_rows := [
-            name
-            for name, value in raw.items()
-            if name in RowOptions.model_fields and (self.model.family or name == "columns")
-        ]:
+        complete = any(set(keys) <= set(raw) for keys, _ in self._inline_layouts())
+        for_rows = [name for name in raw if name in RowOptions.model_fields]
+        if "columns" in raw or (for_rows and complete):
+            unknown = [name for name in raw if name not in RowOptions.model_fields]
+            sources = list(self.registry.sources.items)
             near = [
                 f'"{name}" is not one. {hint}'
-                for name in raw
-                if (hint := suggestion(name, self.registry.sources.items)).endswith("?")
+                for name in unknown
+                if (hint := suggestion(name, sources)).endswith("?")
             ]
-            remedy = " ".join(
-                [f"Give {listed(self.registry.sources.items)}.", *near, *self.registry.broken]
+            remedy = " ".join([f"Give {listed(sources)}.", *near, *self.registry.broken])
+            raise SpecError(
+                f"{dotted(key)}.{for_rows[0]} needs a source of rows. {remedy}", (*key, for_rows[0])
             )
-            if (
-                near
-                or "columns" in raw
-                or not any(suggestion(name, self._inline_keys()).endswith("?") for name in for_rows)
-            ):
-                raise SpecError(
-                    f"{dotted(key)}.{for_rows[0]} needs a source of rows. {remedy}",
-                    (*key, for_rows[0]),
-                )
         return self._inline(raw, key) if self.model.family else self._free_lists(raw, key)
 
     def _inline_layouts(self) -> list[tuple[tuple[str, ...], Inline | Rows]]:
@@ -141,9 +133,6 @@ class SampleCompiler:
             for layout in layouts
             if isinstance(layout, Inline) or layout.list_key
         ]
-
-    def _inline_keys(self) -> list[str]:
-        return [name for keys, _ in self._inline_layouts() for name in keys]
 
     def _row_layouts(self, raw: Mapping[str, Any], key: Key) -> list[Rows]:
         if self.model.family is None:
@@ -246,6 +235,11 @@ def joined(arms: Mapping[str, Sample]) -> dict[str, Sample]:
     result = {}
     for name, sample in arms.items():
         place = {label: index for index, label in enumerate(labels[name])}
+        if every and not labels[name]:
+            raise SpecError(
+                f"the arm {name} has no by, and another arm has. Give every arm the same groups.",
+                sample.key,
+            )
         if lacking := [", ".join(label) for label in every if label not in place]:
             raise SpecError(
                 f"the arm {name} lacks the group {listed(lacking, 'and', 8)}. Every arm needs "

@@ -73,6 +73,7 @@ def significant(x: Array, digits: int) -> Array:
     return _rounded(x, digits - 1 - np.floor(np.log10(np.where(x == 0, 1, abs(x)))))
 
 
+@np.errstate(over="ignore")
 def _rounded(x: Array, places: Array) -> Array:
     """To the double nearest the decimal. Powers of ten are exact up to 1e22."""
     power = 10.0 ** np.minimum(abs(places), 22)

@@ -25,17 +25,20 @@ def require_replaceable(folder: Path) -> None:
             "this is a file, where a result folder belongs. Choose another --out.", file=str(folder)
         )
     try:
-        ours = {"results.json", *json.loads((folder / "results.json").read_bytes())["files"]}
+        index = json.loads((folder / "results.json").read_bytes())
+        is_ours = "priorsweep" in index["provenance"]["versions"]
+        ours = {"results.json", *map(str, index["files"])} if is_ours else set()
     except (OSError, ValueError, KeyError, TypeError):
         ours = set()
+    reason = "which no run wrote" if ours else "and no results.json that lists it as a run's"
     ours |= {parent.as_posix() for name in ours for parent in Path(name).parents}
     found = (
         path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.name not in LITTER
     )
     if foreign := next((name for name in found if name not in ours), None):
         raise SpecError(
-            f"this folder holds {foreign}, which no run wrote, so it will not be replaced. Move "
-            "that, or choose another --out.",
+            f"this folder holds {foreign}, {reason}, so it will not be replaced. Move or delete "
+            "what is there, or choose another --out.",
             file=str(folder),
         )
 

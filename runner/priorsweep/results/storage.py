@@ -1,5 +1,6 @@
 """A table of any size: in memory while it is small, else streamed to a Parquet file."""
 
+import io
 import os
 import queue
 import shutil
@@ -43,8 +44,8 @@ class StoredTable:
 
     def save(self, path: Path) -> None:
         if isinstance(self.source, pl.DataFrame):
-            with path.open("wb") as file:
-                self.source.rechunk().write_parquet(file, **PARQUET)
+            self.source.rechunk().write_parquet(content := io.BytesIO(), **PARQUET)
+            path.write_bytes(content.getbuffer())
             return
         try:
             os.link(self.source, path)

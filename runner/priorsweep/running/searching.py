@@ -11,6 +11,7 @@ from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index
 from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, call
 from priorsweep.plan.plan import Plan
+from priorsweep.plan.variables import DIGITS, significant
 from priorsweep.results.findings import (
     MOST_LISTED,
     CheckResult,
@@ -182,14 +183,14 @@ class Search:
             "tipping_points",
             owner,
             course.cells(self.plan, flips.line).keys(self.plan),
-            value=flips.place,
+            value=significant(flips.place, DIGITS),
             holds_above=flips.holds_after,
         )
         stretches = self._keep(
             "stretches",
             owner,
             course.cells(self.plan, lines).keys(self.plan),
-            **{"from": starts, "to": ends},
+            **{"from": significant(starts, DIGITS), "to": significant(ends, DIGITS)},
         )
         return {
             "tipping_points": [

@@ -17,6 +17,14 @@ from priorsweep.spec.limits import MOST_BYTES, MOST_NESTING, TOO_DEEP
 from priorsweep.spec.toml_lines import toml_lines
 
 SUFFIXES = (".toml", ".yaml", ".yml")
+TOML_SLIPS = {  # signs in the line or in the parser's message, and the remedy
+    r"(?i)\n.*(overwrite|twice|duplicate|immutable|redefine)": "It is given twice: remove one.",
+    "[\u2018\u2019\u201c\u201d]": "Use straight quotes.",
+    r"\\": "In a path, write / in place of \\.",
+    r"(?<![\w\"])\w*[^\x00-\x7f]\w*\s*[=.]": "Put a key in quotes if it has letters beyond a to z.",
+    r"=\s*(True|False|TRUE|FALSE)": "Write true or false in lower case.",
+    r"[=,\[]\s*-?\.\d": "Write 0.5, not .5.",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Document:
 
     def line_of(self, key: Key) -> int | None:
         """The key's line, or that of the nearest table around it."""
+        if key[:1] == ("--set",):
+            return None
         found = (self._lines.get(key[:length]) for length in range(len(key), 0, -1))
         return next(filter(None, found), 1 if self.path else None)
 
@@ -96,9 +106,10 @@ def _read_toml(text: str, name: str) -> dict[str, Any]:
         raise SpecError(TOO_DEEP, file=name) from None
     except tomli.TOMLDecodeError as error:
         written = text.split("\n")[error.lineno - 1].strip()[:100]
-        remedy = "Text and formulas go in quotes, and decimals have a point."
-        if re.search("overwrite|twice|duplicate|immutable|redefine", error.msg, re.I):
-            remedy = "A key or table is given twice: remove the duplicate."
+        remedies = (
+            text for sign, text in TOML_SLIPS.items() if re.search(sign, f"{written}\n{error.msg}")
+        )
+        remedy = next(remedies, "Text and formulas go in quotes, and decimals have a point.")
         message = f"this is not valid TOML ({error.msg}, column {error.colno}): {written}  {remedy}"
         raise SpecError(message, file=name, line=error.lineno) from None
     except ValueError:

@@ -22,13 +22,20 @@ def number_or_formula(value: Any) -> float | str:
 
 
 def _short_for(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str) else {} if value is None else value
+    )
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) and abs(value) < 1e308 else value
 
 
 def _known_version(value: Any) -> int:
     if value != 1 or isinstance(value, bool):
         raise ValueError(
-            f"is {shown(value)}, but this priorsweep reads version 1 only. Upgrade it, or write 1."
+            f"is {shown(value)}, but this priorsweep reads version 1 only. Write the number 1, "
+            "or upgrade."
         )
     return 1
 
@@ -73,7 +80,7 @@ class Report(Table):
 
 class Spec(Table):
     spec_version: Annotated[int, PlainValidator(_known_version), WithJsonSchema({"const": 1})] = 1
-    title: str | None = None
+    title: Annotated[str, BeforeValidator(_number_as_text)] | None = None
     description: str | None = None
     family: str
     parameter: str | None = Field(

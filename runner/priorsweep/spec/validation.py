@@ -49,6 +49,8 @@ def shown(value: Any) -> str:
 
 def _problem(model: type[BaseModel], root: Key, error: ErrorDetails) -> Problem:
     key = root + error["loc"]
+    if dots := [part for part in key[:2] if isinstance(part, str) and "." in part]:
+        return Problem(f'"{dots[0]}" is one key, for YAML has no dotted keys. Nest its parts.', key)
     name, parent = dotted(key) or "The spec", dotted(key[:-1]) or "The spec"
     match error["type"]:
         case "extra_forbidden":

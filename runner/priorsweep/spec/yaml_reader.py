@@ -15,11 +15,32 @@ WORDS: dict[str, Any] = {
     ".inf": float("inf"), "+.inf": float("inf"), "-.inf": -float("inf"), ".nan": float("nan"),
 }  # fmt: skip
 # A leading zero makes a label, such as 007. Where a number is wanted it still reads as one.
-WHOLE = re.compile(r"[-+]?(0|[1-9][0-9_]{0,300})")
+WHOLE = re.compile(r"[-+]?(0|[1-9][0-9_]{0,300}|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99})")
 DECIMAL = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
+SECTIONS = (
+    "model",
+    "values",
+    "data",
+    "priors",
+    "hypotheses",
+    "arms",
+    "sweep",
+    "summaries",
+    "checks",
+    "report",
+)
+TOO_MANY = (
+    f"the spec is past the limit of {MOST_YAML_NODES:,} YAML nodes, once aliases are expanded."
+)
+# The parser takes seconds to reach the limit. Each mark outside text and comments starts a node.
+MARK = re.compile(r""""[^"\n]*"|'[^'\n]*'|\([^()\n]*\)|#.*|(,|: |^ *- )""", re.MULTILINE)
+
+
 def read_yaml(text: str, name: str) -> tuple[dict[str, Any], dict[Key, int]]:
+    if sum(map(bool, MARK.findall(text))) > MOST_YAML_NODES:
+        raise SpecError(TOO_MANY, file=name)
     try:
         reader = _Reader(YAML(typ="safe").parse(text), name)
         return reader.document(), reader.lines
@@ -54,7 +75,12 @@ class _Reader:
             raise SpecError(
                 "a spec is a table of keys, such as family: beta-binomial.", file=self.name, line=1
             )
-        return content
+        # A section with nothing under it is an empty one, as in TOML.
+        return {
+            name: value
+            for name, value in content.items()
+            if value is not None or name not in SECTIONS
+        }
 
     def node(self, event: Any, key: Key) -> Any:
         self.lines.setdefault(key, event.start_mark.line + 1)
@@ -68,10 +94,13 @@ class _Reader:
         self.count(1, event)
         if len(key) > MOST_NESTING:
             self.refuse(TOO_DEEP, event)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
+        tag = event.tag and str(event.tag).removeprefix("tag:yaml.org,2002:")
+        if tag not in (None, "str", "int", "float", "bool", "null", "seq", "map"):
             self.refuse(f"a spec takes no YAML tags. Remove {event.tag}.", event)
         if isinstance(event, events.ScalarEvent):
-            value = event.value if event.style or event.tag else _plain(event.value)
+            value = (
+                event.value if tag == "str" or (event.style and not tag) else _plain(event.value)
+            )
         elif isinstance(event, events.SequenceStartEvent):
             value = [
                 self.node(item, (*key, i))
@@ -86,11 +115,7 @@ class _Reader:
     def count(self, nodes: int, event: Any) -> None:
         self.nodes += nodes
         if self.nodes > MOST_YAML_NODES:
-            self.refuse(
-                f"the spec is past the limit of {MOST_YAML_NODES:,} YAML nodes, once aliases are "
-                "expanded.",
-                event,
-            )
+            self.refuse(TOO_MANY, event)
 
     def until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self.stream), end):
@@ -101,6 +126,12 @@ class _Reader:
         for event in self.until(events.MappingEndEvent):
             if not isinstance(event, events.ScalarEvent):
                 self.refuse("a key must be plain text.", event)
+            if event.value.count(")") > event.value.count("(") and not event.style:
+                self.refuse(
+                    "inside { } a comma ends a value, so this formula is cut short. Put it in "
+                    "quotes.",
+                    event,
+                )
             if event.value in table:
                 self.refuse(f'"{event.value}" is given twice. Remove the duplicate key.', event)
             self.count(1, event)
@@ -118,5 +149,5 @@ def _plain(text: str) -> Any:
     if text.lower() in WORDS:
         return WORDS[text.lower()]
     if WHOLE.fullmatch(text):
-        return int(text.replace("_", ""))
+        return int(text.replace("_", ""), 0)
     return float(text) if DECIMAL.fullmatch(text) else text

@@ -42,7 +42,7 @@ class Cells:
     def baseline(cls, units: Index) -> "Cells":
         return cls(_collapsed(units), np.asarray(0), {}, units.shape)
 
-    def moved(self, **places: Array) -> "Cells":
+    def moved(self, /, **places: Array) -> "Cells":
         return replace(self, variables={**self.variables, **places})
 
     def __getitem__(self, chosen: Mask | Index) -> "Cells":

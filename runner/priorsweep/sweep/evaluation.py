@@ -121,7 +121,11 @@ def _without_early_steps(plan: Plan, cells: Cells, question: Question, early: Ma
 def _faulty_cells(error: CellError, shape: Shape) -> Mask:
     """Its mask may have nodes or outcomes in front of the cells."""
     mask = np.asarray(error.cells)
-    return np.broadcast_to(mask.any(axis=tuple(range(mask.ndim - len(shape)))), shape)
+    while mask.ndim > len(shape) or any(
+        own not in (1, length) for own, length in zip(mask.shape[::-1], shape[::-1], strict=False)
+    ):
+        mask = np.asarray(mask.any(axis=0))
+    return np.broadcast_to(mask, shape)
 
 
 def _with_cell(error: CellError, plan: Plan, cells: Cells, faulty: Mask) -> SpecError:
