@@ -4,13 +4,14 @@ polars reads a block in which each line is one regular row. The csv module reads
 """
 
 import csv
+import re
 from collections.abc import Iterator
 from io import StringIO
 from typing import TextIO
 
 import polars as pl
 
-from priorsweep.plugin import LINE, dotted
+from priorsweep.plugin import LINE, dotted, folded
 from priorsweep_sources.frames import distinct, text_frame, without_empty_rows
 from priorsweep_sources.header import HEADER_LINES, SPACES, find_header, spaced
 from priorsweep_sources.text import BYTE_ORDER_MARK, TextFile
@@ -18,16 +19,19 @@ from priorsweep_sources.text import BYTE_ORDER_MARK, TextFile
 BLOCK = 2**22
 """Characters in a batch."""
 LONGEST_LINE = 2**24
+RULE = re.compile(r"^(?=.*--)[-+|: ]+$|^\(\d+ rows?\)$", re.MULTILINE)
+"""A line that Markdown or a database's shell draws around rows."""
+THOUSANDS = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
 
 
-def delimited_batches(file: TextFile) -> Iterator[pl.DataFrame]:
+def delimited_batches(file: TextFile, decimal_given: bool) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     with file.open() as stream:
-        yield from TextTable(file, stream)
+        yield from TextTable(file, stream, decimal_given)
 
 
 class TextTable:
-    def __init__(self, file: TextFile, stream: TextIO) -> None:
+    def __init__(self, file: TextFile, stream: TextIO, decimal_given: bool) -> None:
         self.file, self.stream = file, stream
         block = self._next_block().removeprefix(BYTE_ORDER_MARK)
         head = [f"{line}\n" for line in block.split("\n", HEADER_LINES)[:HEADER_LINES]]
@@ -35,14 +39,50 @@ class TextTable:
         self.names, self.separator = distinct(header.names), header.separator
         self.lines_read = header.end
         self.block = block[sum(map(len, head[: header.end])) :] or self._next_block()
+        self.ruled = self.separator in ("|", SPACES) and bool(RULE.match(self.block))
+        for column in file.request.columns:
+            if (count := sum(name.strip() == column.strip() for name in self.names)) > 1:
+                message = f'{count} columns are named "{column}". Rename all but one.'
+                raise file.error(message, header.end)
+        wanted = () if decimal_given or self.separator == "," else file.request.columns
+        self.doubted = [name for name in self.names if folded(name) in map(folded, wanted)]
+        """The columns that have yet to show whether a point is their decimal mark."""
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         while self.block:
+            if self.ruled:
+                self.block = RULE.sub("", self.block)
             frame = self._regular()
             frame = self._irregular() if frame is None else frame
             if not frame.is_empty():
+                if self.doubted and "." in self.block:
+                    self.doubted = [name for name in self.doubted if self._in_doubt(frame, name)]
                 yield without_empty_rows(frame)
             self.block = self._next_block()
+
+    def _in_doubt(self, frame: pl.DataFrame, name: str) -> bool:
+        """Whether the column has no point so far. Refuses one that may separate thousands."""
+        cells = frame[name].alias("")
+        rows = cells.str.contains(".", literal=True).arg_true()
+        rows = rows.filter(cells.gather(rows).str.contains(r"\.\d"))
+        pointed = cells.gather(rows)
+        if pointed.is_empty():
+            return True
+        signs = [
+            self.separator == ";",
+            pointed.str.contains(".000", literal=True).all(),
+            cells.str.contains(r"^\s*[1-9]\d{0,2}\s*$").any(),
+        ]
+        alike = sum(signs) >= 2 and pointed.str.contains(THOUSANDS).all()
+        if alike and not re.search(r"(?<![\w.:])0\.\d", self.block):
+            text, data = pointed[0].strip(), dotted(self.file.request.key)
+            raise self.file.error(
+                f'"{name.strip()}" is "{text}", which may be {float(text):g} or '
+                f'{text.replace(".", "")}. If "." is the decimal mark, set {data}.decimal = ".". '
+                "If it separates thousands, save the data without it.",
+                frame[LINE][rows[0]],
+            )
+        return False
 
     def _regular(self) -> pl.DataFrame | None:
         block, quoted = self.block, '"' in self.block

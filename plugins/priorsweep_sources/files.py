@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import polars as pl
-from pydantic import Field
+from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
-from priorsweep.plugin import Reading, Request, Source, SpecError, Table, folded
+from priorsweep.plugin import Reading, Request, Source, SpecError, Table, dotted, folded
 from priorsweep_sources.delimited import delimited_batches
 from priorsweep_sources.frames import read_ahead
 from priorsweep_sources.records import json_batches
@@ -17,6 +19,16 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET_ROWS = 2**19
+NOT_TEXT = {
+    b"\x1f\x8b": "gzipped. End its name with .gz.",
+    b"PK\3\4": "a zip archive or a workbook. Unzip it, or end a workbook's name with .xlsx.",
+    b"\xd0\xcf\x11\xe0": "an old workbook. End its name with .xls.",
+    b"PAR1\x15": "Parquet. End its name with .parquet.",
+    b"SQLite format 3\0": "a SQLite database. Give it as {data}.sqlite, with a {data}.query.",
+}
+"""The first bytes of formats that get mistaken for text."""
+
+Sheet = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 
 
 class FileOptions(Table):
@@ -24,8 +36,10 @@ class FileOptions(Table):
         description="Relative to the spec: CSV, TSV or space-aligned text (also gzipped), "
         "Parquet, JSON, JSON Lines or xlsx."
     )
-    sheet: str | None = Field(None, description="The name of a workbook's sheet.")
+    sheet: Sheet | None = Field(None, description="The name of a workbook's sheet.")
     encoding: str | None = Field(None, description='Of a text file, like "cp1252". Default UTF-8.')
+    decimal: SkipJsonSchema[object] = None
+    """A key of every source. Here it only matters whether the spec gives it."""
 
 
 def read_file(options: FileOptions, request: Request) -> Reading:
@@ -40,10 +54,22 @@ def read_file(options: FileOptions, request: Request) -> Reading:
     elif name.endswith(PARQUET):
         batches = _parquet_batches(path, options.file, request)
     else:
+        if not name.endswith(".gz"):
+            _require_text(path, options.file, request)
         text = TextFile(path, options.file, options.encoding or "UTF-8", request)
-        reader = json_batches if name.removesuffix(".gz").endswith(JSON) else delimited_batches
-        batches = read_ahead(reader(text))
+        if name.removesuffix(".gz").endswith(JSON):
+            batches = read_ahead(json_batches(text))
+        else:
+            batches = read_ahead(delimited_batches(text, options.decimal is not None))
     return Reading(options.file, batches, file=path)
+
+
+def _require_text(path: Path, written: str, request: Request) -> None:
+    with path.open("rb") as file:
+        start = file.read(16)
+    for signature, remedy in NOT_TEXT.items():
+        if start.startswith(signature):
+            raise SpecError(f"The file is {remedy.format(data=dotted(request.key))}", file=written)
 
 
 def _parquet_batches(path: Path, written: str, request: Request) -> Iterator[pl.DataFrame]:

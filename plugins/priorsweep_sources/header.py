@@ -73,14 +73,16 @@ def _candidates(lines: Sequence[str]) -> Iterator[Header]:
         yield from (header for header in splits if len(header.names) > 1)
         for names in (spaced(line), _cells(_PHRASE, line)):
             if len(names) > 1:
-                yield Header(_row_names(names, lines[index + 1 :]) + names, SPACES, index + 1)
+                yield Header(_row_names(names, lines[index : index + 4]) + names, SPACES, index + 1)
         yield from (Header(h.names, WHOLE_LINE, h.end) for h in splits if len(h.names) == 1)
 
 
-def _row_names(names: list[str], following: Sequence[str]) -> list[str]:
-    """R's write.table numbers the rows in a first column that the header does not name."""
-    first = following[0] if following else ""
-    return [""] if first.startswith('"1" ') and len(spaced(first)) == len(names) + 1 else []
+def _row_names(names: list[str], lines: Sequence[str]) -> list[str]:
+    """R and pandas number the rows in a first column that the header does not name."""
+    indent, width = len(lines[0]) - len(lines[0].lstrip(" ")), len(names) + 1
+    rows = [line for line in lines[1:] if line.strip()]
+    numbered = all(re.match(r'"\d+" ', row) or re.match(r" *\d+ ", row[:indent]) for row in rows)
+    return [""] if numbered and any(len(spaced(row, width)) == width for row in rows) else []
 
 
 def _is_prose(header: Header, lines: Sequence[str]) -> bool:

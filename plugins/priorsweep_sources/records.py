@@ -89,11 +89,12 @@ def _is_row(line: str) -> bool:
     except ValueError:
         return False
     lists = [value for value in record.values() if isinstance(value, list)]
-    return len(lists) < len(record) and not any(isinstance(x, dict) for x in chain(*lists))
+    plain = any(not isinstance(value, list | dict) for value in record.values())
+    return plain and not any(isinstance(x, dict) for x in chain(*lists))
 
 
 def _rows_of(document: Any, file: TextFile) -> list[Record]:
-    """The rows of a list of objects, of an object that holds such a list, or of columns."""
+    """The rows of a list of objects, of an object that holds such a list, or of columns or rows."""
     if isinstance(document, Record):
         lists = {key: value for key, value in document if type(value) is list}
         tables = [rows for rows in lists.values() if rows and isinstance(rows[0], Record)]
@@ -102,12 +103,30 @@ def _rows_of(document: Any, file: TextFile) -> list[Record]:
         elif not tables and len({*map(len, lists.values())}) == 1:
             rows = zip(*lists.values(), strict=True)
             document = [Record(zip(lists, row, strict=True)) for row in rows]
+        elif all(isinstance(value, Record) for _, value in document):
+            document = _indexed_rows(document, file.request)
     if type(document) is not list or not all(isinstance(row, Record) for row in document):
         raise file.error(f"The JSON is not one table. {SHAPE}")
     return document
 
 
+def _indexed_rows(document: Record, request: Request) -> list[Record]:
+    """An object of objects, as pandas writes columns or rows. The index may label a total."""
+    keys = [key for key, _ in document]
+    if len(request.absent_from(keys)) == len(request.columns):
+        inner = (key for _, row in document for key, _ in row)
+        if len(request.absent_from(inner)) < len(request.columns):
+            return [Record([("", index), *row]) for index, row in document]
+    rows: dict[str, Record] = {}
+    for name, column in document:
+        for index, value in column:
+            rows.setdefault(index, Record([("", index)])).append((name, value))
+    return list(rows.values())
+
+
 def _text(value: Any) -> str | None:
+    if isinstance(value, Record):
+        return "{...}"
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
     return None if value is None else json.dumps(value)

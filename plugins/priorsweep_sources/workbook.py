@@ -1,12 +1,15 @@
 """Spreadsheets. A row's line is its number in the sheet."""
 
+import re
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from xml.etree import ElementTree
 
 import polars as pl
 
-from priorsweep.plugin import LINE, Request, SpecError, listed, suggestion
+from priorsweep.plugin import LINE, Request, SpecError, folded, listed, suggestion
 from priorsweep_sources.frames import distinct, without_empty_rows
 from priorsweep_sources.header import HEADER_LINES
 
@@ -25,7 +28,9 @@ def workbook_batches(
         tables = {name: _cells(book, name, request.decimal) for name in sheets}
     except fastexcel.FastExcelError as error:
         reason = str(error).partition("\n")[0]
-        raise SpecError(f"This is not a readable workbook ({reason}).", file=written) from None
+        remedy = "If it is text, end its name with .csv. Otherwise open it and save it as xlsx."
+        message = f"This is not a readable workbook. {remedy} ({reason})"
+        raise SpecError(message, file=written) from None
     headers = {name: _header(cells, request) for name, cells in tables.items() if cells.height}
     if not headers:
         return
@@ -40,8 +45,31 @@ def workbook_batches(
     line, names = headers[fitting[0]]
     rows = tables[fitting[0]].slice(line)
     rows.columns = distinct(names)
-    if rows.height:
-        yield without_empty_rows(rows.with_columns(pl.row_index(LINE) + line + 1))
+    rows = rows.with_columns(pl.row_index(LINE) + line + 1)
+    if rows.height and (filled := without_empty_rows(rows)).height < rows.height:
+        columns = book.load_sheet(fitting[0], header_row=None, n_rows=1).selected_columns
+        wanted = set(map(folded, request.columns))
+        used = {columns[0].absolute_index + i for i, n in enumerate(names) if folded(n) in wanted}
+        failed = [line for column, line in _errors(path, fitting[0]) if column in used]
+        rows = rows.filter(pl.col(LINE).is_in([*filled[LINE], *failed]))
+    yield rows
+
+
+def _errors(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+    """The column and line of each cell like #DIV/0! in an xlsx. fastexcel reads it as empty."""
+    try:
+        with zipfile.ZipFile(path) as book:
+            parts = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+            sheets, links = (ElementTree.fromstring(book.read(part)) for part in parts)
+            ids = [
+                x.attrib.values() for x in sheets.findall("*/{*}sheet") if x.get("name") == sheet
+            ]
+            target = next(link.attrib["Target"] for link in links if link.get("Id") in ids[0])
+            cells = book.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    except (zipfile.BadZipFile, LookupError, StopIteration, ElementTree.ParseError):
+        return
+    for letters, line in re.findall(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"', cells):
+        yield sum((x - 64) * 26**place for place, x in enumerate(letters[::-1])) - 1, int(line)
 
 
 def _named(sheet: str, sheets: list[str], request: Request) -> str:

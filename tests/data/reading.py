@@ -7,7 +7,16 @@ import pytest
 
 from priorsweep.data import observe
 from priorsweep.errors import SpecError
-from priorsweep.interfaces.layouts import Count, Dispersion, Kind, Mean, Rows, Squares, Sum
+from priorsweep.interfaces.layouts import (
+    Count,
+    Dispersion,
+    Kind,
+    Mean,
+    Remainder,
+    Rows,
+    Squares,
+    Sum,
+)
 from priorsweep_sources import priorsweep_sources
 
 events, exposure, value, group = map(pl.col, ("events", "exposure", "value", "group"))
@@ -24,7 +33,11 @@ LAYOUTS = [
     Rows({"value": Kind.NUMBER}, {"n": Count(), "mean": Mean(value), "squares": Squares(value)}),
     Rows(
         {"value": Kind.NUMBER, "se": Kind.POSITIVE},
-        {"mean": Mean(value, precision), "squares": Squares(value, precision)},
+        {
+            "mean": Mean(value, precision),
+            "squares": Squares(value, precision),
+            "remainder": Remainder(value, precision),
+        },
     ),
     Rows(
         {"value": Kind.NUMBER, "group": Kind.SAMPLE},

@@ -14,7 +14,10 @@ ROWS = "ward,events,days\nA,1,10\n"
         ({"shet": "Q1"}, 'Did you mean "sheet"?'),
         ({"columns": {"events": "events", "exposur": "days"}}, 'Did you mean "exposure"?'),
         ({"columns": {}}, "outcome; or events and exposure"),
-        ({"columns": {"events": 3}}, "data.columns.events must be the name of one column"),
+        ({"columns": {"events": True}}, "data.columns.events must name a column"),
+        ({"events": 7}, 'data.columns = { events = "its column" }'),
+        ({"decimal": 1}, "data.decimal"),
+        ({"where": {"events": ">1"}}, "not comparisons"),
         ({"success": "yes"}, "data.success has no effect"),
         ({"order": ["a", "b"]}, "data.order has no effect"),
         ({"order_by": "days"}, "without cumulative"),
@@ -36,7 +39,7 @@ def test_a_wrong_option_is_named(tmp_path, data, says):
 
 def test_several_mistakes_are_reported_at_once_each_at_its_key(tmp_path):
     with pytest.raises(SpecError) as caught:
-        read(tmp_path, ROWS, exlude={}, cumulative="yes", sheet=1)
+        read(tmp_path, ROWS, exlude={}, cumulative="yes", sheet=True)
     keys = {problem.key for problem in caught.value.problems}
     assert keys == {("data", "exlude"), ("data", "cumulative"), ("data", "sheet")}
 

@@ -67,6 +67,32 @@ def test_filters_take_booleans_and_dates(tmp_path):
     assert "swapped" in refusal(tmp_path, rows + "01/02/2024,no,1,1\n", where=where)
 
 
+def test_a_number_that_matches_several_labels_draws_a_warning(tmp_path):
+    rows = "ward,events,days\n1.10,1,1\n1.1,2,1\n7,4,1\n7.0,4,1\n"
+    [warning] = read(tmp_path, rows, where={"ward": [1.1, 7]}).warnings
+    assert 'matches "1.10" and "1.1"' in warning
+    quoted = read(tmp_path, rows, where={"ward": "1.10"})
+    assert (numbers(quoted)["events"], quoted.warnings) == ([1], [])
+
+
+def test_null_in_a_filter_matches_empty_cells_and_the_word(tmp_path):
+    rows = "ward,events,days\n,1,1\nnull,2,1\nNA,4,1\nA,8,1\nA,-999,1\n"
+    result = read(tmp_path, rows, where={"ward": None}, exclude=None)
+    assert numbers(result)["events"] == [1 + 2]
+    assert 'not the label "NA"' in result.warnings[0]
+    dropped = read(tmp_path, rows, na=[None, -999], missing="drop")
+    assert numbers(dropped)["events"] == [1 + 2 + 4 + 8]
+
+
+def test_null_never_makes_an_empty_cell_an_outcome(tmp_path):
+    assert "missing" in refusal(tmp_path, "a,result\nx,\n", columns=OUTCOME, failure=[None])
+
+
+def test_a_column_may_be_named_by_a_number(tmp_path):
+    result = read(tmp_path, "2023,2024\n1,a\n2,b\n4,a\n", columns={"events": 2023}, by=[2024])
+    assert (result.units.columns, numbers(result)["events"]) == (["2024"], [1 + 4, 2])
+
+
 def test_a_filter_value_that_matches_nothing_is_reported(tmp_path):
     rows = "ward,events,days\nNorth,1,10\nSouth,1,10\nsouth,1,10\n"
     assert 'Did you mean "North"?' in refusal(tmp_path, rows, where={"ward": "Nroth"})
@@ -146,6 +172,7 @@ def test_two_samples_follow_the_order_and_refuse_a_third(tmp_path):
         ("1700000000000000003", "1700000000000000001", "1700000000000000002"),
         ("2024-10-01", "2024-2-3", "2024/02/04"),
         ("1 Feb 2024", "31/12/2023", "1/31/2024 9:30"),
+        ("2024-01-01 1:00 PM", "2024-01-01 12:30 AM", "1 Jan 2024 12:15:30pm"),
         ("2024-01-01T12:00Z", "2024-01-01T13:00+05:00", "2024-01-01T11:00Z"),
     ],
 )

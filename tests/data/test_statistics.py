@@ -38,6 +38,26 @@ def test_means_and_squares_keep_their_digits(tmp_path, monkeypatch, cumulative, 
     assert got["squares"] == pytest.approx([squares for _, squares in want], rel=1e-13, abs=0)
 
 
+@pytest.mark.parametrize("block", [40, 4096])
+@pytest.mark.parametrize("cumulative", [False, True])
+def test_the_remainder_completes_the_mean(tmp_path, monkeypatch, cumulative, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    # Doubles near 1e15 are 1/8 apart, so a mean alone is off by up to 1/16.
+    groups = {"a": (10**15, [1, 2, 4, 9]), "b": (-(10**15), [7, 0, 3, 1])}
+    errors, weights = [1, 0.5, 1, 2], [1, 4, 1, Fraction(1, 4)]
+    rows = [f"{g},{far + xs[i]},{errors[i]}\n" for i in range(4) for g, (far, xs) in groups.items()]
+    data = {"columns": {"value": "x", "se": "se"}, "by": ["g"], "cumulative": cumulative}
+    got = numbers(read(tmp_path, "g,x,se\n" + "".join(rows), **data))
+    means = [
+        far + Fraction(sum(weights[i] * xs[i] for i in range(n)), sum(weights[:n]))
+        for far, xs in groups.values()
+        for n in range(1 if cumulative else 4, 5)
+    ]
+    lost = [float(mean - Fraction(float(mean))) for mean in means]
+    assert any(lost) and got["mean"] == [float(mean) for mean in means]
+    assert got["remainder"] == pytest.approx(lost, rel=0, abs=1e-14)
+
+
 def test_a_sample_that_has_not_begun_is_all_zeros(tmp_path):
     data = {"columns": {"value": "y", "group": "arm"}, "order": ["a", "b"], "cumulative": True}
     got = numbers(read(tmp_path, "arm,y\na,1\nb,10\na,3\nb,14\n", **data))

@@ -55,3 +55,21 @@ def test_an_honest_row_is_kept(tmp_path, rows, data):
 def test_a_row_that_is_only_called_total_draws_a_warning(tmp_path):
     [warning] = read(tmp_path, table("N,A,1,10 / N,B,2,25 / ,Total,4,35")).warnings
     assert warning.startswith("rows.csv:4: ")
+
+
+@pytest.mark.parametrize("block", [20, 4096])
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        ("ward,events,days / A,3,5 / B,4,5 / ,7,10", [4]),
+        ("events,days / 3,5 / 4,5 / 1,2 / 8,12", [5]),
+        ("ward,events,days / A,3,5 / B,4,5 / C,7,10", []),
+        ("ward,events,days / A,3,5 / B,4,5 / ,7,11", []),
+        ("ward,events,days / A,3,5 / ,3,5", []),
+        ("events,days / 1,5 / 1,5 / 2,10", []),
+    ],
+)
+def test_an_unlabelled_last_row_of_sums_draws_a_warning(tmp_path, monkeypatch, rows, lines, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    warnings = read(tmp_path, rows.replace(" / ", "\n")).warnings
+    assert [int(warning.split(":")[1]) for warning in warnings] == lines

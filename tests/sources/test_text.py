@@ -24,6 +24,12 @@ FORMS = {
     "decomposed accent": CLEAN.replace("ü", "u\u0308"),
     "other columns": 'a,a,"b\nc",ward,events,days\n5" pipe,,"x,\ny",007,5,15.5\n,,,Süd,7,20\n',
     "R's row names": '"ward" "events" "days"\n"1" "007" 5 15.5\n"2" "Süd" 7 20\n',
+    "R's print": "  ward events days\n1  007      5 15.5\n3  Süd      7 20.0\n",
+    "pandas' to_string": "   ward  events  days\n9   007       5  15.5\n10  Süd       7  20.0\n",
+    "Markdown": "| ward | events | days |\n|:--|--:|---|\n| 007 | 5 | 15.5 |\n| Süd | 7 | 20 |\n",
+    "psql": " ward | events | days\n---+---+---\n 007 | 5 | 15.5\n Süd | 7 | 20\n(2 rows)\n",
+    "boxed": "+--+--+--+\n|ward|events|days|\n+--+--+--+\n|007|5|15.5|\n|Süd|7|20|\n+--+--+--+\n",
+    "underlined": "ward events days\n---- ------ ----\n007 5 15.5\nSüd 7 20\n",
     "names like patterns": "^w.*$,*,ward,events,days\n,,007,5,15.5\n,,,,\n,,Süd,7,20\n",
     "number forms": CLEAN.replace("3,10.5", "3.0,1.05E+1").replace("20", "+20\xa0"),
 }
@@ -56,6 +62,46 @@ def test_aligned_columns_may_hold_spaces(tmp_path):
     assert result.units["ward"].to_list() == ["East Wing", "a b"]
 
 
+def test_a_label_that_starts_with_a_number_is_no_row_number(tmp_path):
+    rows = " dose  events  days\n10 mg       1     2\n 5 mg       3     4\n"
+    assert read(tmp_path, rows, by=["dose"]).units["dose"].to_list() == ["10 mg", "5 mg"]
+
+
+@pytest.mark.parametrize("block", [16, 4096])
+@pytest.mark.parametrize(
+    ("rows", "line", "text", "days"),
+    [
+        ("events;days\n1;1.000\n", 2, "1.000", 1),
+        ("events;days\n1;850\n1;1.250\n1;3\n", 3, "1.250", 854.25),
+        ("events\tdays\n1\t5\n1\t2.000\n1\t3\n", 3, "2.000", 10),
+        ("events;days\n" + "1;5\n" * 9 + "1;2.000\n", 11, "2.000", 47),
+    ],
+)
+def test_a_point_that_may_separate_thousands_needs_the_decimal_mark(
+    tmp_path, monkeypatch, rows, line, text, days, block
+):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    message = refusal(tmp_path, rows)
+    assert message.startswith(f'rows.csv:{line}: "days" is "{text}"')
+    assert 'data.decimal = "."' in message
+    assert numbers(read(tmp_path, rows, decimal="."))["exposure"] == [days]
+
+
+@pytest.mark.parametrize(
+    ("rows", "days"),
+    [
+        ("events,days\n1,2.000\n1,3\n", 5),
+        ("events\tdays\n1.000\t2.000\n", 2),
+        ("events;days\n1;1.125\n1;2.000\n", 3.125),
+        ("events;days\n1;2.000\n1;1200.000\n1;3\n", 1205),
+        ("events;days;rate\n1.000;2.000;0.500\n", 2),
+        ("events;days;budget\n1;2;1.000\n", 2),
+    ],
+)
+def test_three_decimals_are_otherwise_read_as_such(tmp_path, rows, days):
+    assert numbers(read(tmp_path, rows))["exposure"] == [days]
+
+
 def test_a_single_column_may_have_decimal_commas_and_a_title(tmp_path):
     rows = "Daily mass in kg\nmass\n1,5\n\n2,5\n"
     assert numbers(read(tmp_path, rows, columns={"value": "mass"}, decimal=","))["mean"] == [2]
@@ -76,7 +122,7 @@ def test_lines_count_titles_blanks_and_quoted_line_breaks(tmp_path, monkeypatch,
         ("events,days\n\n,\n", "", "no rows"),
         ("Title\nevents,bed_days\n1,10\n", ":2", 'Did you mean "bed_days"?'),
         ("a, events ,bed days\n1,1,10\n", ":1", 'no column "days"'),
-        ("events,days,days\n1,2,3\n", "", '2 columns are named "days"'),
+        ("events,days,days\n1,2,3\n", ":1", '2 columns are named "days"'),
         ("events,days\n1,10\n1,1,200\n", ":3", "3 values"),
         ("events,days\n1,1,200\n", ":2", "data.decimal"),
         ("events,days\ncount,hours\n1,1\n", ":2", "holds units"),
@@ -85,6 +131,10 @@ def test_lines_count_titles_blanks_and_quoted_line_breaks(tmp_path, monkeypatch,
         ('events,days,a\n1,1,"x\n2,2,"y"\n', ":2", "quote"),
         (CLEAN.encode("cp1252"), ":3", "data.encoding"),
         (CLEAN.encode("utf-16"), ":1", "data.encoding"),
+        ("events|days\n--|--\n--|2\n", ":3", '"--"'),
+        (gzip.compress(CLEAN.encode(), mtime=0), "", "with .gz"),
+        (b"PK\3\4\x14\0", "", "Unzip"),
+        (b"SQLite format 3\0\x10\0", "", "data.sqlite"),
         (b"e\0v\0", ":1", "data.encoding"),
     ],
 )

@@ -20,6 +20,8 @@ WANT = {"events": [5, 7], "exposure": [15, 20.25]}
         "\ufeff" + json.dumps(RECORDS, indent=2),
         json.dumps({"version": 1, "rows": RECORDS}),
         json.dumps(COLUMNS),
+        json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
+        json.dumps(dict(enumerate(RECORDS))),
         "\r\n\r\n".join(map(json.dumps, RECORDS)),
         "\n".join(map(json.dumps, RECORDS)).replace('"events": 7', '"Events": "7"'),
     ],
@@ -37,6 +39,11 @@ def test_json(tmp_path, text):
         ('[{"events": 1, "days": 1}, {"events": 1}]', 'a.json: row 2: "days" is missing'),
         ('[{"events": [1], "days": 1}]', 'a.json: row 1: "events" is'),
         ('[{"events": 1}]', 'a.json: There is no column "days"'),
+        ('{"events": {"0": 1}, "nights": {"0": 1}}', 'a.json: There is no column "days"'),
+        (
+            '{"events": {"a": 1, "b": 2, "Total": 3}, "days": {"b": 4, "a": 5, "Total": 9}}',
+            'a.json: row 3: The row "Total" is a total',
+        ),
         ("[1, 2]", "a.json: The JSON is not one table"),
         pytest.param("[" * 100_000, "a.json:1: The JSON is nested", id="deep"),
     ],
@@ -96,3 +103,24 @@ def test_a_sheet_is_never_guessed(tmp_path):
     assert "Q1" in refusal(tmp_path, file="a.xlsx", sheet="Q3")
     assert 'no column "ward"' in refusal(tmp_path, file="a.xlsx", sheet="Q1", by=["ward"])
     assert numbers(observed(tmp_path, file="a.xlsx", sheet="Q2"))["events"] == [2]
+
+
+def test_a_sheet_may_be_named_by_a_number(tmp_path):
+    workbook(tmp_path, **{"2024": [["events", "days"], [2, 1]]})
+    assert numbers(observed(tmp_path, file="a.xlsx", sheet=2024))["events"] == [2]
+
+
+def test_a_row_of_error_cells_is_missing_and_not_empty(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Notes")
+        sheet = book.add_worksheet("Q1")
+        sheet.write_row("B2", ["events", "days", "rate"])
+        sheet.write_row("B3", [1, 2])
+        for cell in ("D4", "B5", "C6"):
+            sheet.write_formula(cell, "=1/0", None, "#DIV/0!")
+    assert refusal(tmp_path, file="a.xlsx").startswith('a.xlsx:5: "events" is missing')
+    assert observed(tmp_path, file="a.xlsx", missing="drop").provenance["rows_dropped"] == 2
+
+
+def test_text_named_like_a_workbook_gets_a_remedy(tmp_path):
+    assert "with .csv" in refusal(tmp_path, "events,days\n1,2\n", file="a.xls")

@@ -83,13 +83,15 @@ def _written_date(text: str) -> datetime.datetime:
         raise ValueError(text)
     date = datetime.date(int(year), _MONTHS.get(month) or int(month), int(day))
     time = re.sub(r"^(\d:)", r"0\1", (clock or "00:00").upper())
+    if half := re.fullmatch(r"(0[1-9]|1[0-2])(.*?) ?([AP])M", time):
+        time = f"{int(half[1]) % 12 + 12 * (half[3] == 'P'):02}{half[2]}"
     return datetime.datetime.combine(date, datetime.time.fromisoformat(time))
 
 
 def matcher(values: Iterable[object], decimal: str) -> Callable[[str], bool]:
     """Whether a cell holds one of a spec's values: text as written, others by their meaning."""
     values = list(values)
-    texts = {text_of(value) for value in values}
+    texts = {text_of(value) for value in values} | ({"null", "NULL"} if None in values else set())
     truths = {value for value in values if isinstance(value, bool)}
     numbers = {number_of(text_of(v)) for v in values if type(v) in (int, float)} - {None}
     dates = {moment_of(text_of(v)) for v in values if isinstance(v, datetime.date)}

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, PlainValidator
 
 from priorsweep.data.cells import text_of
-from priorsweep.errors import Key, Problems, dotted, listed, suggestion
+from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
 from priorsweep.interfaces.layouts import Kind, Rows
 from priorsweep.interfaces.source import Source, folded
 from priorsweep.spec.validation import Table, shown, validated
 
-Value: TypeAlias = str | bool | int | float | datetime.date
+Value: TypeAlias = str | bool | int | float | datetime.date | None
 
 
 def _values(raw: Any) -> list[Value]:
@@ -23,22 +23,24 @@ def _values(raw: Any) -> list[Value]:
     return values
 
 
+def _words(raw: Any) -> list[Value]:
+    """YAML's null as the word, so that an empty cell never counts as an outcome by accident."""
+    return ["null" if value is None else value for value in _values(raw)]
+
+
 def _names(raw: Any) -> list[str]:
-    names = raw if isinstance(raw, list) else [raw]
-    for name in names:
-        if not isinstance(name, str) or not name.strip():
-            raise ValueError(f"must be a list of column names in quotes, but has {shown(name)}.")
-    return names
+    return [_name(name) for name in (raw if isinstance(raw, list) else [raw])]
 
 
 def _name(raw: Any) -> str:
-    if not isinstance(raw, str) or not raw.strip():
-        raise ValueError(f"must be the name of one column, in quotes, not {shown(raw)}.")
-    return raw
+    if type(raw) not in (str, int) or not str(raw).strip():
+        raise ValueError(f"must name a column, in quotes, not {shown(raw)}.")
+    return str(raw)
 
 
 _Json: TypeAlias = str | bool | float
 Values = Annotated[list[Value], PlainValidator(_values, _Json | list[_Json])]
+Words = Annotated[list[Value], PlainValidator(_words, _Json | list[_Json])]
 Names = Annotated[list[str], PlainValidator(_names, str | list[str])]
 Name = Annotated[str, PlainValidator(_name, str)]
 
@@ -47,9 +49,9 @@ class RowOptions(Table):
     """Which rows and columns of a source to use, and how to read them."""
 
     columns: dict[str, Name] = Field(description="The family's fields, each with its column.")
-    success: Values = Field([], description="The outcome, or outcomes, that count as a success.")
-    failure: Values = Field([], description="The outcome, or outcomes, that count as a failure.")
-    order: Values = Field([], description="The labels of two samples: first minus second.")
+    success: Words = Field([], description="The outcome, or outcomes, that count as a success.")
+    failure: Words = Field([], description="The outcome, or outcomes, that count as a failure.")
+    order: Words = Field([], description="The labels of two samples: first minus second.")
     where: dict[str, Values] = Field({}, description="Keep the rows that match in every column.")
     exclude: dict[str, Values] = Field({}, description="Leave out rows that match in any column.")
     by: Names = Field([], description="Columns whose labels make one analysis per group.")
@@ -58,7 +60,7 @@ class RowOptions(Table):
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do with a row that lacks a value."
     )
-    na: Values = Field([], description="Missing values, beside empty, NA, N/A, NaN and null.")
+    na: Words = Field([], description="Missing values, beside empty, NA, N/A, NaN and null.")
     decimal: Literal[".", ","] = Field(".", description="The decimal mark.")
     sha256: str | None = Field(None, description="Refuse the data unless they have this hash.")
 
@@ -79,6 +81,14 @@ def parse(
     problems = Problems()
     own_keys = [field.alias or name for name, field in source.options.model_fields.items()]
     known = [*own_keys, *RowOptions.model_fields]
+    fields = {field for layout in layouts for field in layout.fields} - {*known}
+    if misplaced := [name for name in raw if name in fields]:
+        example = ", ".join(f'{name} = "its column"' for name in misplaced)
+        message = (
+            f"{dotted(key)} has {listed(misplaced, 'and')} beside {source.name}. To read rows, "
+            f"write {dotted(key)}.columns = {{ {example} }}. To give numbers, remove {source.name}."
+        )
+        raise SpecError(message, (*key, misplaced[0]))
     for name in raw:
         if name not in known:
             message = f'{dotted(key)} has no "{name}" when it reads rows.'
@@ -86,7 +96,7 @@ def parse(
     with problems.gathering():
         own = validated(source.options, {k: raw[k] for k in raw if k in own_keys}, key)
     with problems.gathering():
-        common = {k: raw[k] for k in raw if k in RowOptions.model_fields}
+        common = {k: raw[k] for k in raw if k in RowOptions.model_fields and raw[k] is not None}
         options = validated(RowOptions, {"columns": {}} | common, key)
         layout = next((x for x in layouts if x.fields.keys() == options.columns.keys()), None)
         if layout is None:

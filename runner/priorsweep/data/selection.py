@@ -1,13 +1,14 @@
 """Choosing rows by `where` and `exclude`, and noticing values that choose nothing."""
 
 import datetime
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from priorsweep.arrays import Mask
 from priorsweep.data.batches import Batch, Batches
-from priorsweep.data.cells import SWAPPABLE, UNSWAP, matcher, moment_of, text_of
+from priorsweep.data.cells import MISSING, SWAPPABLE, UNSWAP, matcher, moment_of, text_of
 from priorsweep.data.fields import first
 from priorsweep.data.options import RowOptions, Value
 from priorsweep.errors import Key, Problem, SpecError, dotted, listed, suggestion
@@ -31,19 +32,33 @@ class Filter:
         return batch.ask(self.column, self._matches).astype(bool)
 
     def misses(self, batches: Batches) -> Iterator[str]:
-        """Values that match no row, or that miss rows only by their letter case."""
+        """Values that match no row, that narrowly miss some, or that match several labels."""
         words = [word for word in batches.lexicons[folded(self.column)].words if word]
         matched = list(filter(self._matches, words))
         others = {folded(word): word for word in words if not self._matches(word)}
         for value in self.values:
             text, said = text_of(value), f"{dotted(self.key)} has {shown(value)}"
-            if text and not any(map(matcher([value], self.decimal), matched)):
+            own = list(filter(matcher([value], self.decimal), matched))
+            labels = {re.sub(r"[.,]0+$", "", word) for word in own}
+            if text and not own:
                 near = suggestion(text, words) if words else "The column is empty."
+                if re.match(r"[<>=≤≥≠]|!=", text):
+                    near = "A filter takes values, not comparisons. List them, like [4, 5]."
                 yield f'{said}, but no row of {batches.origin} has it in "{self.column}". {near}'
             elif alike := others.get(folded(text)):
                 yield (
                     f'{said}, which does not match "{alike}" in {batches.origin}: letter case and '
                     "spacing count. List both if they are the same."
+                )
+            elif type(value) in (int, float) and len(labels) > 1:
+                yield (
+                    f'{said}, which matches {listed(map(shown, own), "and")} in "{self.column}" '
+                    f"of {batches.origin}. To match one label, put it in quotes."
+                )
+            elif value is None and (absent := sorted(MISSING & others.keys())):
+                yield (
+                    f"{dotted(self.key)} has null, which matches empty cells but not the label "
+                    f'"{others[absent[0]]}" in {batches.origin}. List both if they are the same.'
                 )
 
 

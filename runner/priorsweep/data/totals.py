@@ -2,6 +2,7 @@
 
 A row is a total only if it is labelled as one and also equals a sum of other rows. The less
 plain its label (Total knee replacement), the less a coincidence may be able to explain the sum.
+A last row that equals the sum and has no label draws a warning.
 """
 
 import re
@@ -18,6 +19,7 @@ from priorsweep.data.fields import Column
 from priorsweep.data.options import RowOptions
 from priorsweep.errors import SpecError
 from priorsweep.interfaces.layouts import Kind, Rows
+from priorsweep.interfaces.source import LINE
 
 STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
 _TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"
@@ -55,6 +57,8 @@ class Totals:
         self._numbers: dict[tuple[str, str], int] = {}
         self._found: list[tuple[Index, Array, Array]] = []
         """Each labelled row's label, its values, and the unlabelled sums above it."""
+        self._last: tuple[Batch, int, Array] | None = None
+        """The last kept row and its values, unless it is labelled."""
 
     def add(self, batch: Batch, columns: dict[str, Column], chosen: Mask, kept: Mask) -> None:
         rows, labels = self._labelled(batch, kept)
@@ -65,12 +69,21 @@ class Totals:
         of_chosen = of_all if chosen.all() else _stretches(values, chosen & unlabelled, rows)
         above = self.unlabelled + np.stack([of_chosen, of_all], axis=1).cumsum(axis=0)
         self.unlabelled = above[-1]
+        if kept.any():
+            last = len(kept) - 1 if kept[-1] else int(np.flatnonzero(kept)[-1])
+            own = np.array([*(column[last] for column in values), 1])
+            self._last = (batch, last, own) if unlabelled[last] else None
         if len(rows):
             own = np.column_stack([*(column[rows] for column in values), np.ones(len(rows))])
             self._found.append((labels, own, above[:-1]))
 
     def check(self) -> Iterator[str]:
-        """Raises for a total. Warns of a row that is only called one."""
+        """Raises for a total. Warns of a row that is only called one, or only sums like one."""
+        if self._last and not self.binary and self._is_unlabelled_total(*self._last):
+            yield str(self._last[0].place(self._last[1]).error(
+                "The last row has no label and equals the sum of the others, but counts as data. "
+                f"If it is a total, delete it or leave it out with {self.data}.exclude."
+            ))  # fmt: skip
         if not self._found:
             return
         labels, own, above = map(np.concatenate, zip(*self._found, strict=True))
@@ -92,6 +105,15 @@ class Totals:
         # Subtotals under different labels, which together cover the other rows.
         if len(self.fields) > 1 and _is_sum(labelled, self.unlabelled, len(own) + 1).any():
             raise self._refusal(self.labels[labels[0]], "with those labelled like it, it equals")
+
+    def _is_unlabelled_total(self, batch: Batch, row: int, own: Array) -> bool:
+        """A label must be left blank; or, in a table without labels, the sum be more telling."""
+        others, frame = self.unlabelled - own, batch.frame.drop(LINE, strict=False)
+        if frame.width == len(self.fields):
+            return frame.width > 1 and bool(_is_sum(own, others, 3).any())
+        return bool(_is_sum(own, others, 2).any()) and any(
+            not text_of(cells[row]) and (row == 0 or text_of(cells[row - 1])) for cells in frame
+        )
 
     def _refusal(self, label: Label, equals: str) -> SpecError:
         column = label.column.strip()
