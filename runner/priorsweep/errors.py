@@ -60,6 +60,10 @@ class TooLittleData(CellError):
     """More rows would mend it, so the first steps of a cumulative run are null instead."""
 
 
+class Inexact(CellError):
+    """Quadrature missed its target. At a point that a search chose, the value is null instead."""
+
+
 def require(holds: Any, message: str, error: type[CellError] = CellError, /, **values: Any) -> None:
     """Refuse the cells in which `holds` is false. `message` may quote `values` as {name}."""
     if np.all(holds):

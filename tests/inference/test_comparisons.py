@@ -57,6 +57,9 @@ SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
     (BINOMIAL + 'prior = "flat"\narms = { a = {}, b = {}, c = {}, d = {} }', {
         "prob(a > max(b, c, d))": 1 / 4,
         "prob(a > b > c)": 1 / 6,
+        "prob(a > b or c > d)": 3 / 4,
+        "mean(max(b - a, c - a, 0))": 1 / 4,
+        "mode(a / b)": None,
         "prob(a > b or a > c)": 2 / 3,
         "mean(max(a, b, c) - a)": 1 / 4,
         "median(min(a, b, c))": 1 - 0.5 ** (1 / 3),
@@ -167,6 +170,9 @@ def test_power_of_a_t_test():
         "chance(chance(mle() > 0, after=1) > 0, after=1)": "nest",
     }),
     ('family = "gamma-poisson"\nprior.gamma = { shape = 2, rate = 1 }\nmodel.per = 10', {"chance(mean(theta) > 2, after=30)": stats.nbinom.sf(6, 2, 0.25)}),
+    ('family = "gamma-poisson"\nprior.gamma = { shape = 2, rate = 1 }', {"chance(mean(theta) > 3, after=100, at=1)": stats.poisson.sf(301, 100)}),
+    ('family = "gamma-poisson"\nprior.gamma = { shape = 0.001, rate = 0.001 }', {"chance(mle() > 1.165, after=100)": stats.nbinom.sf(116, 0.001, 0.001 / 100.001)}),
+    (BINOMIAL + 'prior = "flat"', {"chance(mle() >= 0.7, after=1e8)": (3e7 + 1) / (1e8 + 1)}),
     ('family = "normal-normal"\nmodel.known_sd = 2\nprior.normal = { mean = 0, sd = 1 '
 '}\ndata = { mean = 1, n = 4 }', {
         "chance(mean(theta) > 1, after=8)": stats.norm.sf(1.5, 0.5, 1),

@@ -190,6 +190,31 @@ def test_a_prior_of_strength_1e15_against_its_own_point(k, n):
     expect(spec, "log_bf(near, even)", log_bf)
 
 
+def test_a_strong_prior_cut_far_out_in_its_tail():
+    """What is left is an exponential of rate 1e16, piled against the cut."""
+    spec = (
+        NORMAL
+        + 'prior.normal = { mean = 0, sd = 1e-8 }\ndata = { estimate = 3, se = 1 }\nhypotheses = { zero = "theta == 0", far = "theta > 1" }'
+    )
+    expect(spec, "log_bf(far, zero)", (9 - 4) / 2)
+    expect(spec, "sd(theta, given=far)", 1e-16, 1e-8)
+    spec = coin(
+        0.06,
+        9e11,
+        'data = { successes = 0, trials = 1 }\nhypotheses = { at = "theta == 0.999", up = "theta > 0.999" }',
+    )
+    expect(spec, "log_bf(up, at)", -1 / 9e11)
+
+
+def test_a_median_between_two_distant_components():
+    """The tails balance where both are equally many sds away."""
+    spec = (
+        NORMAL
+        + "prior.mixture = [{ weight = 0.5, normal = { mean = -50, sd = 1 } }, { weight = 0.5, normal = { mean = 130, sd = 2 } }]"
+    )
+    expect(spec, "median(theta)", 10)
+
+
 def test_small_differences_on_a_large_value():
     mills = npdf(1) / ncdf(-1)
     cut = NORMAL + 'prior.normal = { mean = 1e12, sd = 1 }\nhypotheses.up = "theta > 1e12 + 1"'

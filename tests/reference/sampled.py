@@ -62,7 +62,8 @@ def arms(random):
     z = mpf(gap) / sd
     return spec, {
         "prob(A > B)": ncdf(z),
-        "quantile(A - B, 0.025)": stats.norm.ppf(0.025, gap, sd),
+        # Each as a formula of its arm, so that the closed form for normals is not used.
+        "quantile(1 * A - 1 * B, 0.025)": stats.norm.ppf(0.025, gap, sd),
         "mean(max(A - B, 0))": sd * (npdf(z) + z * ncdf(z)),
     }
 

@@ -113,3 +113,37 @@ def test_a_large_block_is_split_when_some_cells_need_quadrature():
     assert table["p"].to_list() == pytest.approx(
         [math.erf(w / 2**0.5) for w in table["w"]], rel=1e-12
     )
+
+
+def test_a_search_may_close_in_on_a_mean_that_stops_existing():
+    """The mean of 1 / theta is 1 / (a - 1)."""
+    spec = 'family = "gamma-poisson"\nprior.gamma = { shape = "a", rate = 1 }\nsweep.a = { from = 0.5, to = 4, points = 3 }\nsummaries.m = "mean(1 / theta)"\nchecks.c = "m < 2"'
+    assert tips(run(spec).checks["c"]) == pytest.approx([1.5], rel=1e-9)
+
+
+def test_a_verdict_can_be_checked():
+    checks = run(
+        COIN + """
+        summaries.v = "verdict(biased, fair)"
+        values.a = 1
+        sweep.a = { from = 1, to = 20, points = 2 }
+        checks = { same = "v == baseline(v)", named = 'v != "weak for biased"' }
+    """).checks  # fmt: skip
+    assert tips(checks["same"]) == tips(checks["named"]) == pytest.approx([4.1058588], rel=1e-7)
+
+
+def test_close_flips_on_a_coarse_range():
+    spec = (
+        FLAT
+        + 'sweep.x = { from = -10, to = 11, points = 3 }\nchecks.c = "(x - 1) * (x - 1.1) * (x - 1.2) > 0"'
+    )
+    assert tips(run(spec).checks["c"]) == pytest.approx([1, 1.1, 1.2])
+
+
+def test_a_peak_that_the_grid_sees_only_as_tiny_numbers():
+    span = "{ from = -3, to = 3, points = 3 }"
+    spec = (
+        FLAT
+        + f'sweep = {{ x = {span}, y = {span} }}\nchecks.c = "exp(-50 * ((x - 1.3)**2 + (y - 1.3)**2)) < 0.8"'
+    )
+    assert not run(spec).checks["c"].holds

@@ -5,7 +5,8 @@ from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Shape, floats, leading, pick
+from priorsweep.arrays import Array, Index, floats, leading, pick
+from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, on_line
 from priorsweep.distributions.counts import Counts
 from priorsweep.numerics.batches import NODES_AT_ONCE, ranks, spend
@@ -15,20 +16,29 @@ Judge = Callable[[Array], Verdicts]
 """The verdicts after each of some outcomes, which lie on a first axis before the cells."""
 
 SCAN = np.linspace(-1, 1, 97)
+MOST_SUMMED = 200_000  # more outcomes than this are taken as a continuum
 REMOTE = 1e-13  # beyond a tail this light, the last verdict stands
 
 
 def chance(outcomes: Distribution, judge: Judge) -> Array:
-    if isinstance(outcomes, Counts):
-        return _by_enumeration(outcomes, judge)
-    middle = outcomes.line.inside(on_line(outcomes.line, *outcomes.bulk()[0])[0])
-    return _by_boundaries(
-        outcomes, judge, np.broadcast_shapes(outcomes.shape, judge(middle).holds.shape)
-    )
+    if not isinstance(outcomes, Counts):
+        return _by_boundaries(outcomes, judge)
+    for negligible in (1e-16, 1e-300):  # the far tails matter only to a small result
+        low, high = outcomes.span(negligible)
+        if np.any(np.subtract(high, low) > MOST_SUMMED):
+            return _by_boundaries(
+                outcomes,
+                lambda x: judge(
+                    np.clip(np.floor(x + 0.5), 0, np.minimum(outcomes.support()[1], 1e15))
+                ),
+            )
+        found = _by_enumeration(outcomes.enumerated((low, high)), judge)
+        if not np.any(found < 1e-5) or np.all((low == 0) & (high == outcomes.support()[1])):
+            break
+    return found
 
 
-def _by_enumeration(outcomes: Counts, judge: Judge) -> Array:
-    table = outcomes.enumerated()
+def _by_enumeration(table: Atoms, judge: Judge) -> Array:
     values, log_weights = np.broadcast_arrays(*table.rows())
     likeliest = pick(values, np.argmax(log_weights, axis=0))
     shape = np.broadcast_shapes(table.shape, judge(likeliest).holds.shape)
@@ -44,17 +54,23 @@ def _by_enumeration(outcomes: Counts, judge: Judge) -> Array:
     return floats(np.minimum(total, 1) + 0 * weights[0])
 
 
-def _by_boundaries(outcomes: Distribution, judge: Judge, shape: Shape) -> Array:
+def _by_boundaries(outcomes: Distribution, judge: Judge) -> Array:
     """Solve for the outcomes at which the condition flips, and add up the stretches between."""
-    line, cells = outcomes.line, prod(shape)
+    line = outcomes.line
     lumps = [on_line(line, *lump) for lump in outcomes.bulk()]
+    shape = np.broadcast_shapes(outcomes.shape, judge(line.inside(lumps[0][0])).holds.shape)
+    cells = prod(shape)
     stretch = leading(np.sinh(3 * SCAN + 1.5 * SCAN**3), shape)
     scans = [centre + scale * stretch for centre, scale in lumps]
     # Heavy tails reach far, but only a few points go there.
     centre, scale = lumps[0]
     reach = scale * leading(np.outer([-1, 1], 10.0 ** np.arange(2, 14)).ravel(), shape)
-    reach = np.where(line.curved, np.clip(reach, -30, 30), reach)
-    weighty = outcomes.line_logpdf(line, centre + reach / 10) + np.log(abs(reach)) > np.log(REMOTE)
+    reach = np.where(line.curved, np.sign(reach) * np.log(abs(reach / scale)), reach)
+    nearer = centre + np.where(line.curved, reach - 2.3 * np.sign(reach), reach / 10)
+    weighty = outcomes.discrete or outcomes.line_logpdf(line, nearer) + np.log(abs(reach)) > np.log(
+        REMOTE
+    )
+    weighty = np.broadcast_to(weighty, reach.shape)
     far = np.where(weighty, centre + reach, centre + np.sign(reach) * scale)
     scans.append(far[np.any(weighty, axis=tuple(range(1, weighty.ndim)))])
     grid = np.sort(

@@ -27,8 +27,8 @@ from priorsweep.formulas.tree import (
     rewritten,
 )
 from priorsweep.interfaces.summary import Gives, Takes
-from priorsweep.numerics.crossings import Verdicts
-from priorsweep.plan.columns import RANDOM, arguments_of, names_hypotheses
+from priorsweep.numerics.crossings import Verdicts, margin
+from priorsweep.plan.columns import RANDOM, SAME_TEXT, arguments_of, names_hypotheses
 
 
 class Evaluator:
@@ -65,7 +65,7 @@ class Evaluator:
         """A condition's truth, with that of each comparison in it and how narrowly it is so."""
         atoms = self.atoms(condition)
         margins = [
-            floats(self.value(atom.arguments[0]) - self.value(atom.arguments[1]))
+            margin(*map(self.value, atom.arguments))
             if isinstance(atom, Call) and atom.function in COMPARISONS
             else self.value(atom) - 0.5
             for atom in atoms
@@ -105,6 +105,12 @@ class Evaluator:
         if node.function in ("prior", "baseline"):
             other = self.before if node.function == "prior" else self.baseline
             return other.value(arguments_of(node, ["summary"])["summary"])
+        if node.function == SAME_TEXT:
+            left, right = (
+                np.asarray(side.text if isinstance(side, Text) else self.value(side))
+                for side in node.arguments
+            )
+            return np.where((left == "") | (right == ""), np.nan, left == right)
         if node.function == "chance":
             return self._chance(arguments_of(node, ["condition", "after"], extra=["given", "at"]))
         function = self.plan.functions[node.function]

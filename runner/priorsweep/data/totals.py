@@ -30,7 +30,7 @@ PLAIN = re.compile(
     rf"\W*({_WORD}|.*\W{_TOTAL})\W*|\W*{_TOTAL}(\s*[:(,]| (-|of|for|all) | \d).*|sub-?total .*",
     re.IGNORECASE,
 )
-ROUNDING = 1e-3
+ROUNDING = 1e-2
 """A total of fractions may have been taken before its parts were rounded."""
 
 

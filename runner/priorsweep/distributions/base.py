@@ -7,6 +7,7 @@ from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import special
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of
 from priorsweep.caching import cached_property
@@ -81,6 +82,10 @@ class Distribution(ABC):
     def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         """The log of the mean of a positive function, however small. Known kinks save work."""
 
+    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
+        """The same for a probability, which cannot make a remote tail matter more than it is."""
+        return self.log_expect(log_p, kinks)
+
     @abstractmethod
     def mode(self) -> Array:
         """NaN unless there is exactly one."""
@@ -93,6 +98,7 @@ class Distribution(ABC):
         """The log probability of the values that are no likelier than x."""
 
     discrete = False
+    has_no_gaps = False
     noise = 1e-12
     """The relative error of its density, within which two values tie."""
 
@@ -163,12 +169,17 @@ class Distribution(ABC):
         self, tails: Callable[[Array], tuple[Array, Array]], p: Numbers, upper: bool
     ) -> Array:
         from_above = np.not_equal(upper, np.greater(p, 0.5))
-        target = np.log(np.where((p > 0) & (p < 1), np.minimum(p, 1 - p), np.nan))
+        target = special.ndtri(np.where((p > 0) & (p < 1), np.minimum(p, 1 - p), np.nan))
 
         def excess(u: Array) -> Array:
+            """As a normal score, which is nearly linear."""
             below, above = tails(u)
+            over = special.ndtri_exp(np.minimum(np.where(from_above, above, below), 0)) - target
+            if self.has_no_gaps:
+                over = np.where(abs(over) < self.noise / 1000, 0.0, over)
+                return np.where(from_above, -over, over)
             # The nudge picks the near end of a stretch over which the CDF is level.
-            return np.where(from_above, target - above, below - target) + 3e-15
+            return floats(np.where(from_above, -over, over) + 3e-15)
 
         return solve_increasing(excess, *on_line(self.line, *self.bulk()[0]))
 

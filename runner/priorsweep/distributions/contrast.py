@@ -1,6 +1,6 @@
 """The sum, difference, product or ratio of two independent quantities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from priorsweep.arrays import Array, Mask, Numbers, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
+from priorsweep.distributions.mixture import Mixture, weighted_log_sum
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import log1mexp
 from priorsweep.numerics.roots import Function
@@ -74,7 +75,7 @@ class Contrast(ClosedForm):
             upper = ((self.operator in "*/") & (y < 0)) != above
             return np.where(upper, above_x, below_x), np.where(upper, below_x, above_x)
 
-        return self.right.log_expect(
+        return self.right.log_chance(
             lambda line, u: line.chances_along(tails, u)[0], self._kinks(c)
         )
 
@@ -92,6 +93,10 @@ class Contrast(ClosedForm):
         )
 
     def logpdf(self, x: Numbers) -> Array:
+        if isinstance(self.left, Mixture):  # a narrow component could hide beside a wide one
+            return weighted_log_sum(
+                (w, replace(self, left=part).logpdf(x)) for w, part in self.left.parts
+            )
         power = {"*": -1, "/": 1}.get(self.operator, 0)
 
         def density(line: Line, u: Array) -> Array:

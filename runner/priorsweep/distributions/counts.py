@@ -76,11 +76,14 @@ class Counts(Distribution):
             np.isnan(p + self.bulk()[0][0]), np.nan, np.where(k > LARGEST_COUNT - 2, np.inf, k)
         )
 
-    def enumerated(self) -> Atoms:
-        """Every value but those in tails too light to count."""
-        low, high = 0.0, self.support()[1]
-        if not np.all(np.less(high, 2000)):
-            low, high = self.quantile(NEGLIGIBLE), self.quantile(NEGLIGIBLE, upper=True)  # type: ignore[assignment]
+    def span(self, negligible: float = NEGLIGIBLE) -> tuple[Numbers, Numbers]:
+        """The least and the greatest count, but for tails too light to matter."""
+        if np.all(np.less(high := self.support()[1], 2000)):
+            return 0.0, high
+        return self.quantile(negligible), self.quantile(negligible, upper=True)
+
+    def enumerated(self, span: tuple[Numbers, Numbers] | None = None) -> Atoms:
+        low, high = span or self.span()
         width = np.nan_to_num(np.subtract(high, low)) + 1
         require(
             width <= MOST_ENUMERATED,
@@ -108,7 +111,10 @@ class Counts(Distribution):
         shape, high = self.shape, self._inside(floats(np.inf))
         even = leading(np.linspace(-1, 1, 65), shape)
         scans = [centre + width * np.sinh(4 * even + 4 * even**5) for centre, width in self.bulk()]
-        scans += [leading([0, 1, 2], shape), high - leading([0, 1, 2], shape)]
+        scans += [
+            leading([0, 1, 2], shape),
+            np.where(high < LARGEST_COUNT, high, 2) - leading([0, 1, 2], shape),
+        ]
         k = np.sort(
             np.concatenate(
                 [np.broadcast_to(self._inside(np.round(s)), (len(s), *shape)) for s in scans]
@@ -122,7 +128,7 @@ class Counts(Distribution):
             start, stop = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in marks)
             left = np.take_along_axis(k, np.maximum(start - 1, 0), 0)
             right = np.take_along_axis(k, np.minimum(stop + 1, len(k) - 1), 0)
-            right = np.where(np.take_along_axis(k, stop, 0) == high, left, right)
+            right = np.where(np.take_along_axis(k, stop, 0) == k[-1], left, right)
 
             def turned(k: Array, sign: int = sign) -> np.typing.NDArray[np.bool_]:
                 return sign * self.logpmf(self._inside(k + 1)) <= sign * self.logpmf(k)
@@ -137,7 +143,8 @@ class Counts(Distribution):
         for start, last in pairwise([floats(-1.0), *outline]):
             # On each slope the rarer counts are a run from its low end.
             first = np.minimum(start + 1, last)
-            falls = self.logpmf(first) > self.logpmf(last)
+            endless = last == LARGEST_COUNT
+            falls = endless | (self.logpmf(first) > self.logpmf(np.where(endless, first, last)))
 
             def switched(
                 k: Array, falls: np.typing.NDArray[np.bool_] = falls

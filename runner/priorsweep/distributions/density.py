@@ -1,8 +1,6 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -19,32 +17,17 @@ from priorsweep.distributions.base import (
     limits_on,
     on_line,
 )
-from priorsweep.errors import require
-from priorsweep.numerics.batches import batched, flat, signed_on_batch
+from priorsweep.errors import Inexact, require
+from priorsweep.numerics.allowance import Allowance
+from priorsweep.numerics.batches import admit, batched, flat, signed_on_batch
 from priorsweep.numerics.cumulative import Cumulative
 from priorsweep.numerics.landmarks import Landmarks, find_peaks
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary
-from priorsweep.numerics.quadrature import Integral, integrate, refine, unsigned
+from priorsweep.numerics.quadrature import Integral, Panels, integrate, refine, unsigned
 from priorsweep.numerics.roots import Function
 
 GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
-
-
-@dataclass
-class _Allowance:
-    """The absolute error that a tail may have, and the most that any has had, as logs."""
-
-    log_limit: float
-    log_used: float = -np.inf
-
-    def covers(self, log_error: Array) -> Mask:
-        covered = np.asarray(log_error < self.log_limit)
-        self.log_used = max(self.log_used, float(np.max(log_error, where=covered, initial=-np.inf)))
-        return covered
-
-
-_allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
 
 
 class Continuous(Distribution):
@@ -68,6 +51,7 @@ class Density(Continuous):
     promise = 1e-8
     """What it must reach, or else refuse."""
     noise = 1e-10
+    has_no_gaps = True
 
     def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
         """logpdf(x) - logpdf(anchor). Override it to keep digits where both are huge."""
@@ -112,6 +96,7 @@ class Density(Continuous):
             ~(error > self.promise * slack).reshape(shape),
             f"quadrature cannot reach a relative error of {self.promise:g} (it reached {{error}}). "
             "Look for a spike, a jump or an endless tail in the prior or the likelihood.",
+            Inexact,
             error=np.round(error, 10).reshape(shape),
         )
         return integral.log.reshape(shape)
@@ -150,7 +135,7 @@ class Density(Continuous):
     def _tails_at(self, u: Array) -> tuple[Array, Array]:
         below, above, log_error = self._tabulated_tails(u)
         rough = self._is_rough(below, above, log_error)
-        if (allowance := _allowance.get()) is not None:
+        if (allowance := Allowance.current()) is not None:
             rough &= ~allowance.covers(np.where(rough, log_error, -np.inf))
         if rough.any():  # a far tail gets panels of its own
             lower = below < above
@@ -205,19 +190,38 @@ class Density(Continuous):
             return np.where(density == -np.inf, -np.inf, density + log_g(line, u))
 
         # Tails read inside the integrand need only be accurate beside the result.
-        allowance = _Allowance(np.log(1e-10))
+        allowance = Allowance(np.log(1e-10))
         while True:
-            token = _allowance.set(allowance)
-            try:
+            with allowance.granted():
                 integral = self._integrate(log_f, shape, kinks=kinks)
-            finally:
-                _allowance.reset(token)
             needed = np.log(1e-9) + np.fmin.reduce(integral.log, initial=0.0)
             if not allowance.log_used > needed:
                 return self._vouch(integral, shape)
-            allowance = _Allowance(
+            allowance = Allowance(
                 needed - 3 if allowance.log_limit > -25 and needed > -50 else -np.inf
             )
+
+    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
+        """On the density's own panels, less the remote ones, unless the result is small."""
+        line = self.line
+        shape = np.broadcast_shapes(self.shape, np.shape(log_p(line, self._probe())))
+        admit(shape)
+        panels = self._main_panels.spread_to(self.shape, shape)
+        chance = batched(lambda u: log_p(line, u), shape)
+        integrand = batched(lambda u: self.line_logpdf(line, u) + log_p(line, u), shape)
+        with Allowance(np.log(1e-10)).granted() as allowance:
+            weighted = panels.times(unsigned(chance), panels.nodes()[0])
+            integral = refine(weighted, unsigned(integrand), prod(shape), self.tolerance)
+        least = max(np.log(1e-7), allowance.log_used - np.log(1e-9))
+        if np.any((integral.log < least) | (integral.error > self.promise / 10)):
+            return self.log_expect(log_p, kinks)
+        return integral.log.reshape(shape)
+
+    @cached_property
+    def _main_panels(self) -> Panels:
+        self._vouch(self.whole, self.shape, in_logs=False)
+        panels = self.whole.panels
+        return panels[panels.log_terms.max(axis=0, initial=-np.inf) > -45]
 
     def expect(self, g: Function) -> Array:
         line = self.line

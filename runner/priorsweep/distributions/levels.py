@@ -25,6 +25,10 @@ class Terrain:
         shape = np.broadcast_shapes(distribution.shape, np.shape(broadcast_with))
         limits = limits_on(self.line, *distribution.support())
         low, high = (flat(self.line.coordinate(self.line.inside(u)), shape) for u in limits)
+        # A density that is itself an integral needs room beyond its argument.
+        high = np.where(
+            flat(self.line.curved & np.isinf(self.line.high), shape), np.minimum(high, 340), high
+        )
         near = flat_landmarks(self.line, distribution.bulk(), shape).within(low, high)
         self.low, self.high = low.reshape(shape), high.reshape(shape)
         self.finest = near.scale.min(axis=0).reshape(shape)

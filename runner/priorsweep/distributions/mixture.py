@@ -9,13 +9,21 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, shape_of, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLine
+from priorsweep.distributions.base import (
+    SAME,
+    Bulk,
+    Chances,
+    Distribution,
+    Interval,
+    OnLine,
+    on_line,
+)
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Continuous
-from priorsweep.distributions.levels import Terrain, joined
+from priorsweep.distributions.levels import joined
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary, log_sum
-from priorsweep.numerics.roots import Function
+from priorsweep.numerics.roots import Function, solve_increasing
 
 Part = tuple[Array, Distribution]
 """A log weight and its component. Where the weight is 0 the component may be nonsense."""
@@ -25,8 +33,7 @@ def mix(parts: Iterable[Part]) -> Distribution:
     """The simplest distribution that is this mixture."""
     flat: list[Part] = []
     for log_weight, part in parts:
-        inner = part.parts if isinstance(part, Mixture) else [(floats(0.0), part)]
-        flat += [(_weighted(log_weight, share), component) for share, component in inner]
+        flat += [(_weighted(log_weight, share), component) for share, component in components(part)]
     flat = [part for part in flat if not np.all(part[0] == -np.inf)] or flat[:1]
     if len(flat) == 1 and np.all(flat[0][0] == 0):
         return flat[0][1]
@@ -35,12 +42,25 @@ def mix(parts: Iterable[Part]) -> Distribution:
     return MixedCounts(flat) if all(isinstance(part, Counts) for _, part in flat) else Mixture(flat)
 
 
+def components(distribution: Distribution) -> Sequence[Part]:
+    return (
+        distribution.parts if isinstance(distribution, Mixture) else [(floats(0.0), distribution)]
+    )
+
+
 def weighted_mean(terms: Iterable[tuple[Array, Numbers]]) -> Array:
     return floats(sum(np.where(w == -np.inf, 0.0, np.exp(w) * value) for w, value in terms))
 
 
 def weighted_log_sum(terms: Iterable[tuple[Array, Numbers]]) -> Array:
     return floats(reduce(np.logaddexp, (_weighted(*term) for term in terms), floats(-np.inf)))
+
+
+def mixed_chances(terms: Iterable[tuple[Array, tuple[Array, Array]]]) -> Chances:
+    each = list(terms)
+    return Chances(
+        *complementary(*(weighted_log_sum((w, pair[side]) for w, pair in each) for side in (0, 1)))
+    )
 
 
 def _weighted(log_weight: Array, log_value: Numbers) -> Array:
@@ -137,8 +157,7 @@ class Mixture(Continuous):
         return self._log_sum(lambda part: part.log_between(low, high))
 
     def _tails(self, f: Callable[[Distribution], tuple[Array, Array]]) -> tuple[Array, Array]:
-        tails = [(w, f(part)) for w, part in self.parts]
-        return complementary(*(weighted_log_sum((w, pair[i]) for w, pair in tails) for i in (0, 1)))
+        return mixed_chances((w, f(part)) for w, part in self.parts)
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self._tails(lambda part: part.log_tails(x))
@@ -151,6 +170,9 @@ class Mixture(Continuous):
 
     def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
         return self._log_sum(lambda part: part.log_expect(log_g, kinks))
+
+    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
+        return self._log_sum(lambda part: part.log_chance(log_p, kinks))
 
     def mean(self) -> Array:
         return weighted_mean((w, part.mean()) for w, part in self.parts)
@@ -189,6 +211,35 @@ class Mixture(Continuous):
         spike = np.fmin.reduce(np.where(on_spike, values, np.nan), axis=0)
         return np.where(np.isnan(spike), x, spike)
 
+    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+        """Where whole components add up to p, far tails decide that the CDF would round away."""
+        u = super().line_quantile(p, upper)
+        passed = [np.greater(*part.line_tails(self.line, u)) for _, part in self.parts]
+        share = weighted_mean(
+            (w, 1.0 * (is_passed != upper))
+            for (w, _), is_passed in zip(self.parts, passed, strict=True)
+        )
+        if not np.any(between := abs(share - p) < 1e-15):
+            return u
+
+        def balance(u: Array) -> Array:
+            tails = [
+                (w, is_passed, *part.line_tails(self.line, u))
+                for (w, part), is_passed in zip(self.parts, passed, strict=True)
+            ]
+            gained = weighted_log_sum(
+                (w, np.where(is_passed, -np.inf, below)) for w, is_passed, below, _ in tails
+            )
+            lacking = weighted_log_sum(
+                (w, np.where(is_passed, above, -np.inf)) for w, is_passed, _, above in tails
+            )
+            return np.where(
+                between & (np.minimum(gained, lacking) > -np.inf), gained - lacking, np.nan
+            )
+
+        balanced = solve_increasing(balance, u, on_line(self.line, *self.bulk()[0])[1])
+        return np.where(abs(balance(balanced)) < 1e-6, balanced, u)
+
     def mode(self) -> Array:
         """A point mass outranks any density."""
         if (spikes := self.spikes()) is None:
@@ -206,7 +257,11 @@ class Mixture(Continuous):
             return super().hpd(level)
         log_weight, slab = self.slab()
         left = 1 - (1 - level) / np.exp(log_weight)
-        lows, highs = Terrain(slab, left).holding(np.where(left > SAME, left, 0.5))
+        rest = slab.hpd(np.where(left > SAME, left, 0.5))
+        gaps = [] if rest.gaps is None else list(rest.gaps)
+        lows = stacked([rest.low, *(gap[1] for gap in gaps)], np.shape(left))
+        highs = stacked([*(gap[0] for gap in gaps), rest.high], np.shape(left))
+        highs = np.where(np.isnan(lows), np.nan, np.where(np.isnan(highs), rest.high, highs))
         points = spikes.heaviest(level)
         shape = shape_of(lows[0], points[0])
         ends = [

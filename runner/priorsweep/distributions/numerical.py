@@ -1,7 +1,8 @@
 """Densities that are known only up to a constant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 from scipy import special
@@ -20,7 +21,8 @@ from priorsweep.numerics.quadrature import Integral
 class Numerical(Density):
     """`log_f` is the unnormalised log density of a line's coordinate. Nothing is done until asked.
 
-    `outline` is a cheaper function with much the same peaks, if there is one.
+    `outline` is a cheaper function with much the same peaks, if there is one. `probes` are
+    places where it may have a spike that shows from nowhere else.
     """
 
     log_f: OnLine
@@ -30,6 +32,7 @@ class Numerical(Density):
     outline: OnLine | None = None
     tolerance: float = field(default=Density.tolerance)
     promise: float = field(default=Density.promise)
+    probes: Sequence[Array] = ()
 
     @property
     def noise(self) -> float:  # type: ignore[override]
@@ -55,7 +58,9 @@ class Numerical(Density):
             self.outline or self.log_f,
             21 if self.outline else 81,
         )
-        return peaks_of(lambda u: log_f(line, u), line, self.limits, self.hints, self.shape, nodes)
+        return peaks_of(
+            lambda u: log_f(line, u), line, self.limits, self.hints, self.shape, nodes, self.probes
+        )
 
     def bulk(self) -> Bulk:
         return self._peaks if self.outline else self._peaks + self.hints[:1]
@@ -78,16 +83,25 @@ class Numerical(Density):
         return self._vouch(self._unnormalised, self.shape)
 
     @cached_property
+    def _log_remainder(self) -> Array:
+        """What rounding took from a large `log_total`."""
+        panels = self._unnormalised.panels.rescaled(-self.log_total.ravel())
+        top, sums = panels.sums()[:2]
+        total = np.bincount(panels.cell, np.exp(top) * sums, prod(self.shape))
+        return np.where(total > 0, np.log(total), 0.0).reshape(self.shape)
+
+    @cached_property
     def whole(self) -> Integral:
-        raw = self._unnormalised
-        return replace(
-            raw,
-            log=raw.log - self.log_total.ravel(),
-            panels=raw.panels.rescaled(-self.log_total.ravel()),
-        )
+        raw, total = self._unnormalised, self.log_total.ravel()
+        panels = raw.panels.rescaled(-total).rescaled(-self._log_remainder.ravel())
+        return replace(raw, log=raw.log - total, panels=panels)
 
     def line_logpdf(self, line: Line, u: Array) -> Array:
-        return self._defined(line, u) - self.log_total
+        return self._defined(line, u) - self.log_total - self._log_remainder
+
+    def mode(self) -> Array:
+        self._vouch(self.whole, self.shape, in_logs=False)  # rounding would move the peak too
+        return super().mode()
 
     def logpdf(self, x: Numbers) -> Array:
         low, high = self.limits
@@ -101,11 +115,20 @@ def peaks_of(
     hints: Bulk,
     shape: Shape,
     nodes: int,
+    probes: Sequence[Array] = (),
 ) -> Bulk:
     """The peaks of a function of a line's coordinate, as lumps of the quantity itself."""
     low, high = (flat(limit, shape) for limit in limits_on(line, *limits))
     near = flat_landmarks(line, hints, shape)
-    found, _ = find_peaks(batched(log_f, shape), low, high, near, nodes, most=12)
+    found, _ = find_peaks(
+        batched(log_f, shape),
+        low,
+        high,
+        near,
+        nodes,
+        32,
+        [flat(line.coordinate(x), shape) for x in probes],
+    )
     lumps = []
     for centre, scale in zip(found.centre, found.scale, strict=True):
         u = line.coordinate(line.inside(centre.reshape(shape)))

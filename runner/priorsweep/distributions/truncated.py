@@ -8,7 +8,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.base import Bulk, Distribution, SquaredDeviation
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.region import Region
@@ -51,21 +51,22 @@ class Truncated(Density):
         return np.maximum(low, self.low), np.minimum(high, self.high)
 
     @cached_property
-    def _anchor(self) -> Array:
+    def anchor(self) -> Array:
+        """The point of the piece that is nearest to the base's bulk."""
         return floats(np.clip(self.base.bulk()[0][0], *self.support()))
 
     @cached_property
-    def _far(self) -> Mask:
-        return np.asarray((self._log_mass < FAR) & np.isfinite(self.base.logpdf(self._anchor)))
+    def is_far(self) -> Mask:
+        return np.asarray((self._log_mass < FAR) & np.isfinite(self.base.logpdf(self.anchor)))
 
     def ends(self) -> tuple[Numbers, Numbers]:
         """A far tail is piled against the cut, and is measured from there."""
-        if not np.all(self.base.proper) or not self._far.any():
+        if not np.all(self.base.proper) or not self.is_far.any():
             return self.base.ends()
         (low, high), (first, last) = self.support(), self.base.ends()
         return (
-            np.where(self._far & (self._anchor == low), low, first),
-            np.where(self._far & (self._anchor == high), high, last),
+            np.where(self.is_far & (self.anchor == low), low, first),
+            np.where(self.is_far & (self.anchor == high), high, last),
         )
 
     def bulk(self) -> Bulk:
@@ -77,39 +78,52 @@ class Truncated(Density):
         return lumps
 
     def _relative(self, line: Line, u: Array) -> Array:
-        return line.log_along(
-            lambda x: self.base.log_ratio(x, self._anchor), u
-        ) + line.log_jacobian(u)
+        return line.log_along(lambda x: self.base.log_ratio(x, self.anchor), u) + line.log_jacobian(
+            u
+        )
 
     @cached_property
     def _log_mills(self) -> Array:
         """log(mass / density at the anchor), which stays small however far out the region is."""
         integral = self._integrate(lambda u: self._relative(self.line, u), self.shape)
         return self._vouch(
-            integral.without(~np.broadcast_to(self._far, self.shape).ravel()), self.shape
+            integral.without(~np.broadcast_to(self.is_far, self.shape).ravel()), self.shape
         )
 
     def extended_logpdf(self, x: Numbers) -> Array:
         """The formula of the log density, inside the region or not."""
         plain = self.base.logpdf(x) - self.log_kept
-        if not self._far.any():
+        if not self.is_far.any():
             return plain
-        return np.where(self._far, self.base.log_ratio(x, self._anchor) - self._log_mills, plain)
+        return np.where(self.is_far, self.base.log_ratio(x, self.anchor) - self._log_mills, plain)
 
     def logpdf(self, x: Numbers) -> Array:
         return np.where((x < self.low) | (x > self.high), -np.inf, self.extended_logpdf(x))
 
     def line_logpdf(self, line: Line, u: Array) -> Array:
         plain = self.base.line_logpdf(line, u) - self.log_kept
-        if not self._far.any():
+        if not self.is_far.any():
             return plain
-        return np.where(self._far, self._relative(line, u) - self._log_mills, plain)
+        return np.where(self.is_far, self._relative(line, u) - self._log_mills, plain)
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)
-        if self._far.any():
+        if self.is_far.any():
             return np.where(high > low, super().log_between(low, high), -np.inf)
         return np.where(high > low, self.base.log_between(low, high) - self.log_kept, -np.inf)
+
+    @cached_property
+    def _mean_offset(self) -> Array:
+        """From the anchor, for a far piece may be narrower than the doubles there."""
+        return self.expect(lambda x: x - self.anchor)
+
+    def mean(self) -> Array:
+        return self.anchor + self._mean_offset if self.is_far.any() else super().mean()
+
+    def var(self) -> Array:
+        if not self.is_far.any():
+            return super().var()
+        return self.expect(SquaredDeviation(lambda x: x - self.anchor, self._mean_offset))
 
     @cached_property
     def _uses_base(self) -> bool:

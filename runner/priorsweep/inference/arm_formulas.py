@@ -27,6 +27,13 @@ def _named_once(node: Node) -> Node | None:
             others = [rival for rival in rivals if rival != chosen]
             best = call("max", *others) if len(others) > 1 else others[0]
             return call("max", call("-", best, chosen), ZERO)
+        case Call("max", (*losses, Known() as floor)) if len(losses) > 1:
+            pairs = [
+                loss.arguments for loss in losses if isinstance(loss, Call) and loss.function == "-"
+            ]
+            if len(pairs) == len(losses) and len({chosen for _, chosen in pairs}) == 1:
+                best = call("max", *(rival for rival, _ in pairs))
+                return call("max", call("-", best, pairs[0][1]), floor)
     return None
 
 
@@ -58,3 +65,11 @@ def contrast_in(formula: Node) -> Call | None:
             ):
                 return node
     return None
+
+
+def is_positive_part(formula: Node, contrast: Call) -> bool:
+    """Whether it is max(A - B, 0), an expected loss."""
+    if not isinstance(formula, Call) or formula.function != "max" or contrast.function != "-":
+        return False
+    others = [argument for argument in formula.arguments if argument is not contrast]
+    return len(others) == 1 and isinstance(others[0], Known) and not others[0].value.any()

@@ -12,7 +12,9 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.contrast import COMBINE, Contrast
 from priorsweep.distributions.extreme import Extremum
-from priorsweep.distributions.mixture import Mixture, mix
+from priorsweep.distributions.mixture import components, mix
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Numerical
 from priorsweep.distributions.region import Region
 from priorsweep.distributions.truncated import cut
 from priorsweep.errors import Unavailable
@@ -28,11 +30,18 @@ from priorsweep.formulas.tree import (
     names_in,
     rewritten,
 )
-from priorsweep.inference.arm_formulas import ZERO, contrast_in, extrema_in, simplified
+from priorsweep.inference.arm_formulas import (
+    ZERO,
+    contrast_in,
+    extrema_in,
+    is_positive_part,
+    simplified,
+)
 from priorsweep.inference.belief import Belief, Likelihoods, Point
 from priorsweep.inference.events import chances_of, formula_of, normalised, region_of, sole_quantity
 from priorsweep.inference.orderings import chances_among, log_chance_given
 from priorsweep.inference.update import tilt
+from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import LOG_HALF, complementary
 
 NO_CONTRAST = (
@@ -149,8 +158,18 @@ class Arms(Belief):
 
     def expect(self, formula: Node) -> Array:
         formula, quantities = self._reduced(formula)
-        if self.order is None and (contrast := contrast_in(formula)) is formula:
+        contrast = contrast_in(formula)
+        if self.order is None and contrast is formula:
             return _contrast(contrast, quantities).mean()
+        if (
+            self.order is None
+            and contrast
+            and is_positive_part(formula, contrast)
+            and not any(map(_has_atoms, quantities.values()))
+        ):
+            return _mean_excess(
+                *(formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
+            )
         if self.order is not None:
             formula, quantities = (
                 call("*", formula, self.order),
@@ -258,28 +277,36 @@ class Arms(Belief):
         )
 
 
-def _components(distribution: Distribution) -> list[tuple[Array, Distribution]]:
-    return (
-        list(distribution.parts)
-        if isinstance(distribution, Mixture)
-        else [(floats(0.0), distribution)]
-    )
-
-
 def _has_atoms(distribution: Distribution) -> bool:
-    return any(isinstance(part, Atoms) for _, part in _components(distribution))
+    return any(isinstance(part, Atoms) for _, part in components(distribution))
 
 
 def _no_other(node: Node) -> Array:
     raise AssertionError(node)
 
 
+def _mean_excess(left: Distribution, right: Distribution) -> Array:
+    """The mean of max(left - right, 0) is the integral over x of P(right <= x < left)."""
+
+    def log_f(line: Line, u: Array) -> Array:
+        return right.line_tails(line, u)[0] + left.line_tails(line, u)[1] + line.log_jacobian(u)
+
+    low, high = right.support()[0], left.support()[1]
+    ends = np.minimum(left.ends()[0], right.ends()[0]), np.maximum(left.ends()[1], right.ends()[1])
+    between = Numerical(log_f, (low, np.maximum(low, high)), ends, left.bulk() + right.bulk())
+    return np.exp(between.log_total)
+
+
 def _contrast(contrast: Call, quantities: Mapping[str, Distribution]) -> Distribution:
     left, right = (formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
+    if isinstance(left, Normal) and isinstance(right, Normal) and contrast.function in "+-":
+        combine = COMBINE[contrast.function]
+        location = combine(left.location, right.location) + combine(left.remainder, right.remainder)
+        return Normal(location, np.hypot(left.sd, right.sd))
     if not _has_atoms(left):
         return Contrast(left, contrast.function, right)
     parts: list[tuple[Array, Distribution]] = []
-    for log_weight, part in _components(left):
+    for log_weight, part in components(left):
         if not isinstance(part, Atoms):
             parts.append((log_weight, Contrast(part, contrast.function, right)))
             continue

@@ -10,11 +10,11 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats, pick, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances, Distribution
-from priorsweep.distributions.mixture import mix, weighted_log_sum, weighted_mean
+from priorsweep.distributions.mixture import mix, mixed_chances, weighted_log_sum, weighted_mean
 from priorsweep.errors import Unavailable, require
 from priorsweep.formulas.tree import Node
 from priorsweep.interfaces.family import Family
-from priorsweep.numerics.logs import EPSILON, complementary
+from priorsweep.numerics.logs import EPSILON
 
 Likelihoods = Mapping[str | None, Family]
 """By arm; a spec without arms has one, under None."""
@@ -165,10 +165,7 @@ class Averaged(Belief):
         return weighted_mean((w, part.expect(formula)) for w, part in self._after)
 
     def chances(self, event: Node) -> Chances:
-        each = [(w, part.chances(event)) for w, part in self._after]
-        return Chances(
-            *complementary(*(weighted_log_sum((w, c[side]) for w, c in each) for side in (0, 1)))
-        )
+        return mixed_chances((w, part.chances(event)) for w, part in self._after)
 
     def approximation(self, name: str, at_mle: bool) -> Distribution | None:
         first = self.parts[0][1].approximation(name, at_mle)

@@ -1,6 +1,6 @@
 """A likelihood, or a prior's density, that the spec gives as a formula."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
 
@@ -11,13 +11,14 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import require
 from priorsweep.formulas.evaluate import OPERATIONS, FormulaOf, Operations, evaluate_at
-from priorsweep.formulas.tree import Call, Known, Node, call, rewritten, walk
+from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, rewritten, walk
 from priorsweep.interfaces.family import Family
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.roots import Function
 
 TERMS_AT_ONCE = 2**16
+MOST_PROBES = 500
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -88,6 +89,18 @@ class FormulaLikelihood(Family):
             return self.log_likelihood(*parameters, operations=FORGIVING)
         return total
 
+    @property
+    def probes(self) -> list[Array]:
+        """Where a term of a one-parameter formula may spike: at each y of (y - theta)."""
+        found: list[Array] = []
+        for centre in _centres(self.formula, self.names[0]):
+            if set(names_in(centre)) <= set(self.rows):
+                values = evaluate_at(
+                    centre, {n: leading(v, self._cells) for n, v in self.rows.items()}
+                )
+                found += list(values[:MOST_PROBES]) if names_in(centre) else [values]
+        return found
+
     def require_defined(self, *parameters: Array) -> None:
         """Refuse a formula that leaves its domain at these values, which the prior allows."""
 
@@ -117,6 +130,14 @@ class FormulaLikelihood(Family):
         )
 
 
+def _centres(formula: Node, name: str) -> Iterator[Node]:
+    """The c of each (name - c) in a formula."""
+    for node in walk(formula):
+        if isinstance(node, Call) and node.function in ("+", "-") and Name(name) in node.arguments:
+            other = node.arguments[1 - node.arguments.index(Name(name))]
+            yield other if node.function == "-" else call("neg", other)
+
+
 def density_of(formula: Node, name: str, low: Array, high: Array) -> Numerical:
     """The prior whose unnormalised density this formula is."""
     line, log_density = Line(low, high), FormulaOf(_log_of(formula), name)
@@ -135,6 +156,10 @@ def density_of(formula: Node, name: str, low: Array, high: Array) -> Numerical:
         (low, high),
         (low, high),
         [hint],
+        probes=[
+            *(evaluate_at(c, {}) for c in _centres(formula, name) if not names_in(c)),
+            *line.inside(leading(np.sinh(np.linspace(-3, 3, 501)), shape)),
+        ],
     )
     require(found.proper, "the density is improper: its mass is infinite. Narrow low and high.")
     require(found.log_total > -np.inf, "the density is 0 everywhere between low and high.")

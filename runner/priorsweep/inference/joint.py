@@ -13,7 +13,7 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.mixture import components
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import TooLittleData, Unavailable, require
@@ -100,10 +100,7 @@ class Joint(Belief):
         )
 
     def updated(self, likelihoods: Likelihoods) -> Belief:
-        choices = [
-            axis.parts if isinstance(axis, Mixture) else [(floats(0.0), axis)]
-            for axis in self.axes.values()
-        ]
+        choices = [components(axis) for axis in self.axes.values()]
         return average(
             [
                 (

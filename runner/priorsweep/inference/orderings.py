@@ -13,6 +13,7 @@ from priorsweep.arrays import Array
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.extreme import both_hold
+from priorsweep.distributions.mixture import Mixture, components, mixed_chances
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.evaluate import bind
 from priorsweep.formulas.tree import (
@@ -23,6 +24,7 @@ from priorsweep.formulas.tree import (
     Node,
     call,
     comparisons_in,
+    is_call,
     names_in,
     operands,
     rewritten,
@@ -42,7 +44,14 @@ def chances_among(arms: Mapping[str, Distribution], event: Node) -> Chances:
     crossing = [names for c in comparisons if len(names := names_in(c)) > 1]
     pivots = [name for name in names_in(event) if all(name in names for names in crossing)]
     if not pivots:
-        raise Unavailable(TANGLED)
+        return _unrelated(arms, event)
+    others = [name for name in names_in(event) if isinstance(arms[name], Mixture)]
+    if others and len(comparisons) > 1 and len(names_in(event)) == 2:
+        # Between two limits, a narrow component could hide beside a wide one.
+        return mixed_chances(
+            (w, chances_among({**arms, others[0]: part}, event))
+            for w, part in components(arms[others[0]])
+        )
     # Sums are exact; and an arm that is inside a formula need not be solved for if it is the pivot.
     wrapped = {
         name
@@ -61,11 +70,21 @@ def chances_among(arms: Mapping[str, Distribution], event: Node) -> Chances:
     )
 
     def log_chance(side: int) -> Array:
-        return arms[pivot].log_expect(
+        return arms[pivot].log_chance(
             lambda line, u: log_chance_given(arms, event, pivot, line, u)[side]
         )
 
     return Chances(*complementary(log_chance(0), log_chance(1)))
+
+
+def _unrelated(arms: Mapping[str, Distribution], event: Node) -> Chances:
+    """Such as a > b and c > d, whose sides share no arm."""
+    sides = event.arguments if isinstance(event, Call) and event.function in ("and", "or") else ()
+    if not sides or set(names_in(sides[0])) & set(names_in(sides[1])):
+        raise Unavailable(TANGLED)
+    way = 1 if is_call(event, "and") else -1
+    first, second = (chances_among(arms, side)[::way] for side in sides)
+    return Chances(*both_hold((first[0], first[1]), (second[0], second[1]))[::way])
 
 
 def _difference_moved(node: Node) -> Node | None:

@@ -25,7 +25,7 @@ class _Compound:
     lumps: Sequence[tuple[Array, Array]]
     """Where each parameter lies."""
     mean_of: Averager
-    log_chance: Callable[[Callable[..., tuple[Array, Array]]], Array]
+    average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array]
     """The log mean of the first of two chances that sum to 1."""
     log_evidence: Callable[[Array], Array]
     exact: bool
@@ -61,8 +61,8 @@ class _Compound:
 
     def _averaged_tails(self, x: Numbers) -> tuple[Array, Array]:
         return complementary(
-            self.log_chance(lambda *point: self._sampling(*point).log_tails(x)),
-            self.log_chance(lambda *point: self._sampling(*point).log_tails(x)[::-1]),
+            self.average_chance(lambda *point: self._sampling(*point).log_tails(x)),
+            self.average_chance(lambda *point: self._sampling(*point).log_tails(x)[::-1]),
         )
 
 
@@ -99,11 +99,11 @@ def compound(
     future: Family,
     lumps: Sequence[tuple[Array, Array]],
     mean_of: Averager,
-    log_chance: Callable[[Callable[..., tuple[Array, Array]]], Array],
+    average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array],
     log_evidence: Callable[[Array], Array],
     exact: bool = False,
 ) -> Distribution:
     discrete = adopt(future.sampling(*(centre for centre, _ in lumps))).discrete
     return (_CompoundCounts if discrete else _CompoundDensity)(
-        future, lumps, mean_of, log_chance, log_evidence, exact
+        future, lumps, mean_of, average_chance, log_evidence, exact
     )

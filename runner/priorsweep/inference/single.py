@@ -9,7 +9,7 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, on_line
 from priorsweep.distributions.foreign import adopt, native
-from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.mixture import components
 from priorsweep.distributions.truncated import Truncated, cut
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.tree import Call, Known, Node
@@ -17,7 +17,7 @@ from priorsweep.inference.belief import Belief, Likelihoods, average
 from priorsweep.inference.events import normalised, region_of
 from priorsweep.inference.formula_likelihood import FormulaLikelihood
 from priorsweep.inference.predictive import compound
-from priorsweep.inference.update import IMPROPER_POSTERIOR, Update, is_conjugate, update
+from priorsweep.inference.update import Update, is_conjugate, update
 from priorsweep.interfaces.family import Family
 
 IMPROPER_PRIOR = (
@@ -80,11 +80,10 @@ class Single(Belief):
         return floats(sum(rest, first))
 
     def updated(self, likelihoods: Likelihoods) -> Belief:
-        parts = self.prior.parts if isinstance(self.prior, Mixture) else [(floats(0.0), self.prior)]
         return average(
             [
                 (w, replace(self, prior=part, likelihoods=tuple(likelihoods.values())))
-                for w, part in parts
+                for w, part in components(self.prior)
             ]
         )
 
@@ -95,7 +94,7 @@ class Single(Belief):
     def marginal(self, name: str) -> Distribution:
         found = self._updates[-1].posterior() if self.likelihoods else self.prior
         if found is self.prior and not np.all(found.proper):
-            raise Unavailable(IMPROPER_POSTERIOR if self.likelihoods else IMPROPER_PRIOR)
+            raise Unavailable(IMPROPER_PRIOR)
         return found
 
     def stated(self, name: str) -> Distribution:
@@ -130,7 +129,7 @@ class Single(Belief):
                 )
             ],
             over.expect,
-            lambda f: over.log_expect(lambda line, u: line.chances_along(f, u)[0]),
+            lambda f: over.log_chance(lambda line, u: line.chances_along(f, u)[0]),
             lambda outcome: (
                 update(over, future.seen(outcome), self.conjugate).log_evidence()
                 + np.where(future.informative | (outcome == 0), 0.0, -np.inf)

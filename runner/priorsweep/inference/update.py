@@ -1,6 +1,6 @@
 """Bayes' rule for one parameter and one component of the prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
-from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Distribution, OnLine, on_line
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
+from priorsweep.distributions.levels import Terrain
 from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import SpecError, TooLittleData, require
+from priorsweep.inference.formula_likelihood import FormulaLikelihood
 from priorsweep.interfaces.family import Family
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import EPSILON, log_sum
@@ -47,7 +48,12 @@ def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
     (ends,) = likelihood.parameters.values()
     if isinstance(prior, Atoms):
         return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
-    numerical = tilt(prior, lambda line, u: line.log_along(likelihood.log_likelihood, u), ends)
+    numerical = tilt(
+        prior,
+        lambda line, u: line.log_along(likelihood.log_likelihood, u),
+        ends,
+        likelihood.probes if isinstance(likelihood, FormulaLikelihood) else (),
+    )
 
     @cache
     def log_evidence() -> Array:
@@ -137,13 +143,31 @@ def _cut_update(prior: Truncated, likelihood: Family) -> Update:
         assert isinstance(base, Density)
         return Truncated(base, prior.low, prior.high)
 
-    return Update(
-        posterior, cache(lambda: whole.log_evidence() + (posterior().log_kept - prior.log_kept))
-    )
+    @cache
+    def log_evidence() -> Array:
+        terms = whole.log_evidence(), posterior().log_kept, -prior.log_kept
+        if not np.any(prior.is_far):
+            return terms[0] + (terms[1] + terms[2])
+        # Far out in the prior both masses are tiny, but each density at the cut is moderate.
+        x = prior.anchor
+        at_cut = (
+            likelihood.log_likelihood(x),
+            prior.extended_logpdf(x),
+            -posterior().extended_logpdf(x),
+        )
+        steadier = prior.is_far & (sum(map(abs, at_cut)) < sum(map(abs, terms)))
+        return np.where(
+            steadier, at_cut[0] + (at_cut[1] + at_cut[2]), terms[0] + (terms[1] + terms[2])
+        )
+
+    return Update(posterior, log_evidence)
 
 
 def tilt(
-    prior: Distribution, log_weight: OnLine, ends: tuple[Numbers, Numbers] = (-np.inf, np.inf)
+    prior: Distribution,
+    log_weight: OnLine,
+    ends: tuple[Numbers, Numbers] = (-np.inf, np.inf),
+    probes: Sequence[Array] = (),
 ) -> Update:
     """Multiply a distribution by a positive function, and renormalise."""
     if isinstance(prior, Mixture):
@@ -173,7 +197,7 @@ def tilt(
         def log_f(line: Line, u: Array) -> Array:
             return prior.line_logpdf(line, u) + log_weight(line, u)
 
-        found = Numerical(log_f, support, (line.low, line.high), hints)
+        found = Numerical(log_f, support, (line.low, line.high), hints, probes=probes)
         if not np.all(prior.proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found
@@ -201,9 +225,11 @@ def _tilt_atoms(prior: Atoms, log_weight: OnLine) -> Update:
 
 @dataclass(frozen=True, eq=False)
 class _Unnormalised(Numerical):
-    @cached_property
-    def log_total(self) -> Array:
-        return floats(0.0)
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        return self._defined(line, u)
+
+    def mode(self) -> Array:
+        return Terrain(self).mode()
 
 
 def likelihood_curve(

@@ -1,8 +1,8 @@
 """Where a condition flips along a line, between the points of a grid as well as across them.
 
-A condition is made of comparisons. Each has a truth (1, 0 or NaN) and a margin, its left side
-minus its right. A comparison changes where its truth differs between neighbours, or where a peak
-or dip of its margin, once refined, turns out to cross 0.
+A condition is made of comparisons. Each has a truth (1, 0 or NaN) and a margin, by which its
+left side exceeds its right. A comparison changes where its truth differs between neighbours, or
+where a peak or dip of its margin, once refined, turns out to cross 0.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,12 @@ class Verdicts:
     holds: Mask
     truths: Array
     margins: Array
+
+
+def margin(left: Array, right: Array) -> Array:
+    """A log ratio if there is one: no difference shows that 1e-200 is nearer 0.8 than 1e-300 is."""
+    log_ratio = np.sign(right) * np.log(left / right)
+    return np.where(np.isfinite(log_ratio), log_ratio, left - right)
 
 
 Judge = Callable[[Array, Index], Verdicts]

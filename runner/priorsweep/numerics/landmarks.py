@@ -1,5 +1,6 @@
 """Where an integrand has its mass: the peaks about which quadrature lays its nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,11 +40,19 @@ class Landmarks:
 
 
 def find_peaks(
-    log_f: Batched, low: Array, high: Array, near: Landmarks, nodes: int, most: int
+    log_f: Batched,
+    low: Array,
+    high: Array,
+    near: Landmarks,
+    nodes: int,
+    most: int,
+    probes: Sequence[Array] = (),
 ) -> tuple[Landmarks, Array]:
     """The highest local maxima that a scan shows, however narrow, and the greatest height."""
     cells = np.arange(len(low))
     u = near.grid(low, high, nodes)
+    if probes:
+        u = np.sort(np.vstack([u, np.clip(probes, low, high)]), axis=0)
     values = _heights(log_f, u, cells)
     is_peak, _ = turning_points(values, 1e-9)
     count = int(np.clip(is_peak.sum(axis=0).max(initial=1), 1, most))

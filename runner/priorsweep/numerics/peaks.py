@@ -13,16 +13,28 @@ CURVATURE = np.array([-9, 128, -1008, 8064, -14350, 8064, -1008, 128, -9]) / 504
 
 
 def maximise(
-    f: Function, low: Numbers, start: Numbers, high: Numbers, f_start: Numbers, tolerance: Numbers
+    f: Function,
+    low: Numbers,
+    start: Numbers,
+    high: Numbers,
+    f_start: Numbers,
+    tolerance: Numbers,
+    level_within: float = EPSILON,
 ) -> tuple[Array, Array]:
-    """The place and height of a peak in [low, high], by Brent's method. NaN counts as lowest."""
+    """The place and height of a peak in [low, high], by Brent's method. NaN counts as lowest.
+
+    It also stops once its three best heights are level.
+    """
     a, best, b, f_best = (floats(v) for v in np.broadcast_arrays(low, start, high, f_start))
     second, third, f_second, f_third = best, best, f_best, f_best
     step = earlier_step = np.zeros_like(best)
     for _ in range(120):
         least = tolerance + 2 * EPSILON * abs(best) + 1e-300
         active = (np.maximum(best - a, b - best) > 2 * least) & (f_best < np.inf)
-        if not active.any():
+        level = (
+            (f_third >= f_best - level_within * abs(f_best)) & (third != second) & (third != best)
+        )
+        if not (active := active & ~level).any():
             break
         r, q = (best - second) * (f_best - f_third), (best - third) * (f_best - f_second)
         vertex = ((best - third) * q - (best - second) * r) / (2 * (r - q))
@@ -62,7 +74,7 @@ def polish_peak(f: Function, x: Array, scale: Numbers) -> Array:
     """Comparing heights finds half of a peak's digits; a Newton step finds the rest."""
     slope, curvature = derivatives(f, x, scale)
     moved, height = x - slope / curvature, f(x)
-    smooth = (curvature < 0) & (f(moved) >= height - 1e-13 * (1 + abs(height)))
+    smooth = (curvature < 0) & (f(moved) >= height - 1e-8 - 1e-13 * abs(height))
     return np.where(smooth & (abs(moved - x) < 1e-3 * scale), moved, x)
 
 
@@ -90,9 +102,9 @@ def refine_peaks(
     if at_end.any():
         probe = np.where(at_end, start + 1e-5 * (low + high - 2 * start), start)
         probed = f(probe)
-        rises = at_end & (probed >= f_start)
+        rises = at_end & (probed > f_start)
         x, value = np.where(rises, probe, start), np.where(rises, probed, f_start)
         low, high = (np.where(at_end & ~rises, start, end) for end in (low, high))
-    x, value = maximise(f, low, x, high, value, 1e-8 * (high - low))
+    x, value = maximise(f, low, x, high, value, 1e-8 * (high - low), 2e-14)
     gained = value - f_start > 4 * EPSILON * abs(f_start)
     return np.where(gained, x, start), np.where(gained, value, f_start)

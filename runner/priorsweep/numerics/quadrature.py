@@ -9,11 +9,12 @@ bound the error. Panels are halved until a cell's error meets the tolerance.
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from math import prod
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from priorsweep.arrays import Array, Index, Mask, Numbers, floats
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats
 from priorsweep.numerics.batches import Batched
 from priorsweep.numerics.landmarks import Landmarks
 from priorsweep.numerics.line import ENDLESS
@@ -83,6 +84,13 @@ class Panels:
         log_size, sign = f(u, self.cell)
         log_terms = np.where(self.log_terms == -np.inf, -np.inf, self.log_terms + log_size)
         return replace(self, log_terms=log_terms, signs=self.signs * sign)
+
+    def spread_to(self, own: Shape, wider: Shape) -> "Panels":
+        """A copy of each cell's panels for every cell that it broadcasts to."""
+        source = np.broadcast_to(np.arange(prod(own)).reshape(own), wider).ravel()
+        targets = np.argsort(source, kind="stable").reshape(prod(own), -1)
+        copies = self[np.repeat(np.arange(len(self.cell)), targets.shape[1])]
+        return replace(copies, cell=targets[self.cell].ravel())
 
     def rescaled(self, log_factor: Array) -> "Panels":
         return replace(self, log_terms=self.log_terms + log_factor[self.cell])

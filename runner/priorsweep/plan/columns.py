@@ -16,6 +16,7 @@ from priorsweep.formulas.tree import (
     call,
     is_call,
     names_in,
+    rewritten,
     walk,
 )
 from priorsweep.interfaces.registry import Catalogue
@@ -25,6 +26,7 @@ from priorsweep.plan.expressions import Scope, check_arity
 SETTINGS = ("prior", "baseline")
 """They take a summary, and give it as it is in another analysis."""
 RANDOM = ("future", "approx")
+SAME_TEXT = ":same_text"
 SPECIAL = (*SETTINGS, *RANDOM, "chance")
 PARTS = {Gives.INTERVAL: ("low", "high"), Gives.SET: ("low", "high", "gaps")}
 
@@ -122,7 +124,7 @@ class Checker:
                 raise SpecError(
                     f"a check is a condition, such as evidence > 3, and this is {gives.value}."
                 )
-        column = Column(name, key, text, node, gives, severity)
+        column = Column(name, key, text, rewritten(node, self._text_comparison), gives, severity)
         if log := log_of(node):
             self.gives(log)
         self.known |= dict.fromkeys(column.headings, Gives.NUMBER) | {name: gives}
@@ -142,6 +144,11 @@ class Checker:
             return self._name(node.name, random)
         if not isinstance(node, Call):
             return Gives.NUMBER
+        if self._compares_text(node):
+            for side in node.arguments:
+                if not isinstance(side, Text):
+                    self._require(side, Gives.TEXT)
+            return Gives.CONDITION
         if node.function in OPERATIONS:
             check_arity(node)
             for argument in node.arguments:
@@ -159,6 +166,25 @@ class Checker:
         if node.function in RANDOM:
             return self._random_call(node, random)
         return self._chance(node) if node.function == "chance" else self._summary(node)
+
+    def _compares_text(self, node: Node) -> bool:
+        def is_text(side: Node) -> bool:
+            if isinstance(side := outermost(side), Call):
+                function = self.functions.items.get(side.function)
+                return function is not None and function.gives is Gives.TEXT
+            return isinstance(side, Name) and self.known.get(side.name) is Gives.TEXT
+
+        return (
+            isinstance(node, Call)
+            and node.function in ("==", "!=")
+            and any(map(is_text, node.arguments))
+        )
+
+    def _text_comparison(self, node: Node) -> Node | None:
+        if not isinstance(node, Call) or not self._compares_text(node):
+            return None
+        same = Call(SAME_TEXT, node.arguments)
+        return same if node.function == "==" else call("not", same)
 
     def _name(self, name: str, random: bool) -> Gives:
         if name.endswith("_gaps") and self.known.get(name.removesuffix("_gaps")) is Gives.SET:

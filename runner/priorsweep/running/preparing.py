@@ -72,16 +72,6 @@ def prepare(
     return Prepared(document, spec, check_usage(plan, checker), formats, template)
 
 
-def focus_of(plan: Plan) -> Cells:
-    """The cell that reports describe: the first group's baseline, or else its first cell."""
-    unit = plan.last_units[:1]
-    return (
-        Cells.baseline(unit)
-        if plan.has_baseline
-        else Cells.at(plan, [unit, *[0] * (len(plan.shape) - 1)])
-    )
-
-
 def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
     """Those that the model defines, under every named prior."""
 
@@ -93,7 +83,9 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
                 return {"defined": False}
             return {"defined": True}
 
-        cells = (replace(focus_of(plan), prior=np.asarray(index)) for index in range(plan.shape[1]))
+        cells = (
+            replace(Cells.focus(plan), prior=np.asarray(index)) for index in range(plan.shape[1])
+        )
         return all(evaluate(plan, cell, ask)["defined"].all() for cell in cells)
 
     def marginal(evaluator: Evaluator, name: str) -> object:

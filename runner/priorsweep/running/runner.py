@@ -25,7 +25,7 @@ from priorsweep.results import Results
 from priorsweep.results.findings import MOST_LISTED, Axis, Heading
 from priorsweep.results.storage import MOST_IN_MEMORY, StoredTable, TableWriter
 from priorsweep.running.painting import paint
-from priorsweep.running.preparing import Prepared, focus_of
+from priorsweep.running.preparing import Prepared
 from priorsweep.running.searching import Search
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
@@ -50,7 +50,7 @@ class Trial:
 
     @classmethod
     def of(cls, plan: Plan) -> "Trial":
-        cells = focus_of(plan)
+        cells = Cells.focus(plan)
         evaluator = evaluator_at(plan, cells)
         with measured_effort() as effort:
             evaluate(plan, cells, every_column, evaluator)
@@ -94,8 +94,8 @@ def run_prepared(
         )
         baseline, baseline_logs = _baseline(plan, workers, trial, swept.table)
         search = Search(plan, workers, trial.block_size, trial.effort)
-        checks = search.checks(swept.failures, baseline, document, trial.evaluator)
         extremes = search.extremes(swept.leaders)
+        checks = search.checks(swept.failures, baseline, document, trial.evaluator)
     observed = next(iter(plan.samples.values())).observed
     return Results(
         title=prepared.spec.title or (document.path.stem if document.path else "Analysis"),
@@ -122,7 +122,7 @@ def run_prepared(
         template=prepared.template,
         formats=prepared.formats,
         report_formats=registry.reports,
-        paint=partial(paint, trial.evaluator, focus_of(plan).labels(plan)[0]),
+        paint=partial(paint, trial.evaluator, Cells.focus(plan).labels(plan)[0]),
         logs_at=partial(_logs_at, plan),
         scratch=temporary,
     )

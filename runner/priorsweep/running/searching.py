@@ -9,7 +9,7 @@ import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index
-from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, call
+from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, Number, call
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import DIGITS, significant
 from priorsweep.results.findings import (
@@ -36,6 +36,7 @@ class Search:
     size: int
     effort: int
     _lists: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    _summits: list[Climbs] = field(default_factory=list)
 
     def long_lists(self) -> dict[str, pl.DataFrame]:
         return {
@@ -64,6 +65,7 @@ class Search:
             if leaders
             else ()
         ):
+            self._summits += ends
             is_log, columns = plan.heights[name] != Name(name), {}
             for end, climbs in zip(("min", "max"), ends, strict=True):
                 height, keys = climbs.sign * climbs.height + 0.0, climbs.cells(plan).keys(plan)
@@ -122,9 +124,7 @@ class Search:
                     None,
                 )
                 between = (
-                    self._failing_summit(name, focus)
-                    if between is None and len(courses) > 1
-                    else between
+                    self._failing_summit(name, focus) if between is None and courses else between
                 )
             failing = baseline.filter(~baseline[name]).head(FIRST_FEW)
             found[name] = CheckResult(
@@ -157,23 +157,28 @@ class Search:
         )
 
     def _failing_summit(self, check: str, focus: Evaluator) -> Label | None:
-        """With several ranges, a margin's peak may lie on none of the grid's lines."""
-        atoms = [
-            atom
-            for atom in focus.atoms(Name(check))
-            if isinstance(atom, Call) and atom.function in COMPARISONS
-        ]
-        margins: dict[str, Node] = {
-            str(index): call("-", *atom.arguments) for index, atom in enumerate(atoms)
-        }
-        for ends in find_extremes(
-            self.plan, margins, {}, self.workers, self.size, self.effort
-        ).values():
-            climbs = Climbs.joined(list(ends))
-            for first in range(0, len(climbs.sign), self.size):
-                cells = climbs[first : first + self.size].cells(self.plan)
-                if (fails := ~verdicts_at(self.plan, cells, check).holds).any():
-                    return cells[np.flatnonzero(fails)[:1]].labels(self.plan)[0]
+        """At the summaries' extremes; and at the margins', which may lie on no line of a grid."""
+        heights: dict[str, Node] = {}
+        for atom in focus.atoms(Name(check)) if len(self.plan.ranges) > 1 else ():
+            if isinstance(atom, Call) and atom.function in COMPARISONS:
+                varying = [side for side in atom.arguments if not isinstance(side, Number)]
+                height = varying[0] if len(varying) == 1 else call("-", *atom.arguments)
+                if not (isinstance(height, Name) and height.name in self.plan.heights):
+                    heights[str(len(heights))] = height
+        found = (
+            find_extremes(self.plan, heights, {}, self.workers, self.size, self.effort)
+            if heights
+            else {}
+        )
+        summits = [*self._summits, *(climbs for ends in found.values() for climbs in ends)]
+        if not summits:
+            return None
+        climbs = Climbs.joined(summits)
+        climbs = climbs[np.flatnonzero(np.any(climbs.places % 1 != 0, axis=0))]
+        for first in range(0, len(climbs.sign), self.size):
+            cells = climbs[first : first + self.size].cells(self.plan)
+            if (fails := ~verdicts_at(self.plan, cells, check).holds).any():
+                return cells[np.flatnonzero(fails)[:1]].labels(self.plan)[0]
         return None
 
     def _along_first_range(self, check: str, course: Course) -> dict[str, Any]:

@@ -42,6 +42,16 @@ class Cells:
     def baseline(cls, units: Index) -> "Cells":
         return cls(_collapsed(units), np.asarray(0), {}, units.shape)
 
+    @classmethod
+    def focus(cls, plan: Plan) -> "Cells":
+        """The cell that reports describe: the first group's baseline, or else its first cell."""
+        unit = plan.last_units[:1]
+        return (
+            cls.baseline(unit)
+            if plan.has_baseline
+            else cls.at(plan, [unit, *[0] * (len(plan.shape) - 1)])
+        )
+
     def moved(self, /, **places: Array) -> "Cells":
         return replace(self, variables={**self.variables, **places})
 
@@ -58,7 +68,7 @@ class Cells:
         count = int(chosen.sum()) if chosen.dtype == bool else chosen.size
         return Cells(
             take(self.unit),
-            take(self.prior),
+            _collapsed(take(self.prior)),
             {name: take(x) for name, x in self.variables.items()},
             (count,),
         )

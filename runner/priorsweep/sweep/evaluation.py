@@ -11,7 +11,7 @@ import numpy as np
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import Index, Mask, Shape
-from priorsweep.errors import CellError, SpecError, TooLittleData
+from priorsweep.errors import CellError, Inexact, SpecError, TooLittleData
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Cells, Label
@@ -25,19 +25,29 @@ def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
     return Evaluator(Scene(plan, cells.unit, int(cells.prior), cells.variables))
 
 
+def explore(plan: Plan, cells: Cells, question: Question) -> Arrays:
+    """For a search, which may close in on a place where a mean stops existing."""
+    return evaluate(plan, cells, question, forgiving=True)
+
+
 def evaluate(
-    plan: Plan, cells: Cells, question: Question, ready: Evaluator | None = None
+    plan: Plan,
+    cells: Cells,
+    question: Question,
+    ready: Evaluator | None = None,
+    forgiving: bool = False,
 ) -> Arrays:
     """`ready` is an evaluator of these very cells, which may know some answers already."""
+
+    def in_parts(parts: Sequence[Mask | Index]) -> Arrays:
+        return _merged(
+            [(part, evaluate(plan, cells[part], question, None, forgiving)) for part in parts],
+            cells.shape,
+        )
+
     if cells.prior.ndim:
         priors = np.broadcast_to(cells.prior, cells.shape)
-        parts = [
-            (priors == index, replace(cells[priors == index], prior=np.asarray(index)))
-            for index in np.unique(cells.prior)
-        ]
-        return _merged(
-            [(chosen, evaluate(plan, part, question)) for chosen, part in parts], cells.shape
-        )
+        return in_parts([priors == index for index in np.unique(priors)])
     try:
         with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)
@@ -48,28 +58,22 @@ def evaluate(
             }
     except Crowded:
         rows = np.arange(prod(cells.shape))
-        pieces = np.array_split(rows, ceil(len(rows) / (MOST_CELLS // 4)))
-        return _merged(
-            [(piece, evaluate(plan, cells[piece], question)) for piece in pieces], cells.shape
-        )
+        return in_parts(np.array_split(rows, ceil(len(rows) / (MOST_CELLS // 4))))
     except CellError as error:
         faulty = _faulty_cells(error, cells.shape)
-        early = faulty & ~np.isin(cells.unit, plan.last_units)
-        if isinstance(error, TooLittleData) and early.any():
-            return _without_early_steps(plan, cells, question, early)
-        raise _with_cell(error, plan, cells, faulty) from None
+        early = isinstance(error, TooLittleData) & ~np.isin(cells.unit, plan.last_units)
+        excused = faulty & (early | (forgiving and isinstance(error, Inexact)))
+        if not excused.any():
+            raise _with_cell(error, plan, cells, faulty) from None
+        return _nulls(plan, cells, question) if excused.all() else in_parts([~excused])
     except SpecError:
         raise
     except RecursionError:
-        raise SpecError(
-            "summaries are defined through too long a chain of others. Shorten it.", ("summaries",)
-        ) from None
+        message = "summaries are defined through too long a chain of others. Shorten it."
+        raise SpecError(message, ("summaries",)) from None
     except Exception as error:
-        if not (
-            outside := [
-                str(origin) for origin in dict.fromkeys(plan.origins) if not origin.is_built_in
-            ]
-        ):
+        outside = [str(origin) for origin in dict.fromkeys(plan.origins) if not origin.is_built_in]
+        if not outside:
             raise
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise SpecError(
@@ -102,20 +106,11 @@ def _merged(parts: Sequence[tuple[Mask | Index, Arrays]], shape: Shape) -> Array
     return merged
 
 
-def _without_early_steps(plan: Plan, cells: Cells, question: Question, early: Mask) -> Arrays:
-    if not early.all():
-        return _merged([(~early, evaluate(plan, cells[~early], question))], cells.shape)
-    # Only the names and the rows of the answers are needed: any last step will give them.
-    last = replace(cells[np.zeros(1, dtype=np.intp)], unit=plan.last_units[:1])
-    return _merged(
-        [
-            (
-                ~early,
-                {name: answer[..., :0] for name, answer in evaluate(plan, last, question).items()},
-            )
-        ],
-        cells.shape,
-    )
+def _nulls(plan: Plan, cells: Cells, question: Question) -> Arrays:
+    """Only the names and the rows of the answers are needed, and any sound cell gives those."""
+    sound = evaluate(plan, Cells.focus(plan), question)
+    empty = {name: answer[..., :0] for name, answer in sound.items()}
+    return _merged([(np.zeros(0, dtype=np.intp), empty)], cells.shape)
 
 
 def _faulty_cells(error: CellError, shape: Shape) -> Mask:

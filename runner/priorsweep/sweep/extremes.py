@@ -12,7 +12,7 @@ from priorsweep.formulas.tree import Node
 from priorsweep.numerics.peaks import refine_peaks, turning_points
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Block, Cells, blocks
-from priorsweep.sweep.evaluation import evaluate
+from priorsweep.sweep.evaluation import explore
 from priorsweep.sweep.executors import Workers
 from priorsweep.sweep.search import is_affordable, range_axes, subdivided, subdivisions
 from priorsweep.sweep.table import Records, scenario_of, scenario_shape
@@ -91,14 +91,14 @@ def find_extremes(
                 starts[name].append(climbs)
     found = {}
     for name, node in heights.items():
-        climbs = _best(Climbs.joined(starts[name]), RIVALS)
-        batches = (climbs[first : first + size] for first in range(0, len(climbs.sign), size))
-        done = _best(
-            Climbs.joined(
-                [result for _, result in workers.map(partial(_climb, node, 1 / parts), batches)]
-            ),
-            1,
-        )
+        done = _best(Climbs.joined(starts[name]), RIVALS)
+        # Rivals are compared along the first range; only the winner goes on to the others.
+        for task in [
+            partial(_climb, node, 1 / parts),
+            *[partial(_climb, node, None)] * (len(axes) > 1),
+        ]:
+            batches = [done[first : first + size] for first in range(0, len(done.sign), size)]
+            done = _best(Climbs.joined([result for _, result in workers.map(task, batches)]), 1)
         found[name] = done[np.flatnonzero(done.sign < 0)], done[np.flatnonzero(done.sign > 0)]
     return found
 
@@ -119,7 +119,7 @@ def _rivals(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str
     block, parts, heights = task
     finer = subdivided(plan, block.axis, parts)
     coordinates = block.coordinates(finer)
-    answers = evaluate(
+    answers = explore(
         finer,
         Cells.at(finer, coordinates),
         lambda evaluator: {name: evaluator.value(node) for name, node in heights.items()},
@@ -145,8 +145,11 @@ def _rivals(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str
     return found
 
 
-def _climb(node: Node, first_reach: float, plan: Plan, climbs: Climbs) -> Climbs:
-    """Along each range in turn, then along the net move, which follows a slanted ridge."""
+def _climb(node: Node, reach: float | None, plan: Plan, climbs: Climbs) -> Climbs:
+    """Within `reach` along the first range.
+
+    Or else along each range in turn and then along the net move, which follows a slanted ridge.
+    """
     last = floats([plan.shape[axis] - 1 for axis in range_axes(plan)])[:, None]
     places, height = climbs.places.copy(), climbs.height.copy()
     active = np.flatnonzero(np.isfinite(height))
@@ -164,7 +167,7 @@ def _climb(node: Node, first_reach: float, plan: Plan, climbs: Climbs) -> Climbs
             cells = Climbs(part.scenario, part.sign, part.height, moved(step)).cells(plan)
             return floats(
                 part.sign
-                * evaluate(plan, cells, lambda evaluator: {"height": evaluator.value(node)})[
+                * explore(plan, cells, lambda evaluator: {"height": evaluator.value(node)})[
                     "height"
                 ]
             )
@@ -174,18 +177,17 @@ def _climb(node: Node, first_reach: float, plan: Plan, climbs: Climbs) -> Climbs
         )
         places[:, active] = moved(step)
 
+    directions = np.eye(len(last))[:, :, None]
     with np.errstate(all="ignore"):
-        for _ in range(40 if len(last) > 1 else 1):
+        if reach is not None and active.size:
+            line_search(directions[0], reach, reach)
+        for _ in range(40 if reach is None else 0):
             if not active.size:
                 break
             before, height_before = places[:, active], height[active]
-            for index, direction in enumerate(np.eye(len(last))):
-                reach = first_reach if index == 0 and len(last) == 1 else 1.0
-                line_search(np.broadcast_to(direction[:, None], before.shape), reach, reach)
-            if len(last) > 1:
-                line_search(places[:, active] - before, 1.0, 300.0)
-            active = active[
-                (height[active] - height_before > 1e-14 * abs(height_before))
-                & np.isfinite(height[active])
-            ]
+            for direction in directions[::-1]:
+                line_search(direction, 1.0, 1.0)
+            line_search(places[:, active] - before, 1.0, 300.0)
+            gain = height[active] - height_before
+            active = active[(gain > 1e-13 * abs(height_before)) & np.isfinite(gain)]
     return Climbs(climbs.scenario, climbs.sign, height, places)

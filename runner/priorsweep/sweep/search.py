@@ -5,8 +5,8 @@ from math import ceil
 
 from priorsweep.plan.plan import Plan
 
-FINEST = 48  # intervals along a range
-AFFORDABLE = 40_000_000  # in nodes of quadrature: a few seconds
+FINEST = 1024  # intervals along a range
+AFFORDABLE = 4_000_000  # in nodes of quadrature: a few seconds
 
 
 def range_axes(plan: Plan) -> list[int]:
@@ -16,7 +16,7 @@ def range_axes(plan: Plan) -> list[int]:
 
 
 def is_affordable(cells: int, effort: int) -> bool:
-    return cells * (effort + 200) <= AFFORDABLE
+    return cells * (effort + 20) <= AFFORDABLE
 
 
 def subdivisions(plan: Plan, axis: int, effort: int) -> int:

@@ -11,7 +11,7 @@ from priorsweep.formulas.tree import Name
 from priorsweep.numerics.crossings import Flips, Verdicts, find_flips
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Block, Cells, blocks
-from priorsweep.sweep.evaluation import Arrays, evaluate
+from priorsweep.sweep.evaluation import Arrays, explore
 from priorsweep.sweep.executors import Workers
 from priorsweep.sweep.search import subdivided, subdivisions
 
@@ -68,7 +68,7 @@ def _verdicts(answers: Arrays, name: str) -> Verdicts:
 
 
 def verdicts_at(plan: Plan, cells: Cells, name: str) -> Verdicts:
-    return _verdicts(evaluate(plan, cells, partial(_ask, [name])), name)
+    return _verdicts(explore(plan, cells, partial(_ask, [name])), name)
 
 
 def _search_block(plan: Plan, task: tuple[Block, int]) -> dict[str, tuple[Mask, Flips]]:
@@ -81,7 +81,7 @@ def _search_block(plan: Plan, task: tuple[Block, int]) -> dict[str, tuple[Mask, 
         points if variable.start < variable.stop else variable.count - 1 - points
     )
     cells = Cells.at(plan, coordinates)
-    answers = evaluate(plan, cells, partial(_ask, list(plan.checks)))
+    answers = explore(plan, cells, partial(_ask, list(plan.checks)))
     grid, found = np.broadcast_to(cells.variables[name], cells.shape).T, {}
     for check in plan.checks:
 
