@@ -7,6 +7,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from asking import ask
+from priorsweep import SpecError
 from reference.sampled import MODELS
 
 COUNTS = {"two_parameters": 20, "three_parameters": 5}
@@ -21,9 +22,17 @@ def errors(got, wanted, is_log):
 
 
 for model in MODELS:
-    count, worst = COUNTS.get(model.__name__, 60), 0.0
+    count, worst, refused = COUNTS.get(model.__name__, 60), 0.0, set()
     for seed in range(count):
         spec, answers = model(np.random.default_rng([2, seed]))
         for formula, wanted in answers.items():
-            worst = max([worst, *errors(ask(spec, formula), wanted, formula.startswith("log_"))])
-    print(f"{model.__name__}: {count} models, worst error {worst:.0e}", flush=True)
+            try:
+                got = ask(spec, formula)
+            except SpecError:
+                refused.add(seed)
+                continue
+            worst = max([worst, *errors(got, wanted, formula.startswith("log_"))])
+    print(
+        f"{model.__name__}: {count} models, {len(refused)} refused, worst error {worst:.0e}",
+        flush=True,
+    )

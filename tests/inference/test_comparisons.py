@@ -181,3 +181,20 @@ def test_power_of_a_t_test():
 )  # fmt: skip
 def test_chance(spec, formula, wanted):
     expect(spec, formula, wanted, 1e-8)
+
+
+def test_the_density_of_arms_that_are_infinite_at_zero():
+    first, second = stats.beta(0.5, 20.5), stats.beta(3.5, 27.5)
+
+    def density(d):
+        """Over s = sqrt(A), which takes the pole out."""
+        return area(lambda s: 2 * s * first.pdf(s * s) * second.pdf(s * s - d), 0, np.sqrt(1 + d))
+
+    spec = (
+        BINOMIAL
+        + 'prior = "jeffreys"\narms = { A.data = { successes = 0, trials = 20 }, B.data = { successes = 3, trials = 30 } }'
+    )
+    expect(spec, "density(A - B, -0.3)", density(-0.3), 1e-8)
+    expect(spec, "density(B - A, 0.3)", density(-0.3), 1e-8)
+    peak = optimize.brentq(lambda d: density(d + 1e-5) - density(d - 1e-5), -0.1, -0.05)
+    expect(spec, "mode(A - B)", peak, 1e-7)

@@ -67,6 +67,8 @@ APART_AREA = area(
     (written("log(1 + 1e4 * exp(-((y - theta) / 1e-4)**2))", [0.6137], "prior.uniform = { low = 0, high = 1 }"), {"log_marginal()": log(1 + sqrt(pi))}),
     (named("poisson", "prior.cauchy = { location = 0, scale = 1 }\ndata = { events = 0, exposure = 0.001 }"), {"conflict()": 1}),
     (named("poisson", "prior.gamma = { shape = 1, rate = 0.4 }\ndata = { events = 7e7, exposure = 0.4 }"), {"var(log(theta))": special.polygamma(1, 7e7 + 1), "mean(theta)": (7e7 + 1) / 0.8}),
+    (written("y * log(theta) + (1e8 - y) * log1p(-theta)", [3e7], "prior.beta = { a = 1, b = 1 }"), {"sd(approx(theta))": sqrt(0.21 / 1e8)}),
+    (written("y * log(theta)", [10], "prior.beta = { a = 0.1, b = 0.1 }"), {"mle()": 1}),
     (named("normal", 'prior.density = { formula = "1 / theta", low = 0, high = 1 }'), {"mean(theta)": "improper"}),
     (named("normal", "prior.uniform = { low = -1e9, high = 1e9 }\ndata = { estimate = 0.003, se = 0.001 }"), {"sd(theta)": 0.001, "log_marginal()": -log(2e9)}),
     (named("binomial", 'prior = { flat = {}, on = "logit" }\ndata = { successes = 0, trials = 5 }'), {"mean(theta)": "improper"}),

@@ -113,8 +113,19 @@ def _normal_at(peak: Array, curve: Distribution) -> Normal:
     low, high = curve.support()
     room = np.minimum(peak - low, high - peak)
     sd = np.min(np.broadcast_arrays(*(width for _, width in curve.bulk())), axis=0)
-    for _ in range(2):
-        sd = 1 / np.sqrt(-derivatives(curve.logpdf, peak, np.minimum(sd, room))[1])
+
+    def sd_within(reach: Array) -> Array:
+        return 1 / np.sqrt(-derivatives(curve.logpdf, peak, np.minimum(reach, room / 2))[1])
+
+    sd = sd_within(2 * sd_within(sd))
+    # With much data the log density is smooth far out, and longer steps suffer less rounding.
+    steadier = sd_within(np.minimum(500 * sd, room / 20))
+    sd = np.where(
+        (abs(steadier / sd - 1) < 1e-4)
+        & (abs(sd_within(np.minimum(250 * sd, room / 40)) / steadier - 1) < 1e-9),
+        steadier,
+        sd,
+    )
     return Normal(np.where(sd > 0, peak, np.nan), sd)
 
 
@@ -172,6 +183,11 @@ class Random:
     def var(self) -> Array:
         if self._sole and isinstance(self.formula, Name):
             return self._sole.var()
+        if (
+            not self._sole
+            and (variance := self.standpoint.belief.variance(self.formula)) is not None
+        ):
+            return variance
         if self._sole:
             formula = FormulaOf(self.formula, names_in(self.formula)[0])
             return self._sole.expect(SquaredDeviation(formula, self.mean()))

@@ -110,6 +110,10 @@ class Distribution(ABC):
     def shape(self) -> Shape:
         return shape_of(*self.support(), *(value for lump in self.bulk() for value in lump))
 
+    def reliable_range(self) -> tuple[Numbers, Numbers]:
+        """Where a scan may ask for the density."""
+        return self.support()
+
     def ends(self) -> tuple[Numbers, Numbers]:
         """The range at whose ends the density may be infinite. It contains the support."""
         return self.support()

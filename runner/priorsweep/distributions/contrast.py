@@ -1,5 +1,6 @@
 """The sum, difference, product or ratio of two independent quantities."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +10,18 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.mixture import Mixture, weighted_log_sum
-from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import log1mexp
 from priorsweep.numerics.roots import Function
 
 COMBINE = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 UNDO = {"+": np.subtract, "-": np.add, "*": np.divide, "/": np.multiply}
+
+PARTNER: dict[str, Callable[[Array, Numbers], Array]] = {  # y, from x and the contrast's value
+    "+": lambda x, c: c - x,
+    "-": lambda x, c: x - c,
+    "*": lambda x, c: c / x,
+    "/": lambda x, c: x / c,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +64,8 @@ class Contrast(ClosedForm):
 
     def _kinks(self, c: Numbers) -> list[Array]:
         """The values of Y at which X would have to be at an end of its range."""
-        solve = {
-            "+": lambda x: c - x,
-            "-": lambda x: x - c,
-            "*": lambda x: c / x,
-            "/": lambda x: x / c,
-        }
-        return [
-            solve[self.operator](floats(end))
-            for end in self.left.support()
-            if np.any(np.isfinite(end))
-        ]
+        ends = [floats(end) for end in self.left.support() if np.any(np.isfinite(end))]
+        return [PARTNER[self.operator](end, c) for end in ends]
 
     def _log_tail(self, c: Numbers, above: Mask) -> Array:
         def tails(y: Array) -> tuple[Array, Array]:
@@ -97,17 +95,46 @@ class Contrast(ClosedForm):
             return weighted_log_sum(
                 (w, replace(self, left=part).logpdf(x)) for w, part in self.left.parts
             )
-        power = {"*": -1, "/": 1}.get(self.operator, 0)
+        unbounded = any(np.any(self.left.logpdf(end) == np.inf) for end in self.left.support())
+        over_right = self._density_share(x, self.right, self.left, unbounded)
+        if not unbounded:
+            return over_right
+        return floats(np.logaddexp(over_right, self._density_share(x, self.left, self.right, True)))
 
-        def density(line: Line, u: Array) -> Array:
-            def at(y: Array) -> Array:
-                return self.left.logpdf(UNDO[self.operator](x, y)) + (
-                    power * np.log(abs(y)) if power else 0
-                )
+    def _density_share(
+        self, c: Numbers, outer: Distribution, inner: Distribution, shared: bool
+    ) -> Array:
+        """The mean, over one side, of the other's density.
 
-            return line.log_along(at, u)
+        Only a side's own line can integrate across its infinite density. So if the inner one has
+        any, each takes the share of every point that its density has of their sum.
+        """
+        over_right = outer is self.right and inner is self.left
 
-        return self.right.log_expect(density, self._kinks(x))
+        def log_inner(z: Array) -> Array:
+            other = UNDO[self.operator](c, z) if over_right else PARTNER[self.operator](z, c)
+            log_density = inner.logpdf(other)
+            if shared:
+                log_density = -np.logaddexp(-log_density, -outer.logpdf(z))
+            if self.operator in "+-":
+                return log_density
+            stretch = 1 / z if self.operator == "*" else z if over_right else z / np.square(c)
+            return floats(log_density + np.log(abs(stretch)))
+
+        kinks = (
+            self._kinks(c)
+            if over_right
+            else [UNDO[self.operator](c, floats(end)) for end in inner.support()]
+        )
+        return outer.log_expect(lambda line, u: line.log_along(log_inner, u), kinks)
+
+    def reliable_range(self) -> tuple[Numbers, Numbers]:
+        """Nearer to an end, the rounding of c + y leaves too few digits of the overlap."""
+        (low, high), margin = self._support, 1e-5 * self.bulk()[0][1]
+        is_ratio = self.operator in "*/"
+        return np.where(is_ratio & (low == 0), 1e-30 * margin, low + margin), np.minimum(
+            high - margin, 1e30 * margin
+        )
 
     def expect(self, g: Function) -> Array:
         combine = COMBINE[self.operator]

@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading, pick
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading, pick, stacked
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution, Interval, flat_landmarks, limits_on
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
@@ -23,12 +24,8 @@ class Terrain:
     def __init__(self, distribution: Distribution, broadcast_with: Numbers = 0.0) -> None:
         self.distribution, self.line = distribution, distribution.line
         shape = np.broadcast_shapes(distribution.shape, np.shape(broadcast_with))
-        limits = limits_on(self.line, *distribution.support())
+        limits = limits_on(self.line, *distribution.reliable_range())
         low, high = (flat(self.line.coordinate(self.line.inside(u)), shape) for u in limits)
-        # A density that is itself an integral needs room beyond its argument.
-        high = np.where(
-            flat(self.line.curved & np.isinf(self.line.high), shape), np.minimum(high, 340), high
-        )
         near = flat_landmarks(self.line, distribution.bulk(), shape).within(low, high)
         self.low, self.high = low.reshape(shape), high.reshape(shape)
         self.finest = near.scale.min(axis=0).reshape(shape)
@@ -37,14 +34,14 @@ class Terrain:
             shape
         )
         self.nodes = near.grid(low, high, 97).reshape(-1, *shape)
-        heights = self.height(self.nodes)
+        self.heights = heights = self.height(self.nodes)
         marks = turning_points(heights, 100 * distribution.noise)
         count = int(np.clip(marks[0].sum(axis=0).max(initial=1), 1, MOST_PEAKS))
         first, last = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in marks)
         self.real = np.take_along_axis(marks[0], first, 0)
         first, last = (np.where(self.real, index, len(heights) - 1) for index in (first, last))
         self.plateau, self.peaks = self._summits(
-            self._at(first), self._at(last), near.centre[0].reshape(shape)
+            self._at(first), self._at(last), near.centre.reshape(-1, *shape)
         )
         order = leading(np.arange(len(heights)), shape)
         between = (order > last[:-1, None]) & (order <= first[1:, None])
@@ -69,7 +66,8 @@ class Terrain:
         """Whether each top is a plateau, and its peak or its middle."""
         left, right = self.line.inside(first), self.line.inside(last)
         # A density that only levels off towards an end has no plateau.
-        stretch = np.maximum(self.line.log_jacobian(first), self.line.log_jacobian(bulk))
+        stretch = np.max(self.line.log_jacobian(bulk) + 0 * bulk, axis=0)
+        stretch = np.maximum(self.line.log_jacobian(first), stretch)
         wide = right - left > 0.05 * self.scale * np.exp(stretch)
         middle = np.where(wide, self.line.coordinate((left + right) / 2), first)
         plateau = wide & (self.height(middle) <= self.height(first) + 200 * self.distribution.noise)
@@ -104,19 +102,42 @@ class Terrain:
         peak = np.where(inner, polish_peak(self.height, peak, self.scale), peak)
         return np.where(tied | pick(self.plateau, best).astype(bool), np.nan, self.position(peak))
 
+    @cached_property
+    def _slopes(self) -> tuple[Array, Array]:
+        """The places and heights along every slope, from its peak down to its foot."""
+        feet = floats([self.valleys[:-1], self.valleys[1:]])
+        nodes, heights = (
+            floats([rows[::-1], rows]).swapaxes(0, 1)[:, :, None]
+            for rows in (self.nodes, self.heights)
+        )
+        outward = leading([-1, 1], feet.shape[1:])
+        before, past = outward * (nodes - self.peaks) <= 0, outward * (nodes - feet) >= 0
+        at_peak, at_foot = self.height(self.peaks), self.height(feet)
+        places = np.where(before, self.peaks, np.where(past, feet, nodes))
+        heights = np.where(before, at_peak, np.where(past, at_foot, heights))
+        return (
+            stacked([self.peaks, *places, feet]),
+            stacked([at_peak, *heights, at_foot]),
+        )
+
     def above(self, height: Numbers) -> Array:
         """The lows and the highs of the stretches, one for each peak, that stand above a height."""
-        feet = floats([self.valleys[:-1], self.valleys[1:]])
 
         def excess(t: Array) -> Array:
-            return self.height(self.peaks + self.scale * np.sinh(t)) - height
+            over = self.height(self.peaks + self.scale * np.sinh(t)) - height
+            return np.where(abs(over) < self.distribution.noise / 100, 0.0, over)
 
-        at_peak, at_foot = self.height(self.peaks) - height, self.height(feet) - height
-        t, _ = narrow_bracket(
-            excess, 0.0, np.arcsinh((feet - self.peaks) / self.scale), at_peak, at_foot, 1e-14
+        places, heights = self._slopes
+        under = ~(heights > height)
+        outer = np.argmax(under, axis=0)
+        ends = np.maximum(outer - 1, 0), outer
+        inner_t, outer_t = (
+            np.arcsinh((pick(places, end) - self.peaks) / self.scale) for end in ends
         )
-        crossing = np.where(at_foot >= 0, feet, self.peaks + self.scale * np.sinh(t))
-        return self.position(np.where(at_peak > 0, crossing, self.peaks))
+        at_inner, at_outer = (pick(heights, end) - height for end in ends)
+        t, _ = narrow_bracket(excess, inner_t, outer_t, at_inner, at_outer, 1e-14)
+        crossing = np.where(under[0], self.peaks, self.peaks + self.scale * np.sinh(t))
+        return self.position(np.where(under.any(axis=0), crossing, places[-1]))
 
     def _mass(self, stretches: Array) -> Array:
         below, _ = self.distribution.log_tails(stretches)
@@ -127,14 +148,24 @@ class Terrain:
         # Less than 1 - level can lie below this height, half of it outside the wide interval.
         wide = self.distribution.interval((1 + level) / 2)
         floor = np.log((1 - level) / np.maximum(wide.high - wide.low, 1e-300)) - 2
-        top = self.height(self.peaks).max(axis=0)
+        top = self._slopes[1][0].max(axis=(0, 1))
+        tolerance = 10 * self.distribution.noise
 
         def excess(height: Array) -> Array:
-            return self._mass(self.above(height)) - level
+            """As a log of the mass left out, which is nearly linear in the height."""
+            over = np.log((1 - level) / np.maximum(1 - self._mass(self.above(height)), 1e-17))
+            return np.where(abs(over) < tolerance / 10, 0.0, over)
 
+        one, other = narrow_bracket(excess, floor, top, excess(floor), np.log1p(-level), tolerance)
+        found = self.above(one)
+        if np.any(missed := abs(self._mass(found) - level) > 10 * tolerance):
+            found = np.where(missed, self._across_plateau(one, other, level), found)
+        lows, highs = np.where(found[1] > found[0], found, np.nan)
+        return lows, highs
+
+    def _across_plateau(self, one: Array, other: Array, level: Numbers) -> Array:
+        """The mass jumps between two heights: go the same share of the way on every slope."""
         tolerance = 10 * self.distribution.noise
-        one, other = narrow_bracket(excess, floor, top, excess(floor), -level, tolerance)
-        # Across a plateau the mass jumps: go the same share of the way on every slope.
         inner, outer = (
             self.above(np.maximum(one, other) + tolerance),
             self.above(np.minimum(one, other) - tolerance),
@@ -151,8 +182,7 @@ class Terrain:
             self._mass(outer) - level,
             1e-13,
         )
-        lows, highs = blend(share)
-        return np.where(highs > lows, lows, np.nan), np.where(highs > lows, highs, np.nan)
+        return blend(share)
 
     def log_mass_below(self, height: Numbers) -> Array:
         lows, highs = self.above(height)

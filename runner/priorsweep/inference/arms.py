@@ -170,6 +170,8 @@ class Arms(Belief):
             return _mean_excess(
                 *(formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
             )
+        if contrast is formula and np.any(self._log_mass < -600):  # the order's chance underflows
+            return self.distribution_of(formula).mean()
         if self.order is not None:
             formula, quantities = (
                 call("*", formula, self.order),
@@ -194,6 +196,15 @@ class Arms(Belief):
             return quantities[names[0]].expect(lambda x: over(names[1:], {**point, names[0]: x}))
 
         return over(names, {}) / np.exp(self._log_mass)
+
+    def variance(self, formula: Node) -> Array | None:
+        formula, quantities = self._reduced(formula)
+        contrast = contrast_in(formula)
+        return (
+            _contrast(contrast, quantities).var()
+            if self.order is None and contrast is formula
+            else None
+        )
 
     def _constant(self, merged: Node) -> Array | None:
         """Shared arms differ by nothing, so a contrast of them is the same wherever they lie."""

@@ -68,6 +68,10 @@ class Belief(ABC):
         """The mean of a formula of several parameters."""
         raise NotImplementedError
 
+    def variance(self, formula: Node) -> Array | None:
+        """That of a formula of several parameters, where there is a short cut."""
+        return None
+
     def chances(self, event: Node) -> Chances:
         """The probability of an event in several parameters."""
         raise NotImplementedError

@@ -19,23 +19,28 @@ def maximise(
     high: Numbers,
     f_start: Numbers,
     tolerance: Numbers,
-    level_within: float = EPSILON,
+    precision: float = 0.0,
 ) -> tuple[Array, Array]:
     """The place and height of a peak in [low, high], by Brent's method. NaN counts as lowest.
 
-    It also stops once its three best heights are level.
+    It stops within `tolerance` of the place, or a relative `precision` of a smooth peak's height.
     """
     a, best, b, f_best = (floats(v) for v in np.broadcast_arrays(low, start, high, f_start))
     second, third, f_second, f_third = best, best, f_best, f_best
     step = earlier_step = np.zeros_like(best)
+    done = np.zeros(best.shape, dtype=bool)
     for _ in range(120):
-        least = tolerance + 2 * EPSILON * abs(best) + 1e-300
-        active = (np.maximum(best - a, b - best) > 2 * least) & (f_best < np.inf)
-        level = (
-            (f_third >= f_best - level_within * abs(f_best)) & (third != second) & (third != best)
-        )
-        if not (active := active & ~level).any():
+        # No step need be shorter than it takes the last parabola to fall by `precision`.
+        bend = abs(
+            (f_second - f_best) / (second - best) - (f_third - f_best) / (third - best)
+        ) / abs(second - third)
+        enough = np.nan_to_num(np.sqrt(precision * abs(f_best) / bend), nan=0.0, posinf=np.inf)
+        least = np.clip(enough, tolerance, 1e5 * tolerance) + 2 * EPSILON * abs(best) + 1e-300
+        level = (f_third >= f_best - EPSILON * abs(f_best)) & (third != second) & (third != best)
+        active = (np.maximum(best - a, b - best) > 2 * least) & (f_best < np.inf) & ~(done | level)
+        if not active.any():
             break
+        done = ~active
         r, q = (best - second) * (f_best - f_third), (best - third) * (f_best - f_second)
         vertex = ((best - third) * q - (best - second) * r) / (2 * (r - q))
         trusted = (abs(vertex) < abs(earlier_step) / 2) & (a < best + vertex) & (best + vertex < b)
@@ -105,6 +110,6 @@ def refine_peaks(
         rises = at_end & (probed > f_start)
         x, value = np.where(rises, probe, start), np.where(rises, probed, f_start)
         low, high = (np.where(at_end & ~rises, start, end) for end in (low, high))
-    x, value = maximise(f, low, x, high, value, 1e-8 * (high - low), 2e-14)
+    x, value = maximise(f, low, x, high, value, 1e-9 * (high - low), 2e-12)
     gained = value - f_start > 4 * EPSILON * abs(f_start)
     return np.where(gained, x, start), np.where(gained, value, f_start)
