@@ -35,7 +35,6 @@ def run(
         return run_prepared(
             prepare(document, registry, set or {}),
             registry,
-            set or {},
             jobs,
             dask,
             scratch,

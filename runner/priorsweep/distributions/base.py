@@ -125,6 +125,10 @@ class Distribution(ABC):
         offset = np.isinf(low) & np.isinf(high) & (abs(centre) > 1e4 * width)
         return Line(low, high, np.where(offset, centre, 0.0) if offset.any() else 0.0)
 
+    def drawn_density(self, x: Array) -> Array:
+        """Good enough for a figure."""
+        return np.exp(self.logpdf(x))
+
     def log_atom(self, x: Numbers) -> Array:
         """log P(X == x)."""
         return floats(-np.inf)

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from scipy import special
 
-from priorsweep.arrays import Array, Mask, Numbers, Shape, floats
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, OnLine, flat_landmarks, limits_on, on_line
 from priorsweep.distributions.density import ClosedForm, Density
@@ -98,6 +98,15 @@ class Numerical(Density):
 
     def line_logpdf(self, line: Line, u: Array) -> Array:
         return self._defined(line, u) - self.log_total - self._log_remainder
+
+    def drawn_density(self, x: Array) -> Array:
+        """Where each point is itself an integral, the slope of the tabulated CDF is cheaper."""
+        if self.outline is None:
+            return super().drawn_density(x)
+        step = 1e-3 * np.min(stacked([width for _, width in self.bulk()]), axis=0)
+        left, right = np.clip(x - step, *self.limits), np.clip(x + step, *self.limits)
+        below = [np.exp(self._tabulated_tails(self.line.coordinate(end))[0]) for end in (left, right)]
+        return np.where(right > left, np.maximum(below[1] - below[0], 0) / (right - left), 0.0)
 
     def mode(self) -> Array:
         self._vouch(self.whole, self.shape, in_logs=False)  # rounding would move the peak too

@@ -39,9 +39,6 @@ class Call:
     arguments: tuple["Node", ...]
     keywords: tuple[tuple[str, "Node"], ...] = ()
 
-    def keyword(self, name: str) -> "Node | None":
-        return dict(self.keywords).get(name)
-
 
 Node: TypeAlias = Number | Known | Name | Text | Call
 

@@ -83,10 +83,10 @@ def _bracket(u: Array, values: Array, best: Index) -> tuple[Array, Array]:
 
 
 def _zoom(log_f: Batched, u: Array, values: Array, cell: Index) -> Array:
-    """Tighten each bracket until both sides are within e^2 of the top: centre, width, height."""
+    """Tighten each bracket until both sides are within e^5 of the top: centre, width, height."""
     for _ in range(60):
         reach, drop = abs(u[::2] - u[1]), values[1] - values[::2]
-        steep = (drop > 2 + 1e-14 * abs(values[1])) & (reach > 8 * np.spacing(abs(u[1])))
+        steep = (drop > 5 + 1e-14 * abs(values[1])) & (reach > 8 * np.spacing(abs(u[1])))
         todo = np.flatnonzero(np.any(steep, axis=0) & np.isfinite(values[1]))
         if not todo.size:
             break
@@ -99,7 +99,7 @@ def _zoom(log_f: Batched, u: Array, values: Array, cell: Index) -> Array:
     reach, drop = abs(u[::2] - u[1]), values[1] - values[::2]
     # The parabola through all three gives the width; at a limit or a cliff, the one side does.
     width = np.sqrt(reach.sum(axis=0) / (2 * np.sum(drop / reach, axis=0)))
-    one_sided = np.max(reach / np.sqrt(2 * np.fmin(np.maximum(drop, 0.1), 2)), axis=0)
+    one_sided = np.max(reach / np.sqrt(2 * np.fmin(np.maximum(drop, 0.1), 5)), axis=0)
     width = np.where(width > 0, np.minimum(width, 3 * one_sided), one_sided)
     return floats([u[1], width, values[1]])
 

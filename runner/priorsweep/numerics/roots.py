@@ -1,7 +1,6 @@
 """Roots and thresholds, for all cells at once. A cell that is done no longer moves."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ Function = Callable[[Array], Array]
 Predicate = Callable[[Array], Mask]
 
 LARGEST_COUNT = 2.0**53
-_SIGN_BIT = np.int64(-(2**63))
 
 
 def narrow_bracket(
@@ -72,18 +70,6 @@ def solve_increasing(
     return np.where(np.isnan(side), np.nan, root)
 
 
-def first_double(holds: Predicate, low: Numbers, high: Numbers) -> Array:
-    """The least double in [low, high] from which a condition holds, or else high."""
-    below, above = _rank(low) - 1, _rank(high)
-    for _ in range(65):
-        if not np.any(unsettled := above > below + 1):
-            break
-        middle = np.where(unsettled, (below >> 1) + (above >> 1) + (below & above & 1), above)
-        met = holds(_unrank(middle))
-        below, above = np.where(met | ~unsettled, below, middle), np.where(met, middle, above)
-    return _unrank(above)
-
-
 def first_whole(holds: Predicate, low: Numbers, high: Numbers) -> Array:
     """The least whole number in [low, high] from which a condition holds, or else high + 1."""
     below, above = floats(low) - 1, np.minimum(high, LARGEST_COUNT - 2) + 1
@@ -95,13 +81,3 @@ def first_whole(holds: Predicate, low: Numbers, high: Numbers) -> Array:
         below = np.where(unsettled & ~met, middle, below)
         above = np.where(unsettled & met, middle, above)
     return floats(above)
-
-
-def _rank(x: Numbers) -> Any:
-    """Doubles as integers in the same order."""
-    bits = floats(x).view(np.int64)
-    return np.where(bits < 0, _SIGN_BIT - bits, bits)
-
-
-def _unrank(rank: Any) -> Array:
-    return floats(np.where(rank < 0, _SIGN_BIT - rank, rank).view(np.float64))

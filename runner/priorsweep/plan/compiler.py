@@ -9,7 +9,7 @@ from priorsweep.errors import Key, Problems, SpecError, listed, located, suggest
 from priorsweep.formulas.tree import is_call, names_in
 from priorsweep.interfaces.layouts import Kind
 from priorsweep.interfaces.registry import Registry
-from priorsweep.plan.columns import Checker
+from priorsweep.plan.checker import Checker
 from priorsweep.plan.expressions import Expression, Scope, in_order
 from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
 from priorsweep.plan.model import Model, compile_model

@@ -19,7 +19,8 @@ from priorsweep.distributions.truncated import cut
 from priorsweep.errors import Key, SpecError, located, require
 from priorsweep.inference.belief import Belief, average
 from priorsweep.inference.formula_likelihood import density_of
-from priorsweep.inference.joint import Conjugate, Joint
+from priorsweep.inference.joint import Joint
+from priorsweep.inference.joint_conjugate import Conjugate
 from priorsweep.inference.single import Single
 from priorsweep.interfaces.family import Family, JointPrior
 from priorsweep.interfaces.prior import Form

@@ -9,7 +9,8 @@ from typing import Literal
 from priorsweep.errors import Key, Problems, SpecError, dotted
 from priorsweep.formulas.tree import Call, Node, is_call, names_in
 from priorsweep.interfaces.layouts import Kind
-from priorsweep.plan.columns import PARTS, Checker
+from priorsweep.plan.checker import Checker
+from priorsweep.plan.columns import PARTS
 from priorsweep.plan.expressions import in_order, parsed
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import Variable

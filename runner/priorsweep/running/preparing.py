@@ -36,6 +36,7 @@ class Prepared:
     plan: Plan
     formats: tuple[str, ...]
     template: Path | None
+    settings: Mapping[str, float | str]
 
 
 @np.errstate(all="ignore")
@@ -69,7 +70,7 @@ def prepare(
             "relative to the spec.",
             ("report", "template"),
         )
-    return Prepared(document, spec, check_usage(plan, checker), formats, template)
+    return Prepared(document, spec, check_usage(plan, checker), formats, template, settings)
 
 
 def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:

@@ -7,29 +7,26 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, floats
-from priorsweep.formulas.tree import Call, Name
 from priorsweep.interfaces.registry import Registry
 from priorsweep.numerics.batches import measured_effort
-from priorsweep.plan.columns import outermost
 from priorsweep.plan.plan import Plan
 from priorsweep.results import Results
-from priorsweep.results.findings import MOST_LISTED, Axis, Heading
+from priorsweep.results.findings import MOST_LISTED
 from priorsweep.results.storage import MOST_IN_MEMORY, StoredTable, TableWriter
+from priorsweep.running.describing import axes_of, headings_of, null_warning, provenance_of
 from priorsweep.running.painting import paint
 from priorsweep.running.preparing import Prepared
 from priorsweep.running.searching import Search
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
-from priorsweep.sweep.evaluation import Arrays, described, evaluate, evaluator_at
+from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.executors import Workers, threads
 from priorsweep.sweep.extremes import Leaders
 from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_heights
@@ -77,7 +74,6 @@ def _check_block(plan: Plan, block: Block) -> None:
 def run_prepared(
     prepared: Prepared,
     registry: Registry,
-    settings: Mapping[str, float | str],
     jobs: int | None,
     dask: str | None,
     scratch: Callable[[], Path] | None,
@@ -105,8 +101,8 @@ def run_prepared(
         by=list(observed.by) if observed else [],
         cumulative=plan.steps is not None,
         prior_names=plan.prior_names,
-        axes=_axes(plan),
-        headings=_headings(plan),
+        axes=axes_of(plan),
+        headings=headings_of(plan),
         stored=swept.table,
         baseline=baseline,
         baseline_logs=baseline_logs,
@@ -116,9 +112,9 @@ def run_prepared(
         | ({"baseline": baseline} if baseline.height > MOST_LISTED else {}),
         warnings=[
             *plan.warnings,
-            *(_null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
+            *(null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
         ],
-        provenance=_provenance(prepared, settings),
+        provenance=provenance_of(prepared),
         template=prepared.template,
         formats=prepared.formats,
         report_formats=registry.reports,
@@ -222,67 +218,3 @@ def _logs_at(plan: Plan, rows: Index) -> Mapping[str, Array]:
         Cells.of_rows(plan, np.asarray(rows)),
         lambda evaluator: {name: evaluator.value(node) for name, node in plan.logs.items()},
     )
-
-
-def _null_warning(plan: Plan, name: str, tally: Tally) -> str:
-    label = Cells.of_rows(plan, np.array(tally.rows[:1])).labels(plan)[0]
-    where = (
-        f" in {tally.count:,} of {plan.cells:,} cells, first at {described(label)}" if label else ""
-    )
-    early = " Early steps may have too few rows." if plan.steps is not None else ""
-    return f"{name} = {plan.columns[name].text} is undefined{where}, and is left null.{early}"
-
-
-def _axes(plan: Plan) -> list[Axis]:
-    ends = {
-        name: v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
-        for name, v in plan.variables.items()
-    }
-    return [
-        Axis(name, v.count, float(ends[name].min()), float(ends[name].max()), v.is_range, v.is_log)
-        for name, v in plan.variables.items()
-    ]
-
-
-def _headings(plan: Plan) -> list[Heading]:
-    found = []
-    for heading, column in plan.headings.items():
-        node = outermost(column.node)
-        function, arguments = (
-            (node.function, node.arguments) if isinstance(node, Call) else (None, ())
-        )
-        sides = tuple(
-            side.name
-            for side in arguments
-            if isinstance(side, Name) and side.name in plan.hypotheses
-        )
-        found.append(
-            Heading(
-                heading,
-                column.name,
-                column.text,
-                column.gives,
-                function,
-                sides,
-                column.severity is not None,
-            )
-        )
-    return found
-
-
-def _provenance(prepared: Prepared, settings: Mapping[str, float | str]) -> dict[str, Any]:
-    plan, document = prepared.plan, prepared.document
-    return {
-        "spec": {"name": document.path.name if document.path else None, "sha256": document.sha256},
-        "sources": [
-            ({"arm": arm} if arm else {}) | sample.observed.provenance
-            for arm, sample in plan.samples.items()
-            if sample.observed
-        ],
-        "set": dict(settings),
-        "versions": {name: version(name) for name in ("priorsweep", "numpy", "scipy", "polars")},
-        "plugins": {
-            o.plugin: {"package": o.package, "version": o.version}
-            for o in sorted(set(plan.origins), key=str)
-        },
-    }

@@ -74,7 +74,7 @@ def curve_of(distribution: Distribution, span: Span) -> Curve:
     atoms = distribution.spikes() if isinstance(distribution, Mixture) else distribution
     places, masses = _spikes(atoms, *span) if isinstance(atoms, Atoms) else (NOTHING, NOTHING)
     x = NOTHING if distribution.discrete else _points_for(distribution, *span)
-    density = np.exp(distribution.logpdf(x)).ravel() if len(x) else NOTHING
+    density = distribution.drawn_density(x).ravel() if len(x) else NOTHING
     finite = np.isfinite(density)
     return Curve(x[finite], density[finite], places, masses)
 

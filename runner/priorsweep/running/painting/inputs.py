@@ -14,7 +14,7 @@ from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Improper, Numerical, OnScale
 from priorsweep.distributions.truncated import Truncated
-from priorsweep.inference.joint import Conjugate
+from priorsweep.inference.joint_conjugate import Conjugate
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.results.portrait import Owner, PriorFacts, SampleFacts
 from priorsweep.results.words import number

@@ -1,0 +1,262 @@
+"""Every name in a summary or check resolved, and every call checked, before any computing."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from priorsweep.errors import Key, SpecError, listed, located, suggestion
+from priorsweep.formulas.evaluate import CONSTANTS, FUNCTIONS, OPERATIONS
+from priorsweep.formulas.tree import (
+    COMPARISONS,
+    CONNECTIVES,
+    Call,
+    Name,
+    Node,
+    Text,
+    call,
+    is_call,
+    names_in,
+    rewritten,
+    walk,
+)
+from priorsweep.interfaces.registry import Catalogue
+from priorsweep.interfaces.summary import Gives, Summary, Takes
+from priorsweep.plan.columns import (
+    PARTS,
+    RANDOM,
+    SAME_TEXT,
+    SETTINGS,
+    SPECIAL,
+    Column,
+    arguments_of,
+    log_of,
+    names_hypotheses,
+    outermost,
+)
+from priorsweep.plan.expressions import Scope, check_arity
+
+
+@dataclass
+class Checker:
+    """Works out what each formula gives, and notes what the columns need."""
+
+    scope: Scope
+    functions: Catalogue[Summary]
+    random: Collection[str]
+    hypotheses: Collection[str]
+    has_arms: bool
+    known: dict[str, Gives] = field(default_factory=dict)
+    """Columns that have been checked, and the ends of their intervals."""
+    with_chance: set[str] = field(default_factory=set)
+    used: dict[str, Summary] = field(default_factory=dict)
+    used_hypotheses: set[str] = field(default_factory=set)
+    uses_estimate: bool = False
+    uses_baseline: Key | None = None
+    sizes: list[tuple[Node, Key]] = field(default_factory=list)
+    _key: Key = ()
+
+    def column(
+        self, name: str, key: Key, text: str, node: Node, severity: Literal["error", "warn"] | None
+    ) -> Column:
+        self._key = key
+        with located(key):
+            gives = self.gives(node)
+            if severity and gives is not Gives.CONDITION:
+                raise SpecError(
+                    f"a check is a condition, such as evidence > 3, and this is {gives.value}."
+                )
+        column = Column(name, key, text, rewritten(node, self._text_comparison), gives, severity)
+        if log := log_of(node):
+            self.gives(log)
+        self.known |= dict.fromkeys(column.headings, Gives.NUMBER) | {name: gives}
+        if self._has_chance(node):
+            self.with_chance |= {name, *column.headings}
+        return column
+
+    def _has_chance(self, node: Node) -> bool:
+        return any(is_call(part, "chance") for part in walk(node)) or bool(
+            self.with_chance & set(names_in(node))
+        )
+
+    def gives(self, node: Node, random: bool = False) -> Gives:
+        if isinstance(node, Text):
+            raise SpecError(f'"{node.text}" is text, where a number belongs. Names take no quotes.')
+        if isinstance(node, Name):
+            return self._name(node.name, random)
+        if not isinstance(node, Call):
+            return Gives.NUMBER
+        if self._compares_text(node):
+            for side in node.arguments:
+                if not isinstance(side, Text):
+                    self._require(side, Gives.TEXT)
+            return Gives.CONDITION
+        if node.function in OPERATIONS:
+            check_arity(node)
+            for argument in node.arguments:
+                self._require(
+                    argument,
+                    Gives.CONDITION if node.function in CONNECTIVES else Gives.NUMBER,
+                    random,
+                )
+            return (
+                Gives.CONDITION if node.function in (*CONNECTIVES, *COMPARISONS) else Gives.NUMBER
+            )
+        if node.function in SETTINGS:
+            self.uses_baseline = self._key if node.function == "baseline" else self.uses_baseline
+            return self.gives(arguments_of(node, ["summary"])["summary"])
+        if node.function in RANDOM:
+            return self._random_call(node, random)
+        return self._chance(node) if node.function == "chance" else self._summary(node)
+
+    def _compares_text(self, node: Node) -> bool:
+        def is_text(side: Node) -> bool:
+            if isinstance(side := outermost(side), Call):
+                function = self.functions.items.get(side.function)
+                return function is not None and function.gives is Gives.TEXT
+            return isinstance(side, Name) and self.known.get(side.name) is Gives.TEXT
+
+        return (
+            isinstance(node, Call)
+            and node.function in ("==", "!=")
+            and any(map(is_text, node.arguments))
+        )
+
+    def _text_comparison(self, node: Node) -> Node | None:
+        if not isinstance(node, Call) or not self._compares_text(node):
+            return None
+        same = Call(SAME_TEXT, node.arguments)
+        return same if node.function == "==" else call("not", same)
+
+    def _name(self, name: str, random: bool) -> Gives:
+        if name.endswith("_gaps") and self.known.get(name.removesuffix("_gaps")) is Gives.SET:
+            raise SpecError(f"{name} is a list, which no formula can use.")
+        if name in self.known:
+            return self.known[name]
+        if name in self.scope.numbers or name in CONSTANTS or (random and name in self.random):
+            return Gives.NUMBER
+        if name in self.random:
+            raise SpecError(
+                f"{name} is random, so it needs a summary around it, such as mean({name}) or "
+                f"prob({name} > 0)."
+            )
+        if name in self.hypotheses:
+            raise SpecError(
+                f"{name} is a hypothesis. Use it in prob({name}), bf({name}, ...) or given={name}."
+            )
+        raise self.scope.unknown(name, self.scope.meanings, self.random if random else ())
+
+    def _require(self, node: Node, wanted: Gives, random: bool = False) -> None:
+        found = self.gives(node, random)
+        if found is not wanted and (wanted, found) != (Gives.NUMBER, Gives.CONDITION):
+            remedy = (
+                " Name it as a summary, and use NAME_low or NAME_high." if found in PARTS else ""
+            )
+            raise SpecError(f"this has {found.value} where {wanted.value} belongs.{remedy}")
+
+    def _hypothesis(self, node: Node) -> None:
+        if not isinstance(node, Name) or node.name not in self.hypotheses:
+            if not isinstance(node, Name):
+                raise SpecError(
+                    "this needs the name of a hypothesis, without quotes. "
+                    f"{suggestion('', self.hypotheses)}"
+                )
+            raise SpecError(
+                f'there is no hypothesis "{node.name}". {suggestion(node.name, self.hypotheses)}'
+            )
+        self.used_hypotheses.add(node.name)
+
+    def _given(self, arguments: Mapping[str, Node]) -> None:
+        if "given" in arguments:
+            self._hypothesis(arguments["given"])
+        else:
+            self.uses_estimate = True
+
+    def is_random(self, node: Node) -> bool:
+        parts = walk(node, lambda parent: parent.function in OPERATIONS)
+        return any(
+            is_call(p, *RANDOM) or (isinstance(p, Name) and p.name in self.random) for p in parts
+        )
+
+    def _random_call(self, node: Call, random: bool) -> Gives:
+        if not random:
+            raise SpecError(
+                f"{node.function}(...) is random, so it needs a summary around it, such as "
+                f"mean({node.function}(...))."
+            )
+        if node.function == "future":
+            self._size(arguments_of(node, ["size"])["size"], "future")
+            return Gives.NUMBER
+        arguments = arguments_of(node, ["parameter"], extra=["at"])
+        if arguments.get("at", Text("mode")) not in (Text("mode"), Text("mle")):
+            raise SpecError('approx takes at="mode" (the default) or at="mle".')
+        parameter = arguments["parameter"]
+        self._require(parameter, Gives.NUMBER, random=True)
+        if not self.is_random(parameter) or (
+            not isinstance(parameter, Name) and arguments.get("at") == Text("mle")
+        ):
+            raise SpecError(f"approx takes a parameter: {listed(self.random)}.")
+        return Gives.NUMBER
+
+    def _size(self, size: Node, function: str) -> None:
+        if self.has_arms:
+            raise SpecError(f"{function} is refused with arms: it needs one sample.")
+        self._require(size, Gives.NUMBER)
+        self.sizes.append((size, self._key))
+
+    def _chance(self, node: Call) -> Gives:
+        arguments = arguments_of(node, ["condition", "after"], extra=["given", "at"])
+        self._size(arguments["after"], "chance")
+        if self._has_chance(arguments["condition"]):
+            raise SpecError("chance does not nest: its condition cannot use another chance.")
+        self._require(arguments["condition"], Gives.CONDITION)
+        if "at" not in arguments:
+            self._given(arguments)
+        elif "given" in arguments:
+            raise SpecError("chance draws its data from given= or from at=, not both.")
+        else:
+            self._require(arguments["at"], Gives.NUMBER)
+        return Gives.NUMBER
+
+    def _summary(self, node: Call) -> Gives:
+        if node.function not in self.functions.items:
+            near = suggestion(node.function, [*self.functions.items, *SPECIAL, *FUNCTIONS])
+            raise SpecError(
+                " ".join([f'there is no function "{node.function}".', near, *self.functions.broken])
+            )
+        self.used[node.function] = function = self.functions.get(node.function)
+        arguments = arguments_of(
+            node, function.written, function.optional, ["given"] if function.takes_given else []
+        )
+        about_hypotheses = False
+        for name, takes in function.written.items():
+            if (argument := arguments.get(name)) is None:
+                continue
+            if takes is Takes.HYPOTHESIS or (
+                takes is Takes.EVENT and self._of_hypotheses(argument)
+            ):
+                about_hypotheses = True
+                if takes is Takes.HYPOTHESIS:
+                    self._hypothesis(argument)
+                continue
+            self._require(
+                argument,
+                Gives.CONDITION if takes is Takes.EVENT else Gives.NUMBER,
+                takes is not Takes.NUMBER,
+            )
+            if takes is not Takes.NUMBER and not self.is_random(argument):
+                raise SpecError(
+                    f"{node.function} takes {takes.value}, in terms of {listed(self.random)}."
+                )
+        if about_hypotheses and "given" in arguments:
+            raise SpecError("given= goes with a random quantity, not with a hypothesis.")
+        if function.takes_given and not about_hypotheses:
+            self._given(arguments)
+        return function.gives
+
+    def _of_hypotheses(self, event: Node) -> bool:
+        if not names_hypotheses(event, self.hypotheses):
+            if isinstance(event, Name) and event.name not in self.scope.meanings:
+                self._hypothesis(event)
+            return False
+        self.used_hypotheses.update(self.hypotheses)
+        return True
