@@ -1,8 +1,6 @@
 """Events in an exposure, with a gamma prior on their rate per `model.per` units."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -22,7 +20,6 @@ from priorsweep.plugin import (
     Rows,
     Sum,
     counts,
-    require,
 )
 
 EVENTS, EXPOSURE = pl.col("events"), pl.col("exposure")
@@ -56,16 +53,6 @@ class GammaPoisson(Family):
 
     events: Numbers = 0.0
     exposure: Numbers = 0.0
-
-    @classmethod
-    def of(cls, model: Mapping[str, Array], **given: Array) -> Self:
-        data = cls(**given, model=model)
-        require(
-            np.equal(data.events, 0) | data.informative,
-            "{k} events need an exposure above 0.",
-            k=data.events,
-        )
-        return data
 
     @property
     def units(self) -> Numbers:

@@ -65,6 +65,7 @@ def test_default_summaries_are_those_that_are_defined(spec, columns):
     (FLAT + "values.theta = 1", "clashes"),
     (FLAT + 'summaries = { s = "hpd(theta, 0.9)", g = "s_gaps" }', "is a list"),
     ('family = "grid"\nmodel.likelihood = "binomial"\nprior.table.values = [0.5, 2]', "cannot be 2"),
+    ('family = "gamma-poisson"\nprior = "flat"\ndata = { events = 9, exposure = 0 }', "needs exposure above 0"),
     (FLAT + "values.step = 1", "reserved"),
     (FLAT + 'summaries = { ci = "interval(theta, 0.9)", ci_low = "1" }', "clashes"),
     (FLAT + 'summaries = { a = "b", b = "a" }', "cycle"),

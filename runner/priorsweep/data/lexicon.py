@@ -9,7 +9,7 @@ import polars as pl
 from priorsweep.arrays import Index
 from priorsweep.data.cells import text_of
 
-SLOTS = 2**18
+SLOTS = 2**19
 
 
 class Numbering:
@@ -34,7 +34,9 @@ class Numbering:
         wrong = self.values.gather(pl.Series(numbers)).ne_missing(cells).arg_true().to_numpy()
         if len(wrong):
             found = self._guessed(cells.gather(wrong), hashes[wrong] // SLOTS, attempt + 1)
-            numbers[wrong] = guesses[slots[wrong]] = found
+            free = numbers[wrong] == 0
+            guesses[slots[wrong[free]]] = found[free]
+            numbers[wrong] = found
         return numbers
 
     def _looked_up(self, cells: pl.Series) -> Index:

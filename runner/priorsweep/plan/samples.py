@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, floats, leading, stacked
 from priorsweep.data import Observed, RowOptions, observe, reduce_lists
-from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, suggestion
+from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, require, suggestion
 from priorsweep.interfaces.family import Family
 from priorsweep.interfaces.layouts import Inline, Kind, Rows
 from priorsweep.interfaces.registry import Origin, Registry
@@ -60,7 +60,13 @@ class Sample:
         self, family: type[Family], model: Values, values: Values, unit: Index
     ) -> Family:
         with located(self.key):
-            return family.of(model, **self.given(values, unit))
+            data = family.of(model, **self.given(values, unit))
+            if family.pooled is Family.pooled and hasattr(family, "outcome"):
+                # Its statistics are sums, so an outcome without a size would go unseen.
+                outcome = getattr(data, family.outcome)
+                message = f"{family.outcome} is {{outcome}}, which needs {family.size} above 0."
+                require(data.informative | (outcome == 0), message, outcome=outcome)
+            return data
 
     def rows(self, values: Values, unit: Index) -> tuple[dict[str, Array], Array]:
         """Whole rows, padded to the longest unit, and how often each counts."""

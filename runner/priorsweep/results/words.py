@@ -76,9 +76,9 @@ def check_sentence(check: CheckResult, rows: int) -> str:
         between = ", and a search between them found no exception" if check.searched else ""
         return f"{head} holds{everywhere}{between}."
     if check.failed_rows:
-        most = 2 if check.searched else 5  # along a range, the tipping points say more
+        most = 1 if check.searched else 5  # along a range, the tipping points say more
         first = "; ".join(filter(None, map(place, check.first_failures[:most])))
-        some = "at" if check.failed_rows <= min(most, len(check.first_failures)) else "first at"
+        some = "at" if check.failed_rows <= min(most, len(check.first_failures)) else "such as"
         text = (
             f"{head} fails in {check.failed_rows:,} of {rows:,} cells, {some} {first}."
             if first
