@@ -110,6 +110,12 @@ def claim(hypothesis: HypothesisFacts, portrait: Portrait) -> str:
     return clipped(", ".join(filter(None, said)) or "the spec's prior", 200)
 
 
+def units(portrait: Portrait) -> str:
+    """A sentence to append. In any family, a setting named per is the unit of its rates."""
+    per, size = portrait.settings.get("per"), portrait.size
+    return f" Rates are per {exactly(per)} units of {size}." if size and per and per != 1 else ""
+
+
 def tone_of(check: CheckResult) -> Tone:
     return "holds" if check.holds else "warns" if check.severity == "warn" else "fails"
 

@@ -13,6 +13,8 @@ from priorsweep_reports.quantities import list_to_follow
 
 MOST_TIES = 1024
 MOST_SIZES = 200_000
+NOISE = 1e-10
+"""Values that agree to this share of their size are taken as the same."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Reach:
 
     @property
     def is_level(self) -> bool:
-        slack = 1e-13 if self.heading.function in ("bf", "odds") else 0
-        return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=1e-13, atol=slack))
+        slack = NOISE if self.heading.function in ("bf", "odds") else 0
+        return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=NOISE, atol=slack))
 
 
 def reaches(grid: Grid, headings: Sequence[Heading]) -> list[Reach]:
@@ -62,13 +64,19 @@ def numeric(results: Results) -> list[Heading]:
     )
 
 
+def moves(heading: Heading, e: Extreme) -> bool:
+    if e.min is None or e.max is None:
+        return False
+    return not Reach(heading, End(e.min, e.log_min, {}), End(e.max, e.log_max, {})).is_level
+
+
 def _of_extremes(heading: Heading, extremes: list[Extreme]) -> Reach | None:
     lows, highs = [], []
     for e in extremes:
         if e.min is not None and e.max is not None:
-            moves = (e.min, e.log_min) != (e.max, e.log_max)
-            lows.append(End(e.min, e.log_min, e.at | e.argmin if moves else e.at))
-            highs.append(End(e.max, e.log_max, e.at | e.argmax if moves else e.at))
+            differ = moves(heading, e)
+            lows.append(End(e.min, e.log_min, e.at | e.argmin if differ else e.at))
+            highs.append(End(e.max, e.log_max, e.at | e.argmax if differ else e.at))
     if not lows:
         return None
     return Reach(heading, min(lows, key=lambda e: e.rank), max(highs, key=lambda e: e.rank))
@@ -109,20 +117,25 @@ class Passing:
     first: float | None
     settled: float | None
     """The size from which all pass."""
+    rows: list[int]
+    """Those of the table that have these two sizes."""
 
 
 def passing(grid: Grid, check: CheckResult, axis: Axis, most: int) -> list[Passing]:
     found = []
     for position in grid.scenarios(axis.name, most)[0]:
         rows = grid.rows({**position, axis.name: np.arange(axis.count)})
-        frame = grid.results.stored.rows_at(rows).sort(axis.name)
+        frame = grid.results.stored.rows_at(rows).with_columns(pl.Series(":row", rows))
+        frame = frame.sort(axis.name)
         sizes, passes = frame[axis.name].to_list(), frame[check.name].fill_null(False).to_numpy()
         after_last_failure = int(np.flatnonzero(~passes).max(initial=-1)) + 1
+        marked = [*np.flatnonzero(passes)[:1], after_last_failure]
         found.append(
             Passing(
                 {key: frame[key][0] for key in grid.varying_keys(axis.name)},
                 sizes[np.argmax(passes)] if passes.any() else None,
                 sizes[after_last_failure] if after_last_failure < len(sizes) else None,
+                [frame[":row"][int(index)] for index in marked if index < len(sizes)],
             )
         )
     return found

@@ -27,8 +27,8 @@ def test_the_coin_is_answered_before_anything_else(gallery):
     assert f"Bayes factor of {factor:.4g} ({1 / factor:.4g} the other way round)" in answer
     assert f"from an assumed 0.5 to {factor / (1 + factor):.4g}" in answer
     assert "too little evidence" in answer
-    assert "to 2.3" in answer  # MacKay (2003): with 141 heads, 2.3 at the most
-    assert "the verdict changes sides" in answer
+    assert "a high of 2.3" in answer  # MacKay (2003): with 141 heads, 2.3 at the most
+    assert "the verdict's side varies" in answer
     assert "They can disagree: a p-value" in answer
 
 
@@ -63,7 +63,7 @@ def test_a_factor_past_a_double_has_its_real_size(tmp_path):
 def test_a_sweep_past_a_double_has_its_real_size(tmp_path, sweep):
     spec = COIN.format('"n"', '"n"') + f'sweep.n = {sweep}\nsummaries.b = "bf(biased, fair)"'
     report = report_of(spec, tmp_path)
-    assert "to 5.74e598 (n = 2000)" in report.text
+    assert "a high of 5.74e598 (n = 2000)" in report.text
     assert any(re.fullmatch(r"1e[4-6]\d\d", x) for words in report.figures.values() for x in words)
 
 

@@ -11,7 +11,7 @@ INK, MUTED = -1, -2
 """Styles beside those of the series, which count from 0. Each has a colour and a dash."""
 MOST_SERIES = 6
 
-Shape = Literal["dot", "ring", "diamond", "up", "down", "cross"]
+Shape = Literal["dot", "ring", "diamond", "square", "up", "down", "cross"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from priorsweep.plugin import Curve, Estimate, Figures, Forecast, HypothesisFacts, words
 from priorsweep_reports.figures.chart import (
+    INK,
     MUTED,
     Area,
     Chart,
@@ -21,6 +22,8 @@ from priorsweep_reports.figures.scales import Scale, linear_scale
 Span = tuple[float, float]
 
 POSTERIOR, PRIOR, APPROXIMATION = 0, 1, 2
+ARMS = (POSTERIOR, 2, 3, 4, 5, INK)
+"""Never the style of a prior."""
 MOST_BARS = 60
 MOST_RULES = 8
 
@@ -146,10 +149,10 @@ def arms_chart(arms: Sequence[Estimate]) -> Chart:
     top = max(arm.posterior.height for arm in arms)
     x, y = _scales("Value in each arm", span, top, discrete if len(discrete) == len(arms) else [])
     layers: list[Layer] = []
-    for style, arm in enumerate(arms):
-        curve = arm.posterior
+    for slot, arm in enumerate(arms):
+        curve, style = arm.posterior, ARMS[slot]
         if _is_discrete(curve):
-            layers += _bars(curve, x, style, arm.name, style, len(arms))
+            layers += _bars(curve, x, style, arm.name, slot, len(arms))
         else:
             layers += _shading(curve, arm.figures, style, "")
             layers += [

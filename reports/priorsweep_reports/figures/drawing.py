@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from priorsweep.plugin import GRADES
 from priorsweep_reports.figures import chart as layers
 from priorsweep_reports.figures.chart import Chart, Layer
 from priorsweep_reports.figures.scales import Scale, bands
@@ -100,6 +101,7 @@ def _figure(chart: Chart) -> Figure:
     left = max(map(width_of, y_ticks.values()), default=0) + (26 if chart.y.title else 12)
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
     top = 20 if any(isinstance(each, layers.Rule) and each.caption for each in chart.layers) else 8
+    top = 30 if chart.x.sides else top
     bottom = 42 + LEGEND_ROW * -(-len(labels) // columns)
     plot = ROW_HEIGHT * (chart.rows + 1) if chart.rows else PLOT_HEIGHT
     height, across = top + plot + bottom, WIDTH - left - right
@@ -136,6 +138,7 @@ def _draw_frame(
                 side = _freer_side(chart, (start + end) / 2, width_of(text) / across)
                 words = {"ha": side, "va": "center", "color": MUTED, "size": FONT - 1.5}
                 axes.text(SIDES[side], (start + end) / 2, text, words)
+    _name_bands(axes, chart.x, size)
     xs, ys = (scale.share(np.array(list(scale.ticks))) for scale in (chart.x, chart.y))
     for x, text in zip(xs, chart.x.ticks.values(), strict=True):
         axes.text(x, -15 / up, text, ha="center", color=MUTED)
@@ -145,6 +148,20 @@ def _draw_frame(
     base = {"color": MUTED, "linewidth": 0.8, "clip_on": False}
     axes.plot(*_separate((xs, 0), (xs, -4 / up)), **base)  # type: ignore[arg-type]
     axes.plot([0, 1], [0, 0], **base)  # type: ignore[arg-type]
+
+
+def _name_bands(axes: Axes, x: Scale, size: tuple[float, float]) -> None:
+    """Above the figure: each grade that has room, and over them the side that they favour."""
+    (across, up), small = size, FONT - 1.5
+    for low, high, grade, _ in bands(x):
+        start, end, text = float(x.share(low)), float(x.share(high)), list(GRADES)[grade]
+        if (end - start) * across > 0.8 * width_of(text):
+            axes.text((start + end) / 2, 1 + 4 / up, text, ha="center", color=MUTED, size=small)
+    ends = (("right", "for {} →", x.high > 0), ("left", "← for {}", x.low < 0))
+    for name, (side, form, is_in_view) in zip(x.sides, ends, strict=False):
+        if is_in_view:
+            text = fitted(form.format(name), across / 2)
+            axes.text(SIDES[side], 1 + 17 / up, text, ha=side, color=MUTED, size=small)
 
 
 def _freer_side(chart: Chart, height: float, width: float) -> str:

@@ -30,6 +30,7 @@ from priorsweep_reports.figures.scales import (
 )
 from priorsweep_reports.grid import Sample
 from priorsweep_reports.quantities import Quantity
+from priorsweep_reports.reach import moves
 
 Point = tuple[float, float]
 
@@ -37,7 +38,7 @@ SHAPES: dict[str, Shape] = {
     "Baseline": "ring",
     "Tipping point": "diamond",
     "First pass": "diamond",
-    "All pass from here": "cross",
+    "All pass from here": "square",
     "Greatest": "up",
     "Least": "down",
 }
@@ -136,10 +137,7 @@ def _extremes(
                 ("Greatest", extreme.argmax, extreme.max, extreme.log_max),
                 ("Least", extreme.argmin, extreme.min, extreme.log_min),
             ):
-                if value is not None and (extreme.min, extreme.log_min) != (
-                    extreme.max,
-                    extreme.log_max,
-                ):
+                if value is not None and moves(quantity.heading, extreme):
                     place = (float(_along(axis, at[axis.name])) for axis in axes)
                     found.append((name, (*place, quantity.height_of(value, log))))
     return found

@@ -20,6 +20,7 @@ MARKERS = {
     "dot": ("o", 4.5, False),
     "ring": ("o", 8, True),
     "diamond": ("D", 5.5, True),
+    "square": ("s", 6, False),
     "up": ("^", 6, False),
     "down": ("v", 6, False),
     "cross": ("X", 7, False),

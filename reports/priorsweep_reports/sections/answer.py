@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorsweep.plugin import Estimate, Figures
+from priorsweep.plugin import CheckResult, Estimate, Figures, Portrait
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
 from priorsweep_reports.parts import Paragraph, Part, Table
@@ -15,21 +15,31 @@ from priorsweep_reports.reach import (
 )
 from priorsweep_reports.sections.evidence import disagreements, evidence_sentence, weighing
 from priorsweep_reports.sections.movements import movements
+from priorsweep_reports.sections.sweep_tables import MOST_FOLLOWED, groups_table
 from priorsweep_reports.text import clipped, counted, quoted
 
 MOST_SAID = 3
 MOST_NOTICES = 30
+MOST_GROUPS = 8
 LEADS = {"holds": "Holds", "warns": "Warns", "fails": "Fails"}
 
 
 def answer(grid: Grid) -> Iterator[Part]:
     results, portrait, evidence = grid.results, grid.results.portrait, weighing(grid)
-    details = list(_scope(grid))
+    has_groups, details = grid.counts[GROUP] > 1, list(_scope(grid))
+    only = ", first group only" * has_groups
     if evidence:
-        details.append(Paragraph(evidence_sentence(evidence, results), "Evidence"))
+        details.append(Paragraph(evidence_sentence(evidence, results), f"Evidence{only}"))
     if estimates := _estimates(grid):
-        details.append(Paragraph(" ".join(estimates), "Estimate" if portrait.has_data else "Prior"))
-    if _has_one_answer(grid):
+        text = " ".join(estimates) + _ignored(portrait) + phrases.units(portrait)
+        details.append(Paragraph(text, ("Estimate" if portrait.has_data else "Prior") + only))
+    summaries_lead = not results.axes and not has_groups
+    if summaries_lead:
+        yield from _summaries(grid)
+    if has_groups:
+        yield from [groups_table(grid)] if results.headings else []
+        yield from [*_checks(grid), *movements(grid, MOST_SAID), *details]
+    elif _has_one_answer(grid):
         yield from [*details, *movements(grid, MOST_SAID), *_checks(grid)]
     else:
         yield from [*movements(grid, MOST_SAID), *_checks(grid), *details]
@@ -38,12 +48,16 @@ def answer(grid: Grid) -> Iterator[Part]:
     if (more := len(results.warnings) - MOST_NOTICES) > 0:
         yield Paragraph(f"results.json has {counted(more, 'more warning')}.", "Warning", "warns")
     for text in disagreements(evidence, portrait) if evidence else ():
-        yield Paragraph(text, "Note")
-    yield from _summaries(grid)
+        yield Paragraph(text, f"Note{only}")
+    if not summaries_lead:
+        yield from _summaries(grid)
 
 
 def headline(grid: Grid) -> str:
     """A sentence or two, for an index."""
+    for check in grid.results.checks.values():
+        if text := _along_sizes(grid, check) or _failing_groups(grid, check):
+            return f"The check {check.name} is {clipped(check.that, 200)}. {text}"
     if not _has_one_answer(grid):
         for paragraph in movements(grid, 1):
             return paragraph.text
@@ -65,7 +79,7 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
         text = f"The spec names no primary analysis, so the details below are for {at}."
         yield Paragraph(text, "First cell")
     elif grid.counts[GROUP] > 1:
-        text = f"Each group has its own analysis. The details below are for {at}."
+        text = f"Each group has its own analysis. What follows is only for {at}."
         yield Paragraph(text, "First group")
     elif at:
         yield Paragraph(f"{at}.", "Primary analysis")
@@ -82,10 +96,11 @@ def _located(figures: Figures) -> str:
     return f"a {centre.lower()} of {stated[centre]} and a 95% interval of {stated['95% interval']}"
 
 
-def _estimate(estimate: Estimate, has_data: bool) -> str:
-    scope = "Averaged over the hypotheses, " if estimate.averaged else ""
+def _estimate(estimate: Estimate, portrait: Portrait) -> str:
+    scope = "Under the spec's own prior, " * (portrait.ignores_hypotheses and portrait.has_data)
+    scope = "Averaged over the hypotheses, " if estimate.averaged else scope
     scope = f"Under {quoted(estimate.given)}, " if estimate.given else scope
-    text = f"{scope}{'the' if scope else 'The'} {'posterior' if has_data else 'prior'} of "
+    text = f"{scope}{'the' if scope else 'The'} {'posterior' if portrait.has_data else 'prior'} of "
     text += f"{estimate.name} has {_located(estimate.figures)}."
     if len(estimate.given_each) == 1:
         ((name, figures),) = estimate.given_each.items()
@@ -102,7 +117,35 @@ def _estimate(estimate: Estimate, has_data: bool) -> str:
 def _estimates(grid: Grid) -> list[str]:
     portrait = grid.results.portrait
     said = (portrait.contrasts or portrait.estimates)[:MOST_SAID]
-    return [_estimate(estimate, portrait.has_data) for estimate in said]
+    return [_estimate(estimate, portrait) for estimate in said]
+
+
+def _ignored(portrait: Portrait) -> str:
+    if not portrait.ignores_hypotheses:
+        return ""
+    points = [quoted(h.name) for h in portrait.hypotheses if h.is_point]
+    too = f", the point null {points[0]} too" if len(points) == 1 else ", the point nulls too"
+    return f" The spec's own prior ignores the hypotheses{too * bool(points)}."
+
+
+def _along_sizes(grid: Grid, check: CheckResult) -> str:
+    if not (axis := sizes_for(grid, check)):
+        return ""
+    said = [passing_sentence(each, axis.name) for each in passing(grid, check, axis, MOST_FOLLOWED)]
+    if (more := grid.scenarios(axis.name, MOST_FOLLOWED)[1] - len(said)) > 0:
+        said.append(f"The table has {counted(more, 'more scenario')}.")
+    return " ".join(said)
+
+
+def _failing_groups(grid: Grid, check: CheckResult) -> str:
+    results, count = grid.results, grid.counts[GROUP]
+    if check.holds or count == 1 or not results.baseline.height:
+        return ""
+    if not len(rows := np.flatnonzero(grid.primary.numbers(check.name) != 1)):
+        return "At the baseline it holds in every group."
+    names = [phrases.place(grid.primary.label(int(r), results.by)) for r in rows[:MOST_GROUPS]]
+    names += [f"and {len(rows) - len(names):,} more"] * (len(rows) > len(names))
+    return f"At the baseline it fails in {len(rows):,} of {count:,} groups: {'; '.join(names)}."
 
 
 def _checks(grid: Grid) -> Iterator[Paragraph]:
@@ -111,13 +154,11 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
     checks = sorted(results.checks.values(), key=lambda c: urgency.index(phrases.tone_of(c)))
     for check in checks[:MOST_NOTICES]:
         text, tone = phrases.check_sentence(check, results.rows), phrases.tone_of(check)
-        if axis := sizes_for(grid, check):
-            sizes = [passing_sentence(each, axis.name) for each in passing(grid, check, axis, 4)]
+        if sizes := _along_sizes(grid, check):
             head = f"{check.name} ({clipped(check.that, 200)})"
-            cells = f"{check.failed_rows:,} of {results.rows:,} cells"
-            text = " ".join([f"{head} fails in {cells}.", *sizes])
-            if (more := grid.scenarios(axis.name, 4)[1] - len(sizes)) > 0:
-                text += f" The table has {counted(more, 'more scenario')}."
+            text = f"{head} fails in {check.failed_rows:,} of {results.rows:,} cells. {sizes}"
+        if results.rows > grid.counts[GROUP]:  # or else the cells just named are the groups
+            text = f"{text} {_failing_groups(grid, check)}".rstrip()
         yield Paragraph(text, LEADS[tone], tone)
     if (more := len(checks) - MOST_NOTICES) > 0:
         yield Paragraph(f"results.json has {counted(more, 'more check')}.")

@@ -59,7 +59,8 @@ def posterior(grid: Grid) -> Iterator[Part]:
         cut = f" Only {shown} of {portrait.random_count} are shown." * (
             shown < portrait.random_count
         )
-        yield Table.of(f"The {stage}{_at(portrait)}. Intervals are equal-tailed.{cut}", records)
+        caption = f"The {stage}{_at(portrait)}.{phrases.units(portrait)}"
+        yield Table.of(f"{caption} Intervals are equal-tailed.{cut}", records)
 
 
 def _posterior_figure(name: str, estimate: Estimate, portrait: Portrait) -> Figure:

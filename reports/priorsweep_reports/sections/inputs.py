@@ -77,12 +77,9 @@ def model(grid: Grid) -> Iterator[Part]:
     if (more := portrait.prior_count - len(portrait.priors)) > 0:
         yield Paragraph(f"The spec has {counted(more, 'more prior')}.")
     if records := [record for prior in portrait.priors for record in _figures(prior)]:
-        yield Table.of(
-            "Each prior, before it is cut to any hypothesis's region."
-            if portrait.hypotheses
-            else "What each prior expects.",
-            records,
-        )
+        uncut = any(h.where for h in portrait.hypotheses)
+        note = " It is cut to a hypothesis's region only where its row says so." * uncut
+        yield Table.of(f"What each prior expects.{note}", records)
 
 
 def _owner(prior: PriorFacts) -> str:
@@ -95,6 +92,8 @@ def _described(prior: PriorFacts) -> str:
     if isinstance(written, Mapping):
         written = {key: value for key, value in written.items() if key != "why"}
     text = f"{clipped(prior.resolved, 600)}, written as {clipped(_as_written(written), 600)}."
+    if prior.cut_to:
+        text += f" It is cut to {clipped(prior.cut_to, 200)}."
     if not prior.proper:
         text += " It has no mean, interval or marginal likelihood."
     return f"{text} Why: {clipped(prior.why, 2000)}" if prior.why else f"{text} No reason is given."
@@ -113,7 +112,7 @@ def _figures(prior: PriorFacts) -> Iterator[dict[str, str]]:
     for name, figures in prior.figures.items():
         stated = phrases.stated(figures)
         yield {
-            "Prior": prior.name,
+            "Prior": f"{prior.name}, cut to {prior.cut_to}" if prior.cut_to else prior.name,
             "Parameter": name,
             "Mean": stated["Mean"],
             "95% interval": stated["95% interval"],

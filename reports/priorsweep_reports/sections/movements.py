@@ -61,7 +61,8 @@ def _movement(grid: Grid, reach: Reach) -> str:
 
     if reach.is_level:
         return f"{_subject(heading)} stays at {phrases.cell(heading, low, reach.least.log)}"
-    return f"{_subject(heading)} runs from {told(reach.least)} to {told(reach.greatest)}"
+    ends = f"a low of {told(reach.least)} and a high of {told(reach.greatest)}"
+    return f"{_subject(heading)} has {ends}"
 
 
 def _robustness(reach: Reach) -> str:
@@ -71,6 +72,5 @@ def _robustness(reach: Reach) -> str:
     low, high = (phrases.verdict(log, *reach.heading.hypotheses) for log in (least, greatest))
     if low == high:
         return f" That is {low} throughout."
-    if least < -1e-9 and greatest > 1e-9:
-        return f" So the verdict changes sides, from {low} to {high}."
-    return f" So the verdict keeps its side, but goes from {low} to {high}."
+    differs = "side" if least < -1e-9 and greatest > 1e-9 else "strength, but not its side,"
+    return f" The low is {low} and the high is {high}, so the verdict's {differs} varies."

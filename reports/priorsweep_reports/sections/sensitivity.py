@@ -13,7 +13,7 @@ from priorsweep_reports.figures.sweeps import Track, heat_chart, lines_chart, ro
 from priorsweep_reports.grid import GROUP, Grid, Rows, Sample, thinned
 from priorsweep_reports.parts import Figure, Paragraph, Part
 from priorsweep_reports.quantities import MOST_QUANTITIES, Quantity, list_to_follow, quantities_of
-from priorsweep_reports.reach import passing, sizes_for
+from priorsweep_reports.reach import NOISE, passing, sizes_for
 from priorsweep_reports.sections.sweep_tables import sweep_tables
 
 MOST_POINTS = 300
@@ -66,7 +66,7 @@ def _moves(quantity: Quantity, samples: Sequence[Sample]) -> bool:
         for column in quantity.columns:
             heights = quantity.heights(sample, column)
             finite = heights[np.isfinite(heights)]
-            if len(finite) and np.ptp(finite) > 1e-13 * (abs(finite).max() + quantity.is_ratio):
+            if len(finite) and np.ptp(finite) > NOISE * (abs(finite).max() + quantity.is_ratio):
                 return True
     return False
 

@@ -8,9 +8,10 @@ from priorsweep.plugin import Heading, Label, words
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid, Sample, thinned
 from priorsweep_reports.parts import MOST_ROWS, Table
-from priorsweep_reports.reach import numeric
+from priorsweep_reports.reach import moves, numeric, passing, sizes_for
 
 SAMPLED_ROWS = 11
+MOST_FOLLOWED = 4
 
 
 def sweep_tables(grid: Grid) -> Iterator[Table]:
@@ -36,10 +37,13 @@ def sweep_tables(grid: Grid) -> Iterator[Table]:
         yield Table.of(
             "Where checks tip." + f" There are {count:,} such places." * (count > len(tips)), tips
         )
-    if grid.counts[GROUP] > 1:
-        yield _groups(grid)
     if results.rows > grid.counts[GROUP]:
         rows = thinned(results.rows, results.rows if results.rows <= 24 else SAMPLED_ROWS)
+        for check in results.checks.values():
+            if axis := sizes_for(grid, check):
+                found = passing(grid, check, axis, MOST_FOLLOWED)
+                marked = [row for each in found for row in each.rows][: MOST_ROWS - len(rows)]
+                rows = np.union1d(rows, marked).astype(np.intp)
         caption = "Every cell."
         if len(rows) < results.rows:
             caption = f"{len(rows)} of the {results.rows:,} cells. table.parquet has them all."
@@ -52,18 +56,20 @@ def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
         return text if value is None or not at else f"{text} at {phrases.place(at, 4)}"
 
     for e in grid.results.extremes.get(heading.name, []):
-        width = None if e.min is None or e.max is None else e.max - e.min
-        moves = (e.min, e.log_min) != (e.max, e.log_max)
-        digits = words.distinct_digits(e.min, width)
+        least = greatest = end(e.min, e.log_min, {}, 4)
+        if e.min is not None and e.max is not None and moves(heading, e):
+            digits = words.distinct_digits(e.min, e.max - e.min)
+            least = end(e.min, e.log_min, e.argmin, digits)
+            greatest = end(e.max, e.log_max, e.argmax, digits)
         yield {
             "Summary": heading.name,
             "Scenario": phrases.place(e.at),
-            "Least": end(e.min, e.log_min, e.argmin if moves else {}, digits),
-            "Greatest": end(e.max, e.log_max, e.argmax if moves else {}, digits),
+            "Least": least,
+            "Greatest": greatest,
         }
 
 
-def _groups(grid: Grid) -> Table:
+def groups_table(grid: Grid) -> Table:
     primary, fails = grid.primary, np.zeros(len(grid.primary), dtype=bool)
     for name in grid.results.checks:
         fails |= primary.numbers(name) != 1
@@ -72,6 +78,7 @@ def _groups(grid: Grid) -> Table:
         if len(primary) <= MOST_ROWS
         else f"{MOST_ROWS} of the {len(primary):,} groups. table.parquet has them all."
     )
+    caption += phrases.units(grid.results.portrait)
     caption += " Those in which a check fails come first." * bool(fails.any())
     order = np.argsort(~fails, kind="stable")[:MOST_ROWS]
     return _cells(grid, primary[order], grid.results.keys, caption)

@@ -63,6 +63,8 @@ class PriorFacts:
     resolved: str
     """Such as "Beta(a = 2, b = 3)"."""
     why: str | None
+    cut_to: str | None
+    """Its hypothesis's region, if the fields below are for the prior as cut to it."""
     proper: bool
     figures: dict[str, Figures]
     """By parameter."""
@@ -141,10 +143,14 @@ class Portrait:
     priors: list[PriorFacts]
     estimates: list[Estimate]
     contrasts: list[Estimate]
+    ignores_hypotheses: bool
+    """Whether there are hypotheses, yet estimates without `given` use the spec's own prior."""
     hypotheses: list[HypothesisFacts]
     probabilities: ProbabilityOrigin | None
     outcome: str | None
     """What the family calls the outcome, such as "successes"."""
+    size: str | None
+    """What it calls the amount of data, such as "trials"."""
     observed: float | None
     forecast: Forecast | None
     random_count: int

@@ -4,8 +4,9 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.distributions.base import Distribution
-from priorsweep.formulas.tree import Name, Node, call
+from priorsweep.formulas.tree import Name, Node, call, names_in
 from priorsweep.interfaces.family import Family
+from priorsweep.plan.plan import Plan
 from priorsweep.results.portrait import Curve, Estimate, Figures
 from priorsweep.running.painting.curves import (
     MOST_DRAWN,
@@ -38,7 +39,17 @@ def estimates_of(evaluator: Evaluator) -> list[Estimate]:
 
 def contrasts_of(evaluator: Evaluator) -> list[Estimate]:
     arms = evaluator.plan.arms[:MOST_DRAWN]
-    return [found for arm in arms[1:] if (found := attempt(_contrast, evaluator, arms[0], arm))]
+    pairs = (_as_asked(evaluator.plan, [arms[0], arm]) for arm in arms[1:])
+    return [found for pair in pairs if (found := attempt(_contrast, evaluator, *pair))]
+
+
+def _as_asked(plan: Plan, pair: list[str]) -> list[str]:
+    """Two arms, in the order of the first hypothesis or summary that names both."""
+    regions = [h.region.node for h in plan.hypotheses.values() if h.region]
+    for node in [*regions, *(column.node for column in plan.columns.values())]:
+        if len(named := [name for name in names_in(node) if name in pair]) == 2:
+            return named
+    return pair
 
 
 def _leaving_open(evaluator: Evaluator, name: str) -> list[str]:

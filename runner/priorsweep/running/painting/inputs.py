@@ -69,12 +69,16 @@ def _prior(scene: Scene, owner: Owner, name: str, prior: PriorPlan) -> PriorFact
     else:
         lead = "{} ~ " if len(names) > 1 else ""
         text = "; ".join(lead.format(each) + resolved(stated[each]) for each in names)
-    figures = {each: figures_of(stated[each]) for each in names} if proper else {}
+    cut_to = plan.hypotheses[name].where if has_own_names else None
+    if cut_to:
+        belief = scene.prior(name)
+        proper = bool(np.all(belief.prior_is_proper))
+    figures = {each: figures_of(belief.stated(each)) for each in names} if proper else {}
     size = None
-    if proper and space.likelihood and len(names) == 1:
+    if proper and space.likelihood and len(names) == 1 and not cut_to:
         family, only = space.likelihood, stated[names[0]]
         size = defined(attempt(lambda: family.prior_size(only.mean(), only.var())))
-    return PriorFacts(owner, name, prior.written, text, prior.why, proper, figures, size)
+    return PriorFacts(owner, name, prior.written, text, prior.why, cut_to, proper, figures, size)
 
 
 def resolved(prior: Any) -> str:
@@ -82,8 +86,10 @@ def resolved(prior: Any) -> str:
     if isinstance(prior, Mixture):
         return " + ".join(f"{_shown(np.exp(w))} {resolved(part)}" for w, part in prior.parts)
     if isinstance(prior, Atoms):
-        (low, high), count = map(_shown, prior.support()), len(prior.values)
-        return f"the point {low}" if count == 1 else f"{count:,} values from {low} to {high}"
+        low, high = _shown(prior.values.min()), _shown(prior.values.max())
+        count, weighted = len(prior.values), np.count_nonzero(prior.log_weights > -np.inf)
+        text = f"the point {low}" if count == 1 else f"{count:,} values from {low} to {high}"
+        return text + f" ({weighted:,} with weight)" * bool(weighted < count)
     if isinstance(prior, Truncated):
         return f"{resolved(prior.base)}, cut to {_support(prior)}"
     if isinstance(prior, OnScale):
