@@ -13,7 +13,7 @@ from priorsweep_reports.quantities import list_to_follow
 
 MOST_TIES = 1024
 MOST_SIZES = 200_000
-NOISE = 1e-10
+NOISE = 1e-12
 """Values that agree to this share of their size are taken as the same."""
 
 

@@ -105,7 +105,9 @@ class Numerical(Density):
             return super().drawn_density(x)
         step = 1e-3 * np.min(stacked([width for _, width in self.bulk()]), axis=0)
         left, right = np.clip(x - step, *self.limits), np.clip(x + step, *self.limits)
-        below = [np.exp(self._tabulated_tails(self.line.coordinate(end))[0]) for end in (left, right)]
+        below = [
+            np.exp(self._tabulated_tails(self.line.coordinate(end))[0]) for end in (left, right)
+        ]
         return np.where(right > left, np.maximum(below[1] - below[0], 0) / (right - left), 0.0)
 
     def mode(self) -> Array:
