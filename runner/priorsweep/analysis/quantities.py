@@ -10,7 +10,7 @@ from priorsweep.analysis.weighing import Weighing, proper
 from priorsweep.arrays import Array, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances, Distribution, SquaredDeviation
-from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.mixture import has_atoms
 from priorsweep.distributions.named import Normal
 from priorsweep.errors import SpecError, Unavailable
 from priorsweep.formulas.evaluate import FormulaOf
@@ -99,7 +99,7 @@ class Standpoint:
             peak, curve = self.peak_of(self.scene.likelihoods(self.given)[arm], arm)
         else:
             curve = of.distribution()
-            if curve.discrete or (isinstance(curve, Mixture) and curve.spikes()):
+            if curve.discrete or has_atoms(curve):
                 raise Unavailable(
                     "approx needs a density, and this has point masses. Take it under one "
                     "hypothesis, with given=."
@@ -168,29 +168,23 @@ class Random:
             else self.standpoint.belief.chances(self.formula)
         )
 
-    def _expect(self, formula: Node) -> Array:
-        if self._sole:
-            return self._sole.expect(FormulaOf(formula, names_in(formula)[0]))
-        return self.standpoint.belief.expect(formula)
+    def _of_sole(self) -> FormulaOf:
+        return FormulaOf(self.formula, names_in(self.formula)[0])
 
     def mean(self) -> Array:
-        return (
-            self._sole.mean()
-            if self._sole and isinstance(self.formula, Name)
-            else self._expect(self.formula)
-        )
+        if self._sole is None:
+            return self.standpoint.belief.expect(self.formula)
+        if isinstance(self.formula, Name):
+            return self._sole.mean()
+        return self._sole.expect(self._of_sole())
 
     def var(self) -> Array:
-        if self._sole and isinstance(self.formula, Name):
+        if self._sole is None:
+            belief = self.standpoint.belief
+            if (variance := belief.variance(self.formula)) is not None:
+                return variance
+            deviation = call("-", self.formula, Known(self.mean()))
+            return belief.expect(call("**", deviation, Known(floats(2.0))))
+        if isinstance(self.formula, Name):
             return self._sole.var()
-        if (
-            not self._sole
-            and (variance := self.standpoint.belief.variance(self.formula)) is not None
-        ):
-            return variance
-        if self._sole:
-            formula = FormulaOf(self.formula, names_in(self.formula)[0])
-            return self._sole.expect(SquaredDeviation(formula, self.mean()))
-        return self._expect(
-            call("**", call("-", self.formula, Known(self.mean())), Known(floats(2.0)))
-        )
+        return self._sole.expect(SquaredDeviation(self._of_sole(), self.mean()))

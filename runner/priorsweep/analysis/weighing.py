@@ -149,8 +149,7 @@ class Weighing:
         if len(hypotheses) != 2:
             raise Unavailable(
                 f"this needs the prior probabilities of {listed(hypotheses, 'and')}. Give each "
-                "hypothesis a probability, "
-                "or use a Bayes factor or given=, which need none."
+                "hypothesis a probability, or use a Bayes factor or given=, which need none."
             )
         return [floats(LOG_HALF)] * 2
 

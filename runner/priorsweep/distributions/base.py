@@ -33,6 +33,11 @@ class Chances(NamedTuple):
     log_true: Array
     log_false: Array
 
+    @classmethod
+    def certain(cls, truth: Array) -> "Chances":
+        """Of an event that is already known to be true (1) or false (0)."""
+        return cls(np.log(truth), np.log(1 - truth))
+
 
 @dataclass(frozen=True)
 class Interval:

@@ -48,6 +48,10 @@ def components(distribution: Distribution) -> Sequence[Part]:
     )
 
 
+def has_atoms(distribution: Distribution) -> bool:
+    return any(isinstance(part, Atoms) for _, part in components(distribution))
+
+
 def weighted_mean(terms: Iterable[tuple[Array, Numbers]]) -> Array:
     return floats(sum(np.where(w == -np.inf, 0.0, np.exp(w) * value) for w, value in terms))
 

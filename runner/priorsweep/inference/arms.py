@@ -12,7 +12,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.contrast import COMBINE, Contrast
 from priorsweep.distributions.extreme import Extremum
-from priorsweep.distributions.mixture import components, mix
+from priorsweep.distributions.mixture import components, has_atoms, mix
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.distributions.region import Region
@@ -113,16 +113,14 @@ class Arms(Belief):
             return Arms(
                 {k: arm for k, arm in self.arms.items() if k != second}, {second: first}
             ), floats(0.0)
-        has_atoms = [
-            _has_atoms(self._free(name))
+        atomic = [
+            has_atoms(self._free(name))
             for name in (first, second)
             if np.all(self.arms[name].prior_is_proper)
         ]
-        if is_call(region, "!=") and has_atoms != [True, True]:
+        if is_call(region, "!=") and atomic != [True, True]:
             return self, floats(0.0)
-        symmetric = len(has_atoms) < 2 or (
-            self.arms[first] is self.arms[second] and not any(has_atoms)
-        )
+        symmetric = len(atomic) < 2 or (self.arms[first] is self.arms[second] and not any(atomic))
         log_mass = (
             floats(LOG_HALF) if symmetric else chances_among(self._frees(region), region).log_true
         )
@@ -151,7 +149,7 @@ class Arms(Belief):
         quantities = self._frees(formula)
         for index, node in enumerate(extrema_in(formula) if self.order is None else ()):
             parts = [quantities[name] for name in names_in(node)]
-            if not any(map(_has_atoms, parts)):
+            if not any(map(has_atoms, parts)):
                 quantities[f":{index}"] = Extremum(parts, node.function == "max")
                 formula = rewritten(formula, {node: Name(f":{index}")}.get)  # type: ignore[arg-type]
         return formula, quantities
@@ -165,11 +163,9 @@ class Arms(Belief):
             self.order is None
             and contrast
             and is_positive_part(formula, contrast)
-            and not any(map(_has_atoms, quantities.values()))
+            and not any(map(has_atoms, quantities.values()))
         ):
-            return _mean_excess(
-                *(formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
-            )
+            return _mean_excess(*_sides(contrast, quantities))
         if contrast is formula and np.any(self._log_mass < -600):  # the order's chance underflows
             return self.distribution_of(formula).mean()
         if self.order is not None:
@@ -225,7 +221,7 @@ class Arms(Belief):
 
         event = normalised(bind(self._merged(rewritten(event, settled)), self.names, _no_other))
         if isinstance(event, Known):
-            return Chances(np.log(event.value), np.log(1 - event.value))
+            return Chances.certain(event.value)
         if len(names := names_in(event)) == 1:
             return chances_of(self.marginal(names[0]), event)
         try:
@@ -288,10 +284,6 @@ class Arms(Belief):
         )
 
 
-def _has_atoms(distribution: Distribution) -> bool:
-    return any(isinstance(part, Atoms) for _, part in components(distribution))
-
-
 def _no_other(node: Node) -> Array:
     raise AssertionError(node)
 
@@ -308,13 +300,17 @@ def _mean_excess(left: Distribution, right: Distribution) -> Array:
     return np.exp(between.log_total)
 
 
+def _sides(contrast: Call, quantities: Mapping[str, Distribution]) -> list[Distribution]:
+    return [formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments]
+
+
 def _contrast(contrast: Call, quantities: Mapping[str, Distribution]) -> Distribution:
-    left, right = (formula_of(quantities[names_in(side)[0]], side) for side in contrast.arguments)
+    left, right = _sides(contrast, quantities)
     if isinstance(left, Normal) and isinstance(right, Normal) and contrast.function in "+-":
         combine = COMBINE[contrast.function]
         location = combine(left.location, right.location) + combine(left.remainder, right.remainder)
         return Normal(location, np.hypot(left.sd, right.sd))
-    if not _has_atoms(left):
+    if not has_atoms(left):
         return Contrast(left, contrast.function, right)
     parts: list[tuple[Array, Distribution]] = []
     for log_weight, part in components(left):

@@ -137,7 +137,7 @@ def _one_other(
     def chances_at(x: Array) -> Chances:
         given = bind(event, [other] if other else [], lambda _: x)
         if isinstance(given, Known):
-            return Chances(np.log(given.value), np.log(1 - given.value))
+            return Chances.certain(given.value)
         return chances_of(arms[other or ""], given)
 
     return Chances(*line.chances_along(chances_at, u))

@@ -7,7 +7,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, on_line
+from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.mixture import components
 from priorsweep.distributions.truncated import Truncated, cut
@@ -16,6 +16,7 @@ from priorsweep.formulas.tree import Call, Known, Node
 from priorsweep.inference.belief import Belief, Likelihoods, average
 from priorsweep.inference.events import normalised, region_of
 from priorsweep.inference.formula_likelihood import FormulaLikelihood
+from priorsweep.inference.guide import typical
 from priorsweep.inference.predictive import compound
 from priorsweep.inference.update import Update, is_conjugate, update
 from priorsweep.interfaces.family import Family
@@ -120,14 +121,7 @@ class Single(Belief):
         centre, width = over.bulk()[0]
         return compound(
             future,
-            [
-                (
-                    centre
-                    if over.discrete
-                    else over.line.inside(on_line(over.line, centre, width)[0]),
-                    width,
-                )
-            ],
+            [(centre if over.discrete else typical(over), width)],
             over.expect,
             lambda f: over.log_chance(lambda line, u: line.chances_along(f, u)[0]),
             lambda outcome: (

@@ -124,10 +124,8 @@ def evidence_by_identity(prior: Distribution, likelihood: Family, posterior: Dis
     require(
         ~(rounding > 1e-9 * np.maximum(abs(values[0]), 1)),
         f"the {likelihood.name} family's marginal likelihood is uncertain by {{rounding}} in its "
-        "log: "
-        "the prior is too strong for its rounding, or its update is wrong. Weaken the prior, or "
-        "run "
-        f"priorsweep plugin check {likelihood.name}.",
+        "log: the prior is too strong for its rounding, or its update is wrong. Weaken the "
+        f"prior, or run priorsweep plugin check {likelihood.name}.",
         rounding=np.round(rounding, 10),
     )
     return floats(values[0])

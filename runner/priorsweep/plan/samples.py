@@ -16,6 +16,7 @@ from priorsweep.interfaces.registry import Origin, Registry
 from priorsweep.plan.expressions import Expression, Scope, Values
 from priorsweep.plan.model import Model
 from priorsweep.plan.prior_syntax import choose_form
+from priorsweep.spec.models import is_plain_number
 
 Listed = Sequence[Expression] | Array
 
@@ -217,7 +218,7 @@ class SampleCompiler:
             raise SpecError(f"{dotted(key)} must be a list, such as [1, 0, 1].", key)
         if kind is Kind.OUTCOME:
             items = [int(item) if isinstance(item, bool) else item for item in items]
-        if all(type(item) in (int, float) and abs(item) < 1e308 for item in items):
+        if all(map(is_plain_number, items)):
             with located(key, named=False):
                 return kind.checked(f"each of {dotted(key)}", floats(items))
         return [self.scope.compile(item, (*key, index), kind) for index, item in enumerate(items)]

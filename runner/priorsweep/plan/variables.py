@@ -12,7 +12,7 @@ from priorsweep.errors import Key, SpecError, dotted
 from priorsweep.formulas.tree import names_in
 from priorsweep.interfaces.layouts import Kind
 from priorsweep.plan.expressions import Scope, Values
-from priorsweep.spec.models import Span
+from priorsweep.spec.models import Span, is_plain_number
 from priorsweep.spec.validation import shown, validated
 
 DIGITS = 12
@@ -117,7 +117,7 @@ def compile_variable(raw: Any, key: Key, scope: Scope, constants: Values) -> Var
     values = floats(
         [
             item
-            if type(item) in (int, float) and abs(item) < 1e308
+            if is_plain_number(item)
             else constant(item, (*key, i), scope, constants, Kind.LIMIT)
             for i, item in enumerate(raw)
         ]

@@ -27,8 +27,13 @@ def _short_for(key: str) -> BeforeValidator:
     )
 
 
+def is_plain_number(value: Any) -> bool:
+    """Finite, and neither a formula nor a boolean."""
+    return type(value) in (int, float) and abs(value) < 1e308
+
+
 def _number_as_text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) and abs(value) < 1e308 else value
+    return str(value) if is_plain_number(value) else value
 
 
 def _known_version(value: Any) -> int:

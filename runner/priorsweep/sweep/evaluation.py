@@ -10,7 +10,7 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
-from priorsweep.arrays import Index, Mask, Shape
+from priorsweep.arrays import Index, Mask, Shape, leading
 from priorsweep.errors import CellError, Inexact, SpecError, TooLittleData
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
@@ -87,8 +87,7 @@ def evaluate(
 def _spread(name: str, answer: Any, shape: Shape) -> Any:
     if not name.startswith("*"):
         return np.broadcast_to(answer, shape)
-    rows = answer.reshape(len(answer), *(1,) * (len(shape) + 1 - answer.ndim), *answer.shape[1:])
-    return np.broadcast_to(rows, (len(answer), *shape))
+    return np.broadcast_to(leading(answer, shape), (len(answer), *shape))
 
 
 def _merged(parts: Sequence[tuple[Mask | Index, Arrays]], shape: Shape) -> Arrays:
@@ -133,8 +132,8 @@ def _with_cell(error: CellError, plan: Plan, cells: Cells, faulty: Mask) -> Spec
     )
 
 
-def described(label: Label, digits: int = 12) -> str:
+def described(label: Label) -> str:
     return ", ".join(
-        f"{name} = {value:.{digits}g}" if isinstance(value, float) else f"{name} = {value}"
+        f"{name} = {value:.12g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in label.items()
     )
