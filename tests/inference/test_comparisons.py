@@ -198,3 +198,18 @@ def test_the_density_of_arms_that_are_infinite_at_zero():
     expect(spec, "density(B - A, 0.3)", density(-0.3), 1e-8)
     peak = optimize.brentq(lambda d: density(d + 1e-5) - density(d - 1e-5), -0.1, -0.05)
     expect(spec, "mode(A - B)", peak, 1e-7)
+
+
+SPIKED = (
+    BINOMIAL
+    + "prior.mixture = [{ weight = 0.5, point.value = 0.5 }, { weight = 0.5, flat = {} }]\narms = { A = {}, B = {} }\n"
+)
+
+
+@table_of(
+    # The arms tie with probability 1/4, which leaves 3/8 for each order.
+    (SPIKED + 'hypotheses = { over = "A > B", under = "A < B" }', {"prob(over)": 0.5, "prob(A > B)": 0.375}),
+    (SPIKED + 'hypotheses = { over = "A > B", rest = "A <= B" }', {"prob(over)": 0.375}),
+)  # fmt: skip
+def test_orders_split_the_prior_only_if_they_leave_out_no_tie(spec, formula, wanted):
+    expect(spec, formula, wanted, 1e-8)

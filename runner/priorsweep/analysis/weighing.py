@@ -9,11 +9,11 @@ from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Chances
-from priorsweep.distributions.mixture import weighted_log_sum
+from priorsweep.distributions.mixture import has_atoms, weighted_log_sum
 from priorsweep.distributions.region import Region, Signs
 from priorsweep.errors import Unavailable, listed, located
 from priorsweep.formulas.evaluate import evaluate_at
-from priorsweep.formulas.tree import Call, Node, comparisons_in, names_in
+from priorsweep.formulas.tree import Call, Name, Node, call, comparisons_in, names_in
 from priorsweep.inference.belief import Belief, average, posterior_weights, relative_evidence
 from priorsweep.inference.events import holds_where, normalised, region_of, thresholds_of
 from priorsweep.interfaces.summary import Hypothesis
@@ -125,12 +125,13 @@ class Weighing:
         shares = any(
             isinstance(region, Call) and region.function == "==" for region in self._regions
         )
-        return np.asarray(
-            below == 1
-            and above == 1
-            and not shares
-            and (equal == 1 or not prior.stated(first).discrete)
-        )
+        if below != 1 or above != 1 or shares:
+            return np.asarray(False)
+        if equal == 1 or not all(has_atoms(prior.stated(arm)) for arm in (first, second)):
+            return np.asarray(True)
+        # A tie is in no region or in two, and point masses can give it some of the prior.
+        tie = prior.chances(call("==", Name(first), Name(second)))
+        return np.asarray(tie.log_true == -np.inf)
 
     @cached_property
     def _log_priors(self) -> list[Array]:
