@@ -8,9 +8,9 @@ import numpy as np
 
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
-from priorsweep.running.preparing import prepare
-from priorsweep.running.runner import Progress, check_cells, run_prepared
 from priorsweep.spec.document import read_document
+from priorsweep.sweep.preparing import prepare
+from priorsweep.sweep.runner import Progress, check_cells, run_prepared
 
 SpecSource = str | Path | Mapping[str, Any]
 

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 
 from priorsweep.data import observe
-from priorsweep.errors import SpecError
-from priorsweep.interfaces.layouts import (
+from priorsweep.data.layouts import (
     Count,
     Dispersion,
     Kind,
@@ -17,6 +16,7 @@ from priorsweep.interfaces.layouts import (
     Squares,
     Sum,
 )
+from priorsweep.errors import SpecError
 from priorsweep_sources import priorsweep_sources
 
 events, exposure, value, group = map(pl.col, ("events", "exposure", "value", "group"))

@@ -8,7 +8,7 @@ import pytest
 from asking import COIN, run
 from priorsweep import SpecError
 from priorsweep.results import folder, words
-from priorsweep.running import runner
+from priorsweep.sweep import runner
 
 SMALL = COIN + "values.a = 1"
 

@@ -66,7 +66,7 @@ def cluster(tmp_path):
 
 
 def test_the_same_results_though_a_worker_is_killed(cluster, monkeypatch):
-    monkeypatch.setattr("priorsweep.running.runner.LARGEST_BLOCK", 50)
+    monkeypatch.setattr("priorsweep.sweep.runner.LARGEST_BLOCK", 50)
     cluster.add_workers(2)
     reports = []
 

@@ -6,7 +6,7 @@ import pytest
 from mpmath import beta, diff, findroot, mp
 
 from asking import COIN, run
-from priorsweep.running import runner
+from priorsweep.sweep import runner
 
 FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
 

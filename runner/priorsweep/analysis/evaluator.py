@@ -26,7 +26,7 @@ from priorsweep.formulas.tree import (
     is_call,
     rewritten,
 )
-from priorsweep.interfaces.summary import Gives, Takes
+from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
 from priorsweep.plan.columns import RANDOM, SAME_TEXT, arguments_of, names_hypotheses
 

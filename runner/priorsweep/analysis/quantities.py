@@ -15,10 +15,10 @@ from priorsweep.distributions.named import Normal
 from priorsweep.errors import SpecError, Unavailable
 from priorsweep.formulas.evaluate import FormulaOf
 from priorsweep.formulas.tree import Known, Name, Node, call, names_in
-from priorsweep.inference.belief import Belief
-from priorsweep.inference.events import chances_of, formula_of
-from priorsweep.inference.update import likelihood_curve
-from priorsweep.interfaces.family import Family
+from priorsweep.model.belief import Belief
+from priorsweep.model.events import chances_of, formula_of
+from priorsweep.model.family import Family
+from priorsweep.model.update import likelihood_curve
 from priorsweep.numerics.peaks import derivatives
 
 

@@ -11,12 +11,12 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, Unavailable, located, require
 from priorsweep.formulas.tree import Known, Node, is_call, names_in, walk
-from priorsweep.inference.arms import Arms
-from priorsweep.inference.belief import Belief, Likelihoods
-from priorsweep.inference.formula_likelihood import FormulaLikelihood
-from priorsweep.inference.joint import Joint
-from priorsweep.inference.single import Single
-from priorsweep.interfaces.family import Family
+from priorsweep.model.arms import Arms
+from priorsweep.model.belief import Belief, Likelihoods
+from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.model.joint import Joint
+from priorsweep.model.single import Single
 from priorsweep.plan.expressions import Expression
 from priorsweep.plan.hypotheses import HypothesisPlan
 from priorsweep.plan.plan import Plan

@@ -7,12 +7,12 @@ import numpy as np
 from priorsweep.arrays import Shape, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, require
-from priorsweep.inference.arms import Arms
-from priorsweep.inference.belief import Belief
-from priorsweep.inference.guide import typical
-from priorsweep.inference.single import Single
-from priorsweep.inference.update import is_conjugate
-from priorsweep.interfaces.registry import Origin
+from priorsweep.model.arms import Arms
+from priorsweep.model.belief import Belief
+from priorsweep.model.guide import typical
+from priorsweep.model.single import Single
+from priorsweep.model.update import is_conjugate
+from priorsweep.registry import Origin
 
 
 def vet(belief: Belief, origin: Origin) -> None:

@@ -14,9 +14,9 @@ from priorsweep.distributions.region import Region, Signs
 from priorsweep.errors import Unavailable, listed, located
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.tree import Call, Name, Node, call, comparisons_in, names_in
-from priorsweep.inference.belief import Belief, average, posterior_weights, relative_evidence
-from priorsweep.inference.events import holds_where, normalised, region_of, thresholds_of
-from priorsweep.interfaces.summary import Hypothesis
+from priorsweep.model.belief import Belief, average, posterior_weights, relative_evidence
+from priorsweep.model.events import holds_where, normalised, region_of, thresholds_of
+from priorsweep.model.summary import Hypothesis
 from priorsweep.numerics.logs import LOG_HALF
 from priorsweep.plan.priors import log_shares
 

@@ -13,8 +13,8 @@ import polars as pl
 from priorsweep.arrays import Index
 from priorsweep.data.cells import text_of
 from priorsweep.data.lexicon import Lexicon, as_text
+from priorsweep.data.source import LINE, Reading, Request, folded
 from priorsweep.errors import SpecError, dotted
-from priorsweep.interfaces.source import LINE, Reading, Request, folded
 
 
 @dataclass(frozen=True)

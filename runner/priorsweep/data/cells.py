@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 
-from priorsweep.interfaces.source import folded
+from priorsweep.data.source import folded
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null"})
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}

@@ -8,9 +8,9 @@ from scipy import special
 
 from priorsweep.arrays import Index
 from priorsweep.data.groups import named
+from priorsweep.data.layouts import Dispersion
 from priorsweep.data.statistics import Moments, Total, weighted
 from priorsweep.errors import listed
-from priorsweep.interfaces.layouts import Dispersion
 
 LEVEL = 0.001
 

@@ -11,10 +11,10 @@ import polars as pl
 from priorsweep.arrays import Array, Mask
 from priorsweep.data.batches import Batch
 from priorsweep.data.cells import MISSING, PADDING, TRUTHS, matcher, meaning_of, number_of, text_of
+from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.lexicon import as_text
 from priorsweep.data.options import RowOptions
 from priorsweep.errors import Key, dotted, listed
-from priorsweep.interfaces.layouts import Kind, Rows
 from priorsweep.spec.validation import shown
 
 ABSENT, UNKNOWN = -1, -2

@@ -10,8 +10,8 @@ import polars as pl
 from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch, Batches
 from priorsweep.data.lexicon import Numbering
+from priorsweep.data.source import folded
 from priorsweep.errors import listed
-from priorsweep.interfaces.source import folded
 
 
 class Groups:

@@ -13,12 +13,12 @@ from priorsweep.arrays import Array, Index
 from priorsweep.data.batches import Batches
 from priorsweep.data.cells import text_of
 from priorsweep.data.dispersion import DispersionTest
+from priorsweep.data.layouts import Rows
 from priorsweep.data.options import parse
 from priorsweep.data.sieve import Sieve
+from priorsweep.data.source import Request, Source
 from priorsweep.data.statistics import Reduction, running
 from priorsweep.errors import Key, SpecError
-from priorsweep.interfaces.layouts import Rows
-from priorsweep.interfaces.source import Request, Source
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, PlainValidator
 
 from priorsweep.data.cells import text_of
+from priorsweep.data.layouts import Kind, Rows
+from priorsweep.data.source import Source, folded
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
-from priorsweep.interfaces.layouts import Kind, Rows
-from priorsweep.interfaces.source import Source, folded
 from priorsweep.spec.validation import Table, shown, validated
 
 Value: TypeAlias = str | bool | int | float | datetime.date | None

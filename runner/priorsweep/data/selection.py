@@ -11,8 +11,8 @@ from priorsweep.data.batches import Batch, Batches
 from priorsweep.data.cells import MISSING, SWAPPABLE, UNSWAP, matcher, moment_of, text_of
 from priorsweep.data.fields import first
 from priorsweep.data.options import RowOptions, Value
+from priorsweep.data.source import folded
 from priorsweep.errors import Key, Problem, SpecError, dotted, listed, suggestion
-from priorsweep.interfaces.source import folded
 from priorsweep.spec.validation import shown
 
 

@@ -10,12 +10,12 @@ from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch, Batches
 from priorsweep.data.fields import Column, Fields, first
 from priorsweep.data.groups import Groups
+from priorsweep.data.layouts import Rows
 from priorsweep.data.options import RowOptions
 from priorsweep.data.ordering import Ordering
 from priorsweep.data.selection import Selection
 from priorsweep.data.totals import Totals
 from priorsweep.errors import Key, SpecError, dotted
-from priorsweep.interfaces.layouts import Rows
 from priorsweep.spec.validation import shown
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index, floats
-from priorsweep.interfaces.layouts import Count, Mean, Rows, Squares, Statistic, Sum
+from priorsweep.data.layouts import Count, Mean, Rows, Squares, Statistic, Sum
 
 
 class Total:

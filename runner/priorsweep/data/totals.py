@@ -16,10 +16,10 @@ from priorsweep.arrays import Array, Index, Mask
 from priorsweep.data.batches import Batch, Place
 from priorsweep.data.cells import text_of
 from priorsweep.data.fields import Column
+from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.options import RowOptions
+from priorsweep.data.source import LINE
 from priorsweep.errors import SpecError
-from priorsweep.interfaces.layouts import Kind, Rows
-from priorsweep.interfaces.source import LINE
 
 STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
 _TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"

@@ -19,8 +19,7 @@ from priorsweep.formulas.tree import (
     rewritten,
     walk,
 )
-from priorsweep.interfaces.registry import Catalogue
-from priorsweep.interfaces.summary import Gives, Summary, Takes
+from priorsweep.model.summary import Gives, Summary, Takes
 from priorsweep.plan.columns import (
     PARTS,
     RANDOM,
@@ -34,6 +33,7 @@ from priorsweep.plan.columns import (
     outermost,
 )
 from priorsweep.plan.expressions import Scope, check_arity
+from priorsweep.registry import Catalogue
 
 
 @dataclass

@@ -14,7 +14,7 @@ from priorsweep.formulas.tree import (
     is_call,
     walk,
 )
-from priorsweep.interfaces.summary import Gives
+from priorsweep.model.summary import Gives
 
 SETTINGS = ("prior", "baseline")
 """They take a summary, and give it as it is in another analysis."""

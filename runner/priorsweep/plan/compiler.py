@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from priorsweep.arrays import Array, floats
+from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, listed, located, suggestion
 from priorsweep.formulas.tree import is_call, names_in
-from priorsweep.interfaces.layouts import Kind
-from priorsweep.interfaces.registry import Registry
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.expressions import Expression, Scope, in_order
 from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
@@ -19,6 +18,7 @@ from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample, SampleCompiler, joined
 from priorsweep.plan.usage import check_size
 from priorsweep.plan.variables import Variable, compile_variable
+from priorsweep.registry import Registry
 from priorsweep.spec.limits import MOST_VARIABLES
 from priorsweep.spec.models import Hypothesis, Spec
 

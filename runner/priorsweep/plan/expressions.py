@@ -6,11 +6,11 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from priorsweep.arrays import Array
+from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, SpecError, dotted, listed, located, suggestion
 from priorsweep.formulas.evaluate import CONSTANTS, FUNCTIONS, OPERATIONS, bind, evaluate_at
 from priorsweep.formulas.parser import parse
 from priorsweep.formulas.tree import CONNECTIVES, Call, Name, Node, Number, Text, names_in, walk
-from priorsweep.interfaces.layouts import Kind
 from priorsweep.spec.models import number_or_formula
 
 Values = Mapping[str, Array]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from priorsweep.errors import Problems, SpecError, located, suggestion
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.registry import Origin, Registry
+from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Expression, Scope
+from priorsweep.registry import Origin, Registry
 from priorsweep.spec.models import Spec
 
 

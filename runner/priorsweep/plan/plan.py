@@ -10,8 +10,7 @@ import polars as pl
 from priorsweep.arrays import Array, Index, Shape
 from priorsweep.caching import cached_property
 from priorsweep.formulas.tree import Name, Node
-from priorsweep.interfaces.registry import Origin
-from priorsweep.interfaces.summary import Gives, Summary
+from priorsweep.model.summary import Gives, Summary
 from priorsweep.plan.columns import Column, log_of
 from priorsweep.plan.expressions import Expression
 from priorsweep.plan.hypotheses import HypothesisPlan
@@ -19,6 +18,7 @@ from priorsweep.plan.model import Model
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample
 from priorsweep.plan.variables import Variable
+from priorsweep.registry import Origin
 
 
 @dataclass(frozen=True)

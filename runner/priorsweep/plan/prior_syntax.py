@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
-from priorsweep.interfaces.layouts import Kind
-from priorsweep.interfaces.registry import Origin, Registry
 from priorsweep.plan.expressions import Expression, Scope, Values
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import (
@@ -22,6 +21,7 @@ from priorsweep.plan.priors import (
     TablePrior,
 )
 from priorsweep.plan.variables import compile_variable
+from priorsweep.registry import Origin, Registry
 from priorsweep.spec.limits import MOST_TABLE_VALUES
 from priorsweep.spec.models import Spec
 from priorsweep.spec.validation import shown

@@ -17,13 +17,13 @@ from priorsweep.distributions.numerical import Improper, OnScale
 from priorsweep.distributions.region import Region
 from priorsweep.distributions.truncated import cut
 from priorsweep.errors import Key, SpecError, located, require
-from priorsweep.inference.belief import Belief, average
-from priorsweep.inference.formula_likelihood import density_of
-from priorsweep.inference.joint import Joint
-from priorsweep.inference.joint_conjugate import Conjugate
-from priorsweep.inference.single import Single
-from priorsweep.interfaces.family import Family, JointPrior
-from priorsweep.interfaces.prior import Form
+from priorsweep.model.belief import Belief, average
+from priorsweep.model.family import Family, JointPrior
+from priorsweep.model.formula_likelihood import density_of
+from priorsweep.model.joint import Joint
+from priorsweep.model.joint_conjugate import Conjugate
+from priorsweep.model.prior import Form
+from priorsweep.model.single import Single
 from priorsweep.numerics.line import Line
 from priorsweep.plan.expressions import Expression, Values
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, floats, leading, stacked
 from priorsweep.data import Observed, RowOptions, observe, reduce_lists
+from priorsweep.data.layouts import Inline, Kind, Rows
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, require, suggestion
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Inline, Kind, Rows
-from priorsweep.interfaces.registry import Origin, Registry
+from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Expression, Scope, Values
 from priorsweep.plan.model import Model
 from priorsweep.plan.prior_syntax import choose_form
+from priorsweep.registry import Origin, Registry
 from priorsweep.spec.models import is_plain_number
 
 Listed = Sequence[Expression] | Array

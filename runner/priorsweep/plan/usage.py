@@ -6,9 +6,9 @@ from decimal import Decimal
 from math import prod
 from typing import Literal
 
+from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted
 from priorsweep.formulas.tree import Call, Node, is_call, names_in
-from priorsweep.interfaces.layouts import Kind
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.columns import PARTS
 from priorsweep.plan.expressions import in_order, parsed

@@ -8,9 +8,9 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
+from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, SpecError, dotted
 from priorsweep.formulas.tree import names_in
-from priorsweep.interfaces.layouts import Kind
 from priorsweep.plan.expressions import Scope, Values
 from priorsweep.spec.models import Span, is_plain_number
 from priorsweep.spec.validation import shown, validated

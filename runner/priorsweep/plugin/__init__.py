@@ -1,6 +1,19 @@
 """All that a plugin may import. It changes incompatibly only with API_VERSION."""
 
 from priorsweep.arrays import Array, Mask, Numbers
+from priorsweep.data.layouts import (
+    Count,
+    Dispersion,
+    Inline,
+    Kind,
+    Mean,
+    Remainder,
+    Rows,
+    Squares,
+    Statistic,
+    Sum,
+)
+from priorsweep.data.source import LINE, Reading, Request, Source, folded
 from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import ClosedForm, Density
@@ -26,24 +39,10 @@ from priorsweep.errors import (
     require,
     suggestion,
 )
-from priorsweep.inference.grades import GRADES, grade_of
-from priorsweep.interfaces.family import Family, JointPrior
-from priorsweep.interfaces.layouts import (
-    Count,
-    Dispersion,
-    Inline,
-    Kind,
-    Mean,
-    Remainder,
-    Rows,
-    Squares,
-    Statistic,
-    Sum,
-)
-from priorsweep.interfaces.prior import Prior
-from priorsweep.interfaces.report import Files, ReportFormat
-from priorsweep.interfaces.source import LINE, Reading, Request, Source, folded
-from priorsweep.interfaces.summary import Analysis, Gives, Hypothesis, Moments, Summary, Takes
+from priorsweep.model.family import Family, JointPrior
+from priorsweep.model.grades import GRADES, grade_of
+from priorsweep.model.prior import Prior
+from priorsweep.model.summary import Analysis, Gives, Hypothesis, Moments, Summary, Takes
 from priorsweep.numerics import beta, counts, gamma, student
 from priorsweep.numerics.line import Line
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
@@ -67,6 +66,7 @@ from priorsweep.results.portrait import (
     PriorFacts,
     SampleFacts,
 )
+from priorsweep.results.report import Files, ReportFormat
 from priorsweep.spec.validation import Table
 
 __all__ = [

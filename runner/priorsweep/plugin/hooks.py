@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pluggy
 
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.prior import Prior
-from priorsweep.interfaces.report import ReportFormat
-from priorsweep.interfaces.source import Source
-from priorsweep.interfaces.summary import Summary
+from priorsweep.data.source import Source
+from priorsweep.model.family import Family
+from priorsweep.model.prior import Prior
+from priorsweep.model.summary import Summary
+from priorsweep.results.report import ReportFormat
 
 API_VERSION = 1
 """A plugin's module sets API_VERSION to the version that it was written for."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import pluggy
 
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.prior import Prior
-from priorsweep.interfaces.registry import Origin, Registry
-from priorsweep.interfaces.report import ReportFormat
-from priorsweep.interfaces.source import Source
-from priorsweep.interfaces.summary import Summary
+from priorsweep.data.source import Source
+from priorsweep.model.family import Family
+from priorsweep.model.prior import Prior
+from priorsweep.model.summary import Summary
 from priorsweep.plugin import hooks
+from priorsweep.registry import Origin, Registry
+from priorsweep.results.report import ReportFormat
 
 KINDS = {
     "families": Family,

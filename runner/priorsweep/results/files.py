@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from priorsweep.errors import SpecError
-from priorsweep.interfaces.report import Files
 from priorsweep.results.findings import MOST_LISTED
+from priorsweep.results.report import Files
 from priorsweep.results.storage import StoredTable
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from priorsweep.interfaces.summary import Gives
+from priorsweep.model.summary import Gives
 
 Label = dict[str, Any]
 """Values of the table's first columns."""

@@ -11,12 +11,12 @@ import polars as pl
 from priorsweep.arrays import Array, Index
 from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
-from priorsweep.interfaces.registry import Catalogue
-from priorsweep.interfaces.report import ReportFormat
+from priorsweep.registry import Catalogue
 from priorsweep.results.files import write_files
 from priorsweep.results.findings import Axis, CheckResult, Extreme, Heading
 from priorsweep.results.folder import replacing
 from priorsweep.results.portrait import Portrait
+from priorsweep.results.report import ReportFormat
 from priorsweep.results.storage import StoredTable
 from priorsweep.spec.document import Document
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from priorsweep.errors import listed
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.registry import Catalogue, Origin, Registry
+from priorsweep.model.family import Family
+from priorsweep.registry import Catalogue, Origin, Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.scaffold.vocabulary import in_words
 

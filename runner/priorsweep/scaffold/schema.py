@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from priorsweep.data import RowOptions
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.registry import Registry
+from priorsweep.model.family import Family
 from priorsweep.plan.prior_syntax import MOST_PARAMETERS, REFERENCE
 from priorsweep.plan.priors import SCALES
+from priorsweep.registry import Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.spec.models import Span, Spec
 

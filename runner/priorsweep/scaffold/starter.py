@@ -11,9 +11,9 @@ import numpy as np
 
 from priorsweep import api
 from priorsweep.errors import SpecError, listed
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.registry import Registry
+from priorsweep.model.family import Family
 from priorsweep.plugin.loading import load_registry
+from priorsweep.registry import Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.scaffold.writing import render
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
+from priorsweep.data.layouts import Inline, Rows
 from priorsweep.errors import listed
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Inline, Rows
-from priorsweep.interfaces.registry import Registry
+from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Scope
 from priorsweep.plan.model import Model
 from priorsweep.plan.prior_syntax import CORE_FORMS, PriorCompiler
+from priorsweep.registry import Registry
 
 Forms = list[tuple[str, ...]]
 

@@ -11,7 +11,7 @@ import polars as pl
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, Mask
 from priorsweep.formulas.tree import Name
-from priorsweep.interfaces.summary import Gives
+from priorsweep.model.summary import Gives
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Block, Cells
 from priorsweep.sweep.evaluation import Arrays, evaluate

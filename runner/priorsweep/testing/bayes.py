@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, floats
+from priorsweep.data.layouts import Kind, Rows
 from priorsweep.distributions.numerical import Improper
 from priorsweep.errors import SpecError, Unavailable, listed
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Kind, Rows
+from priorsweep.model.family import Family
 from priorsweep.testing import quadrature
 from priorsweep.testing.specimen import Specimen, marginals, quantiles, stacked_data
 from priorsweep.testing.verdicts import DoesNotApply, Nonconforming, agree, require_equal

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from priorsweep.errors import SpecError
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
 from priorsweep.testing import bayes, mechanics, sampling
 from priorsweep.testing.specimen import Specimen
 from priorsweep.testing.verdicts import DoesNotApply, Nonconforming

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from priorsweep.arrays import Array, floats
+from priorsweep.data.layouts import Rows
 from priorsweep.distributions.foreign import adopt
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Rows
+from priorsweep.model.family import Family
 from priorsweep.testing.specimen import Specimen, stacked_data
 from priorsweep.testing.verdicts import Nonconforming, require_equal
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from priorsweep.arrays import Array, floats
+from priorsweep.data.layouts import Kind
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.interfaces.layouts import Kind
 from priorsweep.testing.quadrature import TOLERANCE, Axis, log_integral
 from priorsweep.testing.specimen import LEVELS, Specimen, marginals
 from priorsweep.testing.verdicts import DoesNotApply, Nonconforming, require_equal

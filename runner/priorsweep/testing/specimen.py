@@ -11,18 +11,18 @@ from priorsweep import api
 from priorsweep.arrays import Array, floats
 from priorsweep.caching import cached_property
 from priorsweep.data import reduce_lists
+from priorsweep.data.layouts import Rows
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import Unavailable
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Rows
-from priorsweep.interfaces.registry import Registry
+from priorsweep.model.family import Family
 from priorsweep.plan.prior_syntax import choose_form
 from priorsweep.plan.priors import SCALES
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.plugin.loading import load_registry
+from priorsweep.registry import Registry
 from priorsweep.scaffold.vocabulary import likelihood_of_example
 from priorsweep.testing.quadrature import Axis, log_integral
 from priorsweep.testing.verdicts import DoesNotApply

@@ -10,10 +10,10 @@ from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.weighing import Contender
 from priorsweep.errors import SpecError, Unavailable, located
 from priorsweep.formulas.tree import Name
-from priorsweep.interfaces.registry import Registry
 from priorsweep.plan.compiler import Compiler, with_settings
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import check_usage, with_columns
+from priorsweep.registry import Registry
 from priorsweep.spec.document import Document
 from priorsweep.spec.models import Spec
 from priorsweep.spec.validation import validated

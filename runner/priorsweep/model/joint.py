@@ -19,13 +19,13 @@ from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import TooLittleData, Unavailable, require
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.tree import Node, call, names_in, operands
-from priorsweep.inference.belief import Belief, Likelihoods, Point, average
-from priorsweep.inference.guide import typical
-from priorsweep.inference.nested import PROMISE, Factor, Nested, Slices
-from priorsweep.inference.predictive import compound
-from priorsweep.inference.single import IMPROPER_PRIOR, restrict
-from priorsweep.inference.update import IMPROPER_POSTERIOR, tilt
-from priorsweep.interfaces.family import Family
+from priorsweep.model.belief import Belief, Likelihoods, Point, average
+from priorsweep.model.family import Family
+from priorsweep.model.guide import typical
+from priorsweep.model.nested import PROMISE, Factor, Nested, Slices
+from priorsweep.model.predictive import compound
+from priorsweep.model.single import IMPROPER_PRIOR, restrict
+from priorsweep.model.update import IMPROPER_POSTERIOR, tilt
 from priorsweep.numerics.laplace import laplace
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary

@@ -11,12 +11,12 @@ from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import TooLittleData, Unavailable, require
 from priorsweep.formulas.tree import Node
-from priorsweep.inference.belief import Belief, Likelihoods, Point
-from priorsweep.inference.guide import typical
-from priorsweep.inference.joint import Joint, by_parameter
-from priorsweep.inference.single import IMPROPER_PRIOR, restrict
-from priorsweep.inference.update import IMPROPER_POSTERIOR
-from priorsweep.interfaces.family import Family, JointPrior
+from priorsweep.model.belief import Belief, Likelihoods, Point
+from priorsweep.model.family import Family, JointPrior
+from priorsweep.model.guide import typical
+from priorsweep.model.joint import Joint, by_parameter
+from priorsweep.model.single import IMPROPER_PRIOR, restrict
+from priorsweep.model.update import IMPROPER_POSTERIOR
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers
+from priorsweep.data.layouts import Kind, Layout
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import DistributionLike, adopt
 from priorsweep.errors import Unavailable
-from priorsweep.interfaces.layouts import Kind, Layout
 
 
 @runtime_checkable

@@ -13,13 +13,13 @@ from priorsweep.distributions.mixture import components
 from priorsweep.distributions.truncated import Truncated, cut
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.tree import Call, Known, Node
-from priorsweep.inference.belief import Belief, Likelihoods, average
-from priorsweep.inference.events import normalised, region_of
-from priorsweep.inference.formula_likelihood import FormulaLikelihood
-from priorsweep.inference.guide import typical
-from priorsweep.inference.predictive import compound
-from priorsweep.inference.update import Update, is_conjugate, update
-from priorsweep.interfaces.family import Family
+from priorsweep.model.belief import Belief, Likelihoods, average
+from priorsweep.model.events import normalised, region_of
+from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.model.guide import typical
+from priorsweep.model.predictive import compound
+from priorsweep.model.update import Update, is_conjugate, update
 
 IMPROPER_PRIOR = (
     "the prior is improper, so it has no distribution before the data. Give a proper prior, or "

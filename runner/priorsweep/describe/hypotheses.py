@@ -5,12 +5,12 @@ import math
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
 from priorsweep.analysis.weighing import Contender
+from priorsweep.describe.curves import attempt, defined, single
+from priorsweep.describe.predictions import predictions_of
 from priorsweep.formulas.tree import comparisons_in, is_call, names_in
-from priorsweep.inference.events import normalised, thresholds_of
+from priorsweep.model.events import normalised, thresholds_of
 from priorsweep.plan.hypotheses import HypothesisPlan
 from priorsweep.results.portrait import HypothesisFacts, ProbabilityOrigin
-from priorsweep.running.painting.curves import attempt, defined, single
-from priorsweep.running.painting.predictions import predictions_of
 
 MOST_HYPOTHESES = 24
 

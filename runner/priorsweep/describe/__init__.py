@@ -4,13 +4,13 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
+from priorsweep.describe.curves import single
+from priorsweep.describe.estimates import contrasts_of, estimates_of
+from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilities
+from priorsweep.describe.inputs import priors_of, sample_of
+from priorsweep.describe.predictions import forecast_of, outcome_of
 from priorsweep.results.findings import Label
 from priorsweep.results.portrait import Portrait
-from priorsweep.running.painting.curves import single
-from priorsweep.running.painting.estimates import contrasts_of, estimates_of
-from priorsweep.running.painting.hypotheses import hypotheses_of, origin_of_probabilities
-from priorsweep.running.painting.inputs import priors_of, sample_of
-from priorsweep.running.painting.predictions import forecast_of, outcome_of
 
 
 @np.errstate(all="ignore")

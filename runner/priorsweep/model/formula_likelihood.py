@@ -12,7 +12,7 @@ from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import require
 from priorsweep.formulas.evaluate import OPERATIONS, FormulaOf, Operations, evaluate_at
 from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, rewritten, walk
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.roots import Function

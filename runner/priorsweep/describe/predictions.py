@@ -5,13 +5,8 @@ import numpy as np
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import floats
-from priorsweep.distributions.base import Distribution
-from priorsweep.formulas.tree import Call, Name, walk
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.layouts import Kind
-from priorsweep.plan.plan import Plan
-from priorsweep.results.portrait import Curve, Forecast
-from priorsweep.running.painting.curves import (
+from priorsweep.data.layouts import Kind
+from priorsweep.describe.curves import (
     Span,
     attempt,
     curve_of,
@@ -21,6 +16,11 @@ from priorsweep.running.painting.curves import (
     single,
     window,
 )
+from priorsweep.distributions.base import Distribution
+from priorsweep.formulas.tree import Call, Name, walk
+from priorsweep.model.family import Family
+from priorsweep.plan.plan import Plan
+from priorsweep.results.portrait import Curve, Forecast
 
 
 def calls_of(plan: Plan, function: str) -> list[Call]:

@@ -13,7 +13,7 @@ from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.mixture import mix, mixed_chances, weighted_log_sum, weighted_mean
 from priorsweep.errors import Unavailable, require
 from priorsweep.formulas.tree import Node
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
 from priorsweep.numerics.logs import EPSILON
 
 Likelihoods = Mapping[str | None, Family]

@@ -7,6 +7,7 @@ import numpy as np
 
 from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import Array, floats
+from priorsweep.describe.curves import attempt, defined, figures_of, single
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import native
@@ -14,11 +15,10 @@ from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Improper, Numerical, OnScale
 from priorsweep.distributions.truncated import Truncated
-from priorsweep.inference.joint_conjugate import Conjugate
+from priorsweep.model.joint_conjugate import Conjugate
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.results.portrait import Owner, PriorFacts, SampleFacts
 from priorsweep.results.words import number
-from priorsweep.running.painting.curves import attempt, defined, figures_of, single
 
 MOST_PRIORS = 40
 

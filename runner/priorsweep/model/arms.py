@@ -30,17 +30,17 @@ from priorsweep.formulas.tree import (
     names_in,
     rewritten,
 )
-from priorsweep.inference.arm_formulas import (
+from priorsweep.model.arm_formulas import (
     ZERO,
     contrast_in,
     extrema_in,
     is_positive_part,
     simplified,
 )
-from priorsweep.inference.belief import Belief, Likelihoods, Point
-from priorsweep.inference.events import chances_of, formula_of, normalised, region_of, sole_quantity
-from priorsweep.inference.orderings import chances_among, log_chance_given
-from priorsweep.inference.update import tilt
+from priorsweep.model.belief import Belief, Likelihoods, Point
+from priorsweep.model.events import chances_of, formula_of, normalised, region_of, sole_quantity
+from priorsweep.model.orderings import chances_among, log_chance_given
+from priorsweep.model.update import tilt
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import LOG_HALF, complementary
 

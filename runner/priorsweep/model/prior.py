@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from priorsweep.distributions.foreign import DistributionLike
-from priorsweep.interfaces.family import JointPrior
+from priorsweep.model.family import JointPrior
 
 Form = Callable[..., DistributionLike | JointPrior]
 

@@ -17,8 +17,8 @@ from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import SpecError, TooLittleData, require
-from priorsweep.inference.formula_likelihood import FormulaLikelihood
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import FormulaLikelihood
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import EPSILON, log_sum
 

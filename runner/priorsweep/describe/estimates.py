@@ -3,12 +3,7 @@
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.distributions.base import Distribution
-from priorsweep.formulas.tree import Name, Node, call, names_in
-from priorsweep.interfaces.family import Family
-from priorsweep.plan.plan import Plan
-from priorsweep.results.portrait import Curve, Estimate, Figures
-from priorsweep.running.painting.curves import (
+from priorsweep.describe.curves import (
     MOST_DRAWN,
     NOTHING,
     POINTS,
@@ -21,8 +16,13 @@ from priorsweep.running.painting.curves import (
     single,
     window,
 )
-from priorsweep.running.painting.hypotheses import is_point, marks_of
-from priorsweep.running.painting.predictions import calls_of
+from priorsweep.describe.hypotheses import is_point, marks_of
+from priorsweep.describe.predictions import calls_of
+from priorsweep.distributions.base import Distribution
+from priorsweep.formulas.tree import Name, Node, call, names_in
+from priorsweep.model.family import Family
+from priorsweep.plan.plan import Plan
+from priorsweep.results.portrait import Curve, Estimate, Figures
 
 
 def estimates_of(evaluator: Evaluator) -> list[Estimate]:

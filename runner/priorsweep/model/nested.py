@@ -11,8 +11,8 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_landmarks, limits_on
 from priorsweep.errors import require
-from priorsweep.inference.belief import Point
-from priorsweep.inference.guide import Guide
+from priorsweep.model.belief import Point
+from priorsweep.model.guide import Guide
 from priorsweep.numerics.batches import flat, on_batch, signed_on_batch
 from priorsweep.numerics.landmarks import Landmarks, find_peaks
 from priorsweep.numerics.line import HUGE

@@ -7,7 +7,7 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Shape
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, limits_on, on_line
-from priorsweep.inference.belief import Point
+from priorsweep.model.belief import Point
 from priorsweep.numerics.landmarks import Landmarks
 from priorsweep.numerics.laplace import laplace
 

@@ -29,7 +29,7 @@ from priorsweep.formulas.tree import (
     operands,
     rewritten,
 )
-from priorsweep.inference.events import chances_of, normalised
+from priorsweep.model.events import chances_of, normalised
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary
 

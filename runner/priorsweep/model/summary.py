@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from priorsweep.arrays import Array
 from priorsweep.distributions.base import Distribution
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
 
 
 class Takes(Enum):

@@ -12,7 +12,7 @@ from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.foreign import adopt
-from priorsweep.interfaces.family import Family
+from priorsweep.model.family import Family
 from priorsweep.numerics.logs import complementary
 
 Averager = Callable[[Callable[..., Array]], Array]

@@ -1,14 +1,16 @@
 """Everything that the installed plugins provide. It is passed around, never global."""
 
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from priorsweep.errors import Key, SpecError, suggestion
-from priorsweep.interfaces.family import Family
-from priorsweep.interfaces.prior import Prior
-from priorsweep.interfaces.report import ReportFormat
-from priorsweep.interfaces.source import Source
-from priorsweep.interfaces.summary import Summary
+
+if TYPE_CHECKING:
+    from priorsweep.data.source import Source
+    from priorsweep.model.family import Family
+    from priorsweep.model.prior import Prior
+    from priorsweep.model.summary import Summary
+    from priorsweep.results.report import ReportFormat
 
 Item = TypeVar("Item")
 

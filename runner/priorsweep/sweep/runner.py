@@ -14,21 +14,21 @@ import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, floats
-from priorsweep.interfaces.registry import Registry
+from priorsweep.describe import paint
 from priorsweep.numerics.batches import measured_effort
 from priorsweep.plan.plan import Plan
+from priorsweep.registry import Registry
 from priorsweep.results import Results
 from priorsweep.results.findings import MOST_LISTED
 from priorsweep.results.storage import MOST_IN_MEMORY, StoredTable, TableWriter
-from priorsweep.running.describing import axes_of, headings_of, null_warning, provenance_of
-from priorsweep.running.painting import paint
-from priorsweep.running.preparing import Prepared
-from priorsweep.running.searching import Search
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
+from priorsweep.sweep.describing import axes_of, headings_of, null_warning, provenance_of
 from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.executors import Workers, threads
 from priorsweep.sweep.extremes import Leaders
+from priorsweep.sweep.preparing import Prepared
+from priorsweep.sweep.searching import Search
 from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_heights
 
 Progress = Callable[[int, int], None]

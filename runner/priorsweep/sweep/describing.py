@@ -9,9 +9,9 @@ from priorsweep.formulas.tree import Call, Name
 from priorsweep.plan.columns import outermost
 from priorsweep.plan.plan import Plan
 from priorsweep.results.findings import Axis, Heading
-from priorsweep.running.preparing import Prepared
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import described
+from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
 
 

@@ -1,1 +1,0 @@
-"""From priors and likelihoods to posteriors and evidence. Derived once, for every family."""

@@ -1,1 +1,0 @@
-"""What plugins provide and the core consumes. Plugins import these from `priorsweep.plugin`."""
