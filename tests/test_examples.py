@@ -1,14 +1,359 @@
-"""The gallery, and the examples in the README and the manual."""
+"""The gallery, and the examples in the README and the manual.
 
+Each spec in specs/ has a test of its name here. The expected values are worked out from the
+model's definition with scipy or mpmath, or are published; none comes from priorsweep.
+"""
+
+import csv
 import re
 import tomllib
 
+import mpmath as mp
+import numpy as np
 import pytest
+from scipy import optimize, special, stats
 
 import priorsweep
 from asking import ROOT
 
+GALLERY = {path.stem: path for path in (ROOT / "specs").glob("*.*ml")}
 PAGES = ["README.md", "docs/spec.md", "docs/comparisons.md", "docs/results.md"]
+NODES, WEIGHTS = special.roots_legendre(200)
+
+
+@pytest.fixture
+def example(request):
+    """The results of the spec that the test is named after."""
+    results = priorsweep.run(GALLERY[request.node.name.removeprefix("test_")])
+    assert results.holds and results.description and not results.warnings
+    return results
+
+
+def test_every_example_has_a_test_of_its_values():
+    assert [name for name in GALLERY if f"test_{name}" not in globals()] == []
+
+
+def close(wanted, rel=1e-9):
+    return pytest.approx(np.asarray(wanted, dtype=float), rel=rel, abs=0)
+
+
+def assert_columns(results, **wanted):
+    """Each has a value for every row. A pair, as a tuple, stands for NAME_low and NAME_high."""
+    for name, values in wanted.items():
+        if isinstance(values, tuple):
+            assert_columns(results, **{f"{name}_low": values[0], f"{name}_high": values[1]})
+        else:
+            assert results.table[name].to_numpy() == close(np.atleast_1d(values)), name
+
+
+def tipping_points(results, check):
+    return np.array([point.value for point in results.checks[check].tipping_points])
+
+
+def root(f, low, high):
+    return optimize.brentq(f, low, high, xtol=1e-14)
+
+
+def gauss_rule(low, high):
+    """The nodes and weights of a Gauss-Legendre rule."""
+    half = (high - low) / 2
+    return low + half * (NODES + 1), half * WEIGHTS
+
+
+def rows_of(name):
+    return list(csv.DictReader((ROOT / "specs/data" / name).read_text().splitlines()))
+
+
+def test_ab_test(example):
+    kept, lost = {"variant": 8279, "control": 8502}, {"variant": 37210, "control": 36198}
+    variant, control = (stats.beta(kept[arm] + 1, lost[arm] + 1) for arm in kept)
+    c, weights = gauss_rule(0.17, 0.21)  # ten sds to each side of the control's mean
+    weights = weights * control.pdf(c)
+
+    def gain_quantile(p):
+        return root(lambda gain: weights @ variant.cdf(c + gain) - p, -0.1, 0.1)
+
+    # E[max(c - V, 0)] = c P(V < c) - E[V; V < c], and v times a beta density is another one.
+    size_biased = stats.beta(kept["variant"] + 2, lost["variant"] + 1)
+    apart = mp.fprod(mp.beta(kept[arm] + 1, lost[arm] + 1) for arm in kept)
+    together = mp.beta(sum(kept.values()) + 1, sum(lost.values()) + 1)
+    assert_columns(
+        example,
+        better=weights @ variant.sf(c),
+        gain=(gain_quantile(0.025), gain_quantile(0.975)),
+        lift=root(lambda lift: weights @ variant.cdf(c * (1 + lift)) - 0.5, -0.1, 0.1),
+        loss_if_shipped=weights @ (c * variant.cdf(c) - variant.mean() * size_biased.cdf(c)),
+        evidence=apart / together,
+    )
+
+
+def test_bioassay(example):
+    def integral(f=lambda alpha, slope: 1, slopes=(-10, 40)):
+        """Of f times the likelihood, over the prior's box or the part with these slopes."""
+        (alpha, down), (slope, across) = gauss_rule(-5, 10), gauss_rule(*slopes)
+        terms = f(alpha[:, None], slope)
+        for dose, deaths in [(-0.86, 0), (-0.30, 1), (-0.05, 3), (0.73, 5)]:
+            z = alpha[:, None] + slope * dose
+            terms = terms * special.expit(z) ** deaths * special.expit(-z) ** (5 - deaths)
+        return down @ terms @ across
+
+    total = integral()
+
+    def slope_quantile(p):
+        return root(lambda x: integral(slopes=(-10, x)) / total - p, 0, 40)
+
+    assert_columns(
+        example,
+        mean_alpha=integral(lambda alpha, slope: alpha) / total,
+        mean_slope=integral(lambda alpha, slope: slope) / total,
+        slope_ci=(slope_quantile(0.025), slope_quantile(0.975)),
+        harmful=integral(slopes=(0, 40)) / total,
+    )
+
+
+def test_borrowing(example):
+    estimate, se = 0.371, 0.424
+    means, sds = np.array([0.48, 0]), np.array([0.121, 2.87])
+    marginals = stats.norm.pdf(estimate, means, np.hypot(sds, se))
+    precisions = sds**-2 + se**-2
+    parts = stats.norm((means / sds**2 + estimate / se**2) / precisions, precisions**-0.5)
+
+    def above(x, weight):
+        return np.average(parts.sf(x), weights=marginals * [weight, 1 - weight])
+
+    def median(weight):
+        return root(lambda x: above(x, weight) - 0.5, 0, 1)
+
+    weights = np.linspace(0, 1, 21)
+    assert_columns(
+        example,
+        benefit=[above(0, weight) for weight in weights],
+        odds_ratio=np.exp([median(weight) for weight in weights]),
+    )
+    least = root(lambda weight: above(0, weight) - 0.975, 0, 1)
+    assert tipping_points(example, "effective") == close([least])
+
+
+def test_coin_update(example):
+    posterior = stats.beta([5 + 7, 5 + 70], [5 + 3, 5 + 30])
+    assert_columns(
+        example, mean=[0.6, 75 / 110], ci=posterior.interval(0.95), favours_heads=posterior.sf(0.5)
+    )
+
+
+def test_elicitation(example):
+    def a_given(b):
+        return root(lambda a: stats.beta.cdf(0.5, a, b) - 0.05, 1, 100)
+
+    b_by_interval = root(lambda b: stats.beta.sf(0.86, a_given(b), b) - 0.05, 2, 10)
+    # By prediction, a / (a + b) = 0.7 and (a + 1) / (a + b + 1) = 0.75, so a + b = 5.
+    a, b = np.array([(a_given(b_by_interval), b_by_interval), (3.5, 1.5), (7, 3)]).T
+    predicted = stats.betabinom.pmf(np.arange(21)[:, None], 20, a, b)
+    assert_columns(
+        example,
+        worth=a + b,
+        conflict=predicted.sum(axis=0, where=predicted <= predicted[9]),
+        mean=(a + 9) / (a + b + 20),
+        ci=stats.beta.interval(0.95, a + 9, b + 11),
+    )
+
+
+def test_euro_coin(example):
+    def evidence(heads, a):
+        return mp.beta(heads + a, 250 - heads + a) / mp.beta(a, a) * 2**250
+
+    def peak(heads):
+        """Where the derivative of the log of the evidence is 0."""
+        psi = special.digamma
+
+        def slope(a):
+            return (
+                psi(heads + a) + psi(250 - heads + a) - 2 * (psi(250 + 2 * a) + psi(a) - psi(2 * a))
+            )
+
+        return root(slope, 10, 100)
+
+    def break_even(heads):
+        return root(lambda a: float(evidence(heads, a)) - 1, 1, 10)
+
+    cells = [(heads, a) for heads in (140, 141) for a in np.geomspace(0.1, 10000, 101)]
+    assert_columns(
+        example,
+        evidence=[evidence(*cell) for cell in cells],
+        p=[2 * stats.binom.sf(heads - 1, 250, 0.5) for heads, _ in cells],
+    )
+    assert tipping_points(example, "favours_fair") == close([break_even(140), break_even(141)])
+    for heads, extreme in zip((140, 141), example.extremes["evidence"], strict=True):
+        assert extreme.max == close(evidence(heads, peak(heads)))
+        assert extreme.argmax["a"] == close(peak(heads), rel=1e-5)  # the top is flat
+
+
+def test_historical_control(example):
+    a, b = np.array([19.2, 3.5, 1]), np.array([57.8, 9.4, 1])
+    marginals = stats.betabinom.pmf(1, 6, a, b)
+    x, weights = gauss_rule(0, 1)
+    densities = stats.beta.pdf(x[:, None], a + 1, b + 5)
+    beaten = weights * stats.beta.sf(x, 0.5 + 14, 1 + 10) @ densities
+
+    def better(vague):
+        shares = [0.62 * (1 - vague), 0.38 * (1 - vague), vague]
+        return np.average(beaten, weights=marginals * shares)
+
+    assert_columns(example, better=[better(vague) for vague in np.linspace(0, 1, 11)])
+    most = root(lambda vague: better(vague) - 0.975, 0, 1)
+    assert tipping_points(example, "strict") == close([most])
+
+
+def test_hospital_watch(example):
+    totals = {}
+    for row in rows_of("synthetic_hospitals.csv"):
+        counts = np.array([int(row["infections"]), int(row["bed_days"])])
+        totals[row["hospital"]] = totals.get(row["hospital"], 0) + counts
+    infections, bed_days = np.array([*totals.values()]).T
+    # A mean of 6 and an sd of 3 make Gamma(4, 2 / 3).
+    posterior = stats.gamma(4 + infections, scale=1 / (2 / 3 + bed_days / 10000))
+    assert example.table["hospital"].to_list() == [*totals]
+    assert_columns(
+        example, mean=posterior.mean(), ci=posterior.interval(0.95), high=posterior.sf(10)
+    )
+    assert example.table["quiet"].to_list() == (posterior.sf(10) < 0.9).tolist()
+
+
+def test_ignorance(example):
+    """The three priors are Beta(1, 1), Beta(1/2, 1/2) and the limit Beta(0, 0)."""
+    a = np.array([1, 0.5, 0])
+    posterior = stats.beta(a + 13, a + 3)
+    log_odds = tuple(special.logit(posterior.interval(0.95)))
+    assert_columns(example, mean=posterior.mean(), log_odds=log_odds)
+
+
+def test_iq(example):
+    ratio = np.exp((2**2 - 1**2) / 2)  # the score is 2 sds from 100, and 1 from 130
+    share = np.linspace(0.01, 0.5, 50)
+    assert_columns(
+        example, evidence=[ratio] * 50, p_gifted=share * ratio / (share * ratio + 1 - share)
+    )
+    assert tipping_points(example, "ordinary_is_likelier") == close([1 / (1 + ratio)])
+
+
+def test_lindley(example):
+    def evidence(n):
+        """The z score is N(0, 1 + n) under some effect, and N(0, 1) under none."""
+        return stats.norm.pdf(2.5, scale=np.sqrt(1 + n)) / stats.norm.pdf(2.5)
+
+    sizes = np.geomspace(1, 1e6, 61)
+    assert_columns(example, evidence=evidence(sizes), p=[2 * stats.norm.sf(2.5)] * 61)
+    turn = root(lambda n: evidence(n) - 1, 10, 1e6)
+    assert tipping_points(example, "favours_an_effect") == close([turn])
+    (extreme,) = example.extremes["evidence"]
+    assert extreme.max == close(evidence(2.5**2 - 1))  # where the variance is z squared
+
+
+def test_mrsa(example):
+    """Gamma(10 + 20, 1 + 4), whose events in 2 more units are negative binomial."""
+    assert_columns(
+        example,
+        mean=6,
+        mle=5,
+        ci=stats.gamma.interval(0.95, 30, scale=1 / 5),
+        over_15_next=stats.nbinom.sf(15, 30, 5 / (5 + 2)),
+    )
+
+
+def test_normal_approximation(example):
+    def wald(successes, trials):
+        p = successes / trials
+        return stats.norm.interval(0.95, p, np.sqrt(p * (1 - p) / trials))
+
+    successes, trials = np.array([13, 130]), np.array([16, 160])
+    assert_columns(
+        example,
+        exact=stats.beta.interval(0.95, 2 + successes, 2 + trials - successes),
+        at_mode=wald(successes + 1, trials + 2),  # Beta(2, 2) adds a success and a failure
+        wald=wald(successes, trials),
+    )
+
+
+def test_occam(example):
+    """A flat prior gives each of the 251 counts the same probability."""
+    assert_columns(example, evidence=251 * stats.binom.pmf(np.arange(95, 156), 250, 0.5))
+
+
+def test_product_preference(example):
+    a = np.array([0.5, 1, 2])
+    before, after = (p.sf(0.6) / p.cdf(0.6) for p in (stats.beta(a, a), stats.beta(a + 13, a + 3)))
+    assert_columns(example, odds=after, evidence=after / before)
+    # Carlin and Louis (2008) give these Bayes factors.
+    assert example.table["evidence"].to_list() == pytest.approx([34.432, 30.812, 24.604], abs=1e-3)
+
+
+def test_replication(example):
+    t, df, size = -0.6, 50 + 52 - 2, 50 * 52 / (50 + 52)
+    effect, weights = gauss_rule(0, 2)  # at 2 the likelihood is under 1e-24 of that at 0
+    likelihood = stats.nct.pdf(t, df, effect * np.sqrt(size))
+
+    def evidence(scale):
+        prior = stats.halfcauchy.pdf(effect, scale=scale)
+        return stats.t.pdf(t, df) / (weights @ (prior * likelihood))
+
+    assert_columns(example, evidence=[evidence(scale) for scale in np.linspace(0.1, 1.5, 15)])
+    narrowest = root(lambda scale: evidence(scale) - 3, 0.1, 1.5)
+    assert tipping_points(example, "supports_none") == close([narrowest])
+
+
+def test_sample_size(example):
+    def chances(n):
+        """Under a flat prior each count has the chance 1 / (n + 1), and the prior odds are 4."""
+        counts = np.arange(n + 1)
+        posterior = stats.beta(counts + 1, n - counts + 1)
+        active, inactive = posterior.sf(0.2), posterior.cdf(0.2)
+        convincing = active >= 10 * 4 * inactive
+        return active @ convincing / (n + 1) / 0.8, inactive @ convincing / (n + 1) / 0.2
+
+    power, misled = np.array([chances(n) for n in range(60, 141)]).T
+    assert_columns(example, power=power, misled=misled)
+    sizes, enough = example.table["n"], example.table["enough"]
+    assert enough.to_list() == (power >= 0.9).tolist()
+    assert (sizes.filter(enough).min(), sizes.filter(~enough).max() + 1) == (96, 110)
+
+
+def test_sequential(example):
+    rows = sorted(rows_of("synthetic_tastings.csv"), key=lambda row: int(row["cup"]))
+    right = np.cumsum([row["answer"] == "right" for row in rows])
+    cups = np.arange(1, len(rows) + 1)
+    a, b = right + 1, cups - right + 1
+    able = 2 * special.beta(a, b) * stats.beta.sf(0.5, a, b)
+    assert_columns(example, evidence=able / 0.5**cups)
+
+
+def test_succession(example):
+    n = np.arange(31)
+    assert_columns(example, next=(n + 1) / (n + 2), all_of_next_20=(n + 1) / (n + 21))
+
+
+def test_weight(example):
+    precision = 1 / 5**2 + 10 / 3**2
+    mean = (170 / 5**2 + 176 * 10 / 3**2) / precision
+    before, after = stats.norm.sf(175, [170, mean], [5, precision**-0.5])
+    assert_columns(
+        example,
+        mean=mean,
+        heavy_before=before,
+        heavy_after=after,
+        evidence=after / (1 - after) / (before / (1 - before)),
+    )
+
+
+def test_wlan_cards(example):
+    share = np.arange(11) / 10
+    prior = np.array([0, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.25, 0.15, 0.05, 0])
+    posterior = prior * share * (1 - share) ** 2
+    assert_columns(
+        example,
+        next_before=np.average(share, weights=prior),
+        next_after=np.average(share, weights=posterior),
+        good=np.average(share > 0.5, weights=posterior),
+    )
 
 
 def blocks(language):
@@ -21,18 +366,6 @@ def blocks(language):
     return pytest.mark.parametrize(
         "text", [text for _, text in found], ids=[page for page, _ in found]
     )
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "specs").glob("*.*ml")), ids=lambda path: path.name)
-def test_an_example_holds(path):
-    results = priorsweep.run(path)
-    assert results.holds and results.description and not results.warnings
-
-
-def test_published_figures():
-    """Carlin and Louis (2008) give these Bayes factors for 13 of 16."""
-    table = priorsweep.run(ROOT / "specs/product_preference.toml").table
-    assert table["evidence"].to_list() == pytest.approx([34.432, 30.812, 24.604], abs=1e-3)
 
 
 @blocks("toml")
