@@ -5,7 +5,10 @@ import pytest
 from asking import COIN, run
 from priorsweep import SpecError
 
-FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
+FLAT = """
+family = "beta-binomial"
+prior = "flat"
+"""
 
 
 @pytest.mark.parametrize(("entry", "values"), [
@@ -18,7 +21,11 @@ FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
     ('[2, "1 / 4"]', [2, 0.25]),
 ])  # fmt: skip
 def test_values_of_a_variable(entry, values):
-    assert run(FLAT + f'sweep.x = {entry}\nsummaries.y = "x"').table["x"].to_list() == values
+    spec = f"""{FLAT}
+        sweep.x = {entry}
+        summaries.y = "x"
+    """
+    assert run(spec).table["x"].to_list() == values
 
 
 def test_cells_are_in_order_and_the_baseline_is_the_primary_analysis(tmp_path):
@@ -52,10 +59,16 @@ def test_set_fixes_a_swept_variable():
 @pytest.mark.parametrize(("spec", "columns"), [
     (FLAT, "mean sd median interval_low interval_high"),
     (FLAT + "values.sd = 1", "mean sd_theta median interval_low interval_high"),
-    ('family = "beta-binomial"\nhypotheses = { a = "theta == 0.1", b = "theta == 0.2", c = '
-'"theta == 0.3" }', "bf_b_a bf_c_a"),
-    ('family = "normal-normal"\nprior = "flat"\ndata = { estimate = 1, se = 1 }\nhypotheses '
-'= { a = "theta < 0", b = "theta > 0" }', "mean sd median interval_low interval_high prob_a prob_b"),
+    ("""
+        family = "beta-binomial"
+        hypotheses = { a = "theta == 0.1", b = "theta == 0.2", c = "theta == 0.3" }
+    """, "bf_b_a bf_c_a"),
+    ("""
+        family = "normal-normal"
+        prior = "flat"
+        data = { estimate = 1, se = 1 }
+        hypotheses = { a = "theta < 0", b = "theta > 0" }
+    """, "mean sd median interval_low interval_high prob_a prob_b"),
 ])  # fmt: skip
 def test_default_summaries_are_those_that_are_defined(spec, columns):
     assert run(spec).table.columns == columns.split()
@@ -64,23 +77,61 @@ def test_default_summaries_are_those_that_are_defined(spec, columns):
 @pytest.mark.parametrize(("spec", "words"), [
     (FLAT + "values.theta = 1", "clashes"),
     (FLAT + 'summaries = { s = "hpd(theta, 0.9)", g = "s_gaps" }', "is a list"),
-    ('family = "grid"\nmodel.likelihood = "binomial"\nprior.table.values = [0.5, 2]', "cannot be 2"),
-    ('family = "gamma-poisson"\nprior = "flat"\ndata = { events = 9, exposure = 0 }', "needs exposure above 0"),
+    ("""
+        family = "grid"
+        model.likelihood = "binomial"
+        prior.table.values = [0.5, 2]
+    """, "cannot be 2"),
+    ("""
+        family = "gamma-poisson"
+        prior = "flat"
+        data = { events = 9, exposure = 0 }
+    """, "needs exposure above 0"),
     (FLAT + "values.step = 1", "reserved"),
     (FLAT + 'summaries = { ci = "interval(theta, 0.9)", ci_low = "1" }', "clashes"),
     (FLAT + 'summaries = { a = "b", b = "a" }', "cycle"),
     (FLAT + 'checks.c = "mean(theta)"', "a check is a condition"),
-    (FLAT + 'values.y = "x"\nsweep.x = [1, 2]', 'nothing uses the sweep variable "x"'),
-    (FLAT + 'sweep.x = [1, 1]\nsummaries.y = "x"', "twice"),
-    (FLAT + 'sweep.n = { from = 0, to = 9, points = 10 }\ndata = { successes = 0, trials = "n" }', "range n sets a count"),
-    (FLAT + 'sweep.n = { from = 0, to = 9, points = 10 }\nsummaries.y = "mean(future(n))"', "range n sets a count"),
-    (FLAT + 'sweep.k = [1, 12]\ndata = { successes = "k", trials = 9 }', "exceed trials .* at k = 12"),
-    (FLAT + 'sweep.x = [1, 2]\nsummaries.y = "baseline(x)"', r"Give x an entry in \[values\]"),
+    (FLAT + """
+        values.y = "x"
+        sweep.x = [1, 2]
+    """, 'nothing uses the sweep variable "x"'),
+    (FLAT + """
+        sweep.x = [1, 1]
+        summaries.y = "x"
+    """, "twice"),
+    (FLAT + """
+        sweep.n = { from = 0, to = 9, points = 10 }
+        data = { successes = 0, trials = "n" }
+    """, "range n sets a count"),
+    (FLAT + """
+        sweep.n = { from = 0, to = 9, points = 10 }
+        summaries.y = "mean(future(n))"
+    """, "range n sets a count"),
+    (FLAT + """
+        sweep.k = [1, 12]
+        data = { successes = "k", trials = 9 }
+    """, "exceed trials .* at k = 12"),
+    (FLAT + """
+        sweep.x = [1, 2]
+        summaries.y = "baseline(x)"
+    """, r"Give x an entry in \[values\]"),
     (FLAT + 'hypotheses.h = "logit(theta) > 0"', "not a region"),
-    (COIN + 'values.a = 1\npriors = { one = "flat" }', "nothing uses the named priors"),
-    ('family = "beta-binomial"\nhypotheses.h = "theta > 0.5"', "h needs a prior"),
-    ('family = "beta-binomial"\nprior.normal = { mean = 0, sd = 1 }', 'family = "grid"'),
-    ('family = "gamma-poisson"\nprior.mixture = [{ weight = 1, flat = {} }]', "improper"),
+    (COIN + """
+        values.a = 1
+        priors = { one = "flat" }
+    """, "nothing uses the named priors"),
+    ("""
+        family = "beta-binomial"
+        hypotheses.h = "theta > 0.5"
+    """, "h needs a prior"),
+    ("""
+        family = "beta-binomial"
+        prior.normal = { mean = 0, sd = 1 }
+    """, 'family = "grid"'),
+    ("""
+        family = "gamma-poisson"
+        prior.mixture = [{ weight = 1, flat = {} }]
+    """, "improper"),
 ])  # fmt: skip
 def test_refusals(spec, words):
     with pytest.raises(SpecError, match=words):

@@ -11,10 +11,12 @@ from priorsweep import SpecError
 from priorsweep.plugin import Beta, Gamma, hookimpl
 from priorsweep_families.beta_binomial import BetaBinomial
 
-SPEC = (
-    'family = "odd"\nprior.beta = { a = "a", b = 1 }\ndata = { successes = 1, trials = 3 '
-    "}\nsweep.a = [1, 2, 3]"
-)
+SPEC = """
+family = "odd"
+prior.beta = { a = "a", b = 1 }
+data = { successes = 1, trials = 3 }
+sweep.a = [1, 2, 3]
+"""
 
 
 @pytest.mark.parametrize(("method", "body", "words"), [

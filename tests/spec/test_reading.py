@@ -3,6 +3,7 @@
 import copy
 import random
 import tomllib
+from textwrap import dedent
 
 import pytest
 
@@ -10,14 +11,24 @@ import priorsweep
 from asking import ROOT
 from priorsweep import SpecError
 
-TOML = (
-    'family = "beta-binomial"\nprior = "flat"\n[data]\nsuccesses = 7\ntrials = '
-    '10\n[summaries]\nm = "mean(theta)"\n'
-)
-YAML = (
-    "family: beta-binomial\nprior: flat\ndata:\n  successes: 7\n  trials: 10\nsummaries:\n  m: "
-    "mean(theta)\n"
-)
+TOML = """\
+family = "beta-binomial"
+prior = "flat"
+[data]
+successes = 7
+trials = 10
+[summaries]
+m = "mean(theta)"
+"""
+YAML = """\
+family: beta-binomial
+prior: flat
+data:
+  successes: 7
+  trials: 10
+summaries:
+  m: mean(theta)
+"""
 
 
 @pytest.fixture
@@ -32,10 +43,18 @@ def run_file(tmp_path):
 @pytest.mark.parametrize(("name", "text"), [
     ("a.toml", "\ufeff" + TOML.replace("\n", "\r\n")),
     ("A.YML", "\ufeff---\n" + YAML.replace("\n", "\r\n")),
-    ("a.yaml", YAML.replace("10", "0xA") + "title: 2024\nsweep:\nhypotheses: {any: }\n"),
+    ("a.yaml", YAML.replace("10", "0xA") + dedent("""\
+        title: 2024
+        sweep:
+        hypotheses: {any: }
+    """)),
     ("a.yaml", YAML.replace("7", "7e0").replace("10", "010")),
-    ("a.yaml", YAML + "hypotheses:\n  null: theta == 0.5\n  no: &same {where: theta > 0.5}\n  on: {<<: *same, "
-"why: again}\n"),
+    ("a.yaml", YAML + dedent("""\
+        hypotheses:
+          null: theta == 0.5
+          no: &same {where: theta > 0.5}
+          on: {<<: *same, why: again}
+    """)),
 ])  # fmt: skip
 def test_forms_of_one_spec(run_file, name, text):
     assert run_file(name, text).table["m"][0] == pytest.approx(8 / 12)
@@ -51,13 +70,30 @@ def test_forms_of_one_spec(run_file, name, text):
     ("a.yaml", YAML + "  m: 1\n", 8, "twice"),
     ("a.yaml", YAML + "title: !!python/name:os.system\n", 8, "tags"),
     ("a.toml", "spec_version = 2\n" + TOML, 1, "version 1"),
-    ("a.toml", 'description = """\n[data]\n"""\n' + TOML.replace("mean", "meen"), 10, '"mean"'),
-    ("a.toml", 'family = "beta-binomial"\n[[prior.mixture]]\nweight = 0.5\nflat = '
-'{}\n[[prior.mixture]]\nweight = 0.5\nbeta = { a = 1, c = 1 }', 7, '"c"'),
-    ("a.toml", 'family = "beta-binomial"\nprior.mixture = [\n  { weight = 1, flat = {} }, # one\n  { '
-'weight = -1, flat = {} },\n]', 4, "0 to 1"),
+    ("a.toml", dedent('''\
+        description = """
+        [data]
+        """
+    ''') + TOML.replace("mean", "meen"), 10, '"mean"'),
+    ("a.toml", dedent("""\
+        family = "beta-binomial"
+        [[prior.mixture]]
+        weight = 0.5
+        flat = {}
+        [[prior.mixture]]
+        weight = 0.5
+        beta = { a = 1, c = 1 }"""), 7, '"c"'),
+    ("a.toml", dedent("""\
+        family = "beta-binomial"
+        prior.mixture = [
+          { weight = 1, flat = {} }, # one
+          { weight = -1, flat = {} },
+        ]"""), 4, "0 to 1"),
     ("a.yaml", YAML + "checks: {c: max(m, 1) > 0}\n", 8, "Put it in quotes"),
-    ("a.yaml", YAML + "hypotheses:\n  h.prior.beta: {a: 1, b: 1}\n", 9, "no dotted keys"),
+    ("a.yaml", YAML + dedent("""\
+        hypotheses:
+          h.prior.beta: {a: 1, b: 1}
+    """), 9, "no dotted keys"),
     ("a.toml", TOML + "\u03b8 = 1\n", 8, "key in quotes"),
     ("a.toml", TOML.replace("= 7", "= .7"), 4, "Write 0.5"),
     ("a.toml", TOML.replace("= 10", '= 10\ntitle = "x"'), 6, "above the first"),
@@ -88,7 +124,10 @@ BOMB = "a0: &a0 [1, 1, 1]\n" + "".join(
     ("a.yaml", "a: [" + "1, " * 100_001 + "]", "100,000 YAML nodes"),
     ("a.yaml", BOMB, "100,000 YAML nodes"),
     ("a.yaml", "a: &a [*a]", "alias"),
-    ("a.toml", TOML + "[sweep]\na = { from = 0, to = 1, step = 1e-200 }", "1e9"),
+    ("a.toml", TOML + dedent("""\
+        [sweep]
+        a = { from = 0, to = 1, step = 1e-200 }
+    """), "1e9"),
 ], ids=range(9))  # fmt: skip
 def test_limits(run_file, name, text, words):
     with pytest.raises(SpecError, match=words):
