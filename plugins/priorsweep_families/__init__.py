@@ -3,7 +3,7 @@
 from priorsweep.plugin import Family, Prior, hookimpl
 from priorsweep_families.beta_binomial import BetaBinomial
 from priorsweep_families.gamma_poisson import GammaPoisson
-from priorsweep_families.grid import Grid
+from priorsweep_families.grid import GridFamily
 from priorsweep_families.normal_inverse_gamma import NormalInverseGamma, normal_inverse_gamma
 from priorsweep_families.normal_normal import NormalNormal
 from priorsweep_families.priors import PRIORS
@@ -14,7 +14,7 @@ API_VERSION = 1
 
 @hookimpl
 def priorsweep_families() -> list[type[Family]]:
-    return [BetaBinomial, GammaPoisson, NormalNormal, NormalInverseGamma, TTest, Grid]
+    return [BetaBinomial, GammaPoisson, NormalNormal, NormalInverseGamma, TTest, GridFamily]
 
 
 @hookimpl

@@ -19,9 +19,9 @@ from priorsweep.plugin import (
     Numbers,
     Rows,
     Sum,
-    counts,
     require,
 )
+from priorsweep.plugin.internal import counts
 
 SUCCESSES, FAILURES, TRIALS = pl.col("successes"), pl.col("failures"), pl.col("trials")
 WITH_TRIALS = {"successes": Kind.COUNT, "trials": Kind.COUNT}

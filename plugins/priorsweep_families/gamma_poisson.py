@@ -14,13 +14,12 @@ from priorsweep.plugin import (
     Improper,
     Inline,
     Kind,
-    NegativeBinomial,
     Numbers,
     Poisson,
     Rows,
     Sum,
-    counts,
 )
+from priorsweep.plugin.internal import NegativeBinomial, counts
 
 EVENTS, EXPOSURE = pl.col("events"), pl.col("exposure")
 FIELDS = {"events": Kind.COUNT, "exposure": Kind.NON_NEGATIVE}

@@ -6,7 +6,7 @@ from priorsweep.plugin import Family
 
 
 @dataclass(frozen=True)
-class Grid(Family):
+class GridFamily(Family):
     name = "grid"
     borrows_likelihood = True
     example = {

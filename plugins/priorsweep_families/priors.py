@@ -3,22 +3,8 @@
 import numpy as np
 from scipy import special
 
-from priorsweep.plugin import (
-    Array,
-    Beta,
-    Gamma,
-    Kind,
-    Line,
-    Logistic,
-    Normal,
-    OnScale,
-    Prior,
-    StudentT,
-    Uniform,
-    beta,
-    gamma,
-    require,
-)
+from priorsweep.plugin import Array, Beta, Gamma, Kind, Normal, Prior, StudentT, require
+from priorsweep.plugin.internal import Line, Logistic, OnScale, Uniform, beta, gamma
 
 positive, proportion = Kind.POSITIVE.require, Kind.PROPORTION.require
 

@@ -15,19 +15,16 @@ from priorsweep.plugin import (
     Inline,
     Kind,
     Mean,
-    NoncentralT,
     Normal,
     Numbers,
     Remainder,
     Rows,
     Squares,
-    Statistic,
     StudentT,
-    TooLittleData,
     Unavailable,
     require,
-    student,
 )
+from priorsweep.plugin.internal import NoncentralT, Statistic, TooLittleData, student
 
 VALUE = pl.col("value")
 NUMBER, COUNT = Kind.NUMBER, Kind.COUNT

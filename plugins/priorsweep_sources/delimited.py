@@ -11,7 +11,8 @@ from typing import TextIO
 
 import polars as pl
 
-from priorsweep.plugin import LINE, dotted, folded
+from priorsweep.plugin import LINE
+from priorsweep.plugin.internal import dotted, folded
 from priorsweep_sources.frames import distinct, text_frame, without_empty_rows
 from priorsweep_sources.header import HEADER_LINES, SPACES, find_header, spaced
 from priorsweep_sources.text import BYTE_ORDER_MARK, TextFile

@@ -8,7 +8,8 @@ import polars as pl
 from pydantic import BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from priorsweep.plugin import Reading, Request, Source, SpecError, Table, dotted, folded
+from priorsweep.plugin import Reading, Request, Source, SpecError, Table
+from priorsweep.plugin.internal import dotted, folded
 from priorsweep_sources.delimited import delimited_batches
 from priorsweep_sources.frames import read_ahead
 from priorsweep_sources.records import json_batches

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from priorsweep.plugin import Request, SpecError, folded
+from priorsweep.plugin import Request, SpecError
+from priorsweep.plugin.internal import folded
 from priorsweep_sources.frames import chunks, number_text, text_frame
 from priorsweep_sources.text import BYTE_ORDER_MARK, TextFile
 

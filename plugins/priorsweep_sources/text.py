@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from priorsweep.plugin import Request, SpecError, dotted
+from priorsweep.plugin import Request, SpecError
+from priorsweep.plugin.internal import dotted
 
 BYTE_ORDER_MARK = "\ufeff"
 

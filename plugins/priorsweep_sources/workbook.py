@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from priorsweep.plugin import LINE, Request, SpecError, folded, listed, suggestion
+from priorsweep.plugin import LINE, Request, SpecError
+from priorsweep.plugin.internal import folded, listed, suggestion
 from priorsweep_sources.frames import distinct, without_empty_rows
 from priorsweep_sources.header import HEADER_LINES
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.plugin import GRADES, Analysis, Array, Gives, Hypothesis, Summary, Takes, grade_of
+from priorsweep.plugin import Analysis, Array, Gives, Hypothesis, Summary, Takes
+from priorsweep.plugin.internal import GRADES, grade_of
 
 
 def log_bf(first: Hypothesis, second: Hypothesis) -> Array:

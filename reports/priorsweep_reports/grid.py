@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from priorsweep.plugin import Array, Axis, Gives, Heading, Label, Results, words
+from priorsweep.plugin import Array, Gives, Results, words
+from priorsweep.plugin.internal import Heading, Index, Label, SweepAxis
 from priorsweep_reports import phrases
 
-Rows = NDArray[np.intp]
 Position = dict[str, int]
 """An index along each dimension: the group, the prior and each sweep variable."""
 
@@ -22,21 +22,21 @@ GROUP, PRIOR = ":group", ":prior"
 WITH_LOGS = ("bf", "odds", "prob")
 
 
-def thinned(count: int, most: int) -> Rows:
+def thinned(count: int, most: int) -> Index:
     """At most this many indices, evenly spread from the first to the last."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(np.intp))
 
 
 @dataclass(frozen=True)
-class Sample:
+class Excerpt:
     """Some rows, with the logs of those values that have run out of digits."""
 
     frame: pl.DataFrame
     logs: Mapping[str, Array]
     """NaN where the value itself will do."""
 
-    def __getitem__(self, rows: Rows) -> "Sample":
-        return Sample(self.frame[rows], {name: logs[rows] for name, logs in self.logs.items()})
+    def __getitem__(self, rows: Index) -> "Excerpt":
+        return Excerpt(self.frame[rows], {name: logs[rows] for name, logs in self.logs.items()})
 
     def __len__(self) -> int:
         return self.frame.height
@@ -88,7 +88,7 @@ class Grid:
     results: Results
 
     @cached_property
-    def _group_starts(self) -> Rows:
+    def _group_starts(self) -> Index:
         """The first unit of each group, then the number of units. A unit is a group's step."""
         units, cells = self.results.shape[0], prod(self.results.shape[1:])
         if not self.results.cumulative:
@@ -111,7 +111,7 @@ class Grid:
     def steps(self, position: Position) -> int:
         return int(np.diff(self._group_starts[position[GROUP] :][:2])[0])
 
-    def rows(self, position: Mapping[str, int | Rows], step: Rows | None = None) -> Rows:
+    def rows(self, position: Mapping[str, int | Index], step: Index | None = None) -> Index:
         """Indices broadcast together. Without `step`, each group's last."""
         group, starts = position[GROUP], self._group_starts
         unit = starts[group + 1] - 1 if step is None else starts[group] + step
@@ -126,7 +126,7 @@ class Grid:
             return origin
         return origin | {axis.name: self._nearest(axis, origin) for axis in self.results.axes}
 
-    def _nearest(self, axis: Axis, origin: Position) -> int:
+    def _nearest(self, axis: SweepAxis, origin: Position) -> int:
         indices = thinned(axis.count, 5000)
         rows = self.results.stored.rows_at(self.rows({**origin, axis.name: indices}))
         gaps = rows[axis.name].to_numpy() - float(self.results.portrait.at[axis.name])
@@ -152,7 +152,7 @@ class Grid:
         keys += [axis.name for axis in results.axes if axis.count > 1]
         return [key for key in keys if key not in but]
 
-    def sample(self, rows: Rows) -> Sample:
+    def excerpt(self, rows: Index) -> Excerpt:
         """In the order given."""
         distinct, order = np.unique(rows, return_inverse=True)
         frame = self.results.stored.rows_at(distinct)
@@ -164,14 +164,14 @@ class Grid:
         for part in _batches(np.flatnonzero(spent)):
             for name, values in self.results.logs_at(distinct[part]).items():
                 logs.setdefault(name, np.full(len(distinct), np.nan))[part] = values
-        return Sample(frame, logs)[order]
+        return Excerpt(frame, logs)[order]
 
     @cached_property
-    def primary(self) -> Sample:
+    def primary(self) -> Excerpt:
         """A row for each group: its baseline, or else its first cell."""
         if self.results.baseline.height:
-            return Sample(self.results.baseline, self.results.baseline_logs)
-        return self.sample(self.rows({**self.focus, GROUP: np.arange(self.counts[GROUP])}))
+            return Excerpt(self.results.baseline, self.results.baseline_logs)
+        return self.excerpt(self.rows({**self.focus, GROUP: np.arange(self.counts[GROUP])}))
 
 
 def out_of_digits(heading: Heading, values: Array) -> NDArray[np.bool_]:
@@ -180,5 +180,5 @@ def out_of_digits(heading: Heading, values: Array) -> NDArray[np.bool_]:
     )
 
 
-def _batches(indices: Rows, size: int = 512) -> Iterator[Rows]:
+def _batches(indices: Index, size: int = 512) -> Iterator[Index]:
     return (indices[first : first + size] for first in range(0, len(indices), size))

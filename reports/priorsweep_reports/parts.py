@@ -22,14 +22,14 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     caption: str
     columns: list[str]
     rows: list[list[str]]
     kind: str = field(default="table", init=False)
 
     @classmethod
-    def of(cls, caption: str, records: Sequence[Mapping[str, str]]) -> "Table":
+    def of(cls, caption: str, records: Sequence[Mapping[str, str]]) -> "ReportTable":
         """Empty columns are left out, and the caption tells of any cut."""
         shown = records[:MOST_ROWS]
         names = dict.fromkeys(name for record in shown for name in record)
@@ -62,7 +62,7 @@ class Listing:
     kind: str = field(default="listing", init=False)
 
 
-Part = Paragraph | Table | Figure | Listing
+Part = Paragraph | ReportTable | Figure | Listing
 
 
 @dataclass(frozen=True)

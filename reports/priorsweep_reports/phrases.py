@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.plugin import (
+from priorsweep.plugin import Results, words
+from priorsweep.plugin.internal import (
     GRADES,
     CheckResult,
-    Figures,
     Heading,
     HypothesisFacts,
     Label,
-    Portrait,
-    Results,
+    PrimaryAnalysis,
+    SummaryStatistics,
     grade_of,
-    words,
 )
 from priorsweep_reports.parts import Tone
 from priorsweep_reports.text import clipped, counted, quoted
@@ -89,7 +88,7 @@ def meaning(heading: Heading) -> str:
     return clipped(heading.formula, 200)
 
 
-def stated(figures: Figures) -> dict[str, str]:
+def stated(figures: SummaryStatistics) -> dict[str, str]:
     """With enough digits to tell the ends of the interval apart."""
     low, high = figures.low, figures.high
     width = None if low is None or high is None else high - low
@@ -102,7 +101,7 @@ def stated(figures: Figures) -> dict[str, str]:
     }
 
 
-def claim(hypothesis: HypothesisFacts, portrait: Portrait) -> str:
+def claim(hypothesis: HypothesisFacts, portrait: PrimaryAnalysis) -> str:
     """What a hypothesis says."""
     own = [p for p in portrait.priors if (p.owner, p.name) == ("hypothesis", hypothesis.name)]
     said = [hypothesis.where, *(f"prior {prior.resolved}" for prior in own)]
@@ -110,7 +109,7 @@ def claim(hypothesis: HypothesisFacts, portrait: Portrait) -> str:
     return clipped(", ".join(filter(None, said)) or "the spec's prior", 200)
 
 
-def units(portrait: Portrait) -> str:
+def units(portrait: PrimaryAnalysis) -> str:
     """A sentence to append. In any family, a setting named per is the unit of its rates."""
     per, size = portrait.settings.get("per"), portrait.size
     return f" Rates are per {exactly(per)} units of {size}." if size and per and per != 1 else ""

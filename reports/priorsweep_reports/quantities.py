@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsweep.plugin import Array, Axis, CheckResult, Gives, Heading, Results, words
+from priorsweep.plugin import Array, Gives, Results, words
+from priorsweep.plugin.internal import CheckResult, Heading, SweepAxis
 from priorsweep_reports import phrases
-from priorsweep_reports.figures.scales import Scale, evidence_scale, linear_scale, log_scale
-from priorsweep_reports.grid import Sample
+from priorsweep_reports.figures.scales import ChartAxis, evidence_scale, linear_scale, log_scale
+from priorsweep_reports.grid import Excerpt
 
 MOST_QUANTITIES = 6
 THRESHOLD = re.compile(r"\s*(\w+)\s*[<>]=?\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
@@ -48,25 +49,25 @@ class Quantity:
         each = (phrases.meaning(h) for h in (self.centre, self.interval) if h)
         return " with ".join(each)
 
-    def heights(self, sample: Sample, column: str) -> Array:
+    def coordinates(self, excerpt: Excerpt, column: str) -> Array:
         """Ratios are drawn as their common logarithms."""
-        return sample.log(column) / np.log(10) if self.is_ratio else sample.numbers(column)
+        return excerpt.log(column) / np.log(10) if self.is_ratio else excerpt.numbers(column)
 
-    def height_of(self, value: float | None, log: float | None = None) -> float:
+    def coordinate_of(self, value: float | None, log: float | None = None) -> float:
         if value is None or not self.is_ratio:
             return np.nan if value is None else value
         return float((np.log(value) if log is None else log) / np.log(10))
 
-    def scale(self, heights: Array) -> Scale:
+    def scale(self, coordinates: Array) -> ChartAxis:
         if self.heading.function == "bf":
-            return evidence_scale(self.title, heights, self.heading.hypotheses)
+            return evidence_scale(self.title, coordinates, self.heading.hypotheses)
         if self.is_ratio:
-            return log_scale(self.title, heights, margin=0.06)
-        return linear_scale(self.title, heights, margin=0.06)
+            return log_scale(self.title, coordinates, margin=0.06)
+        return linear_scale(self.title, coordinates, margin=0.06)
 
-    def spoken(self, heights: Array) -> str:
+    def spoken(self, coordinates: Array) -> str:
         """For alt text."""
-        if not len(finite := heights[np.isfinite(heights)]):
+        if not len(finite := coordinates[np.isfinite(coordinates)]):
             return "with no finite value"
         low, high = (
             words.from_log(end * np.log(10), 3) if self.is_ratio else words.number(end, 3)
@@ -81,9 +82,11 @@ class Quantity:
         return [results.checks[c] for c in named if not named[c] or named[c] & set(self.columns)]
 
     def thresholds(self, results: Results) -> list[float]:
-        """The heights with which checks compare it."""
+        """The coordinates with which checks compare it."""
         matches = filter(None, (THRESHOLD.fullmatch(c.that) for c in results.checks.values()))
-        found = {self.height_of(float(match[2])) for match in matches if match[1] in self.columns}
+        found = {
+            self.coordinate_of(float(match[2])) for match in matches if match[1] in self.columns
+        }
         return sorted(filter(np.isfinite, found))[:6]
 
 
@@ -105,7 +108,7 @@ def quantities_of(results: Results) -> list[Quantity]:
     return sorted(found, key=lambda quantity: quantity.heading.function != "bf")
 
 
-def list_to_follow(results: Results) -> Axis | None:
+def list_to_follow(results: Results) -> SweepAxis | None:
     """Without a range: the list that gives a planned size, or else the longest."""
     if any(axis.is_range and axis.count > 1 for axis in results.axes):
         return None

@@ -14,7 +14,8 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from priorsweep.plugin import Results, SpecError, listed, words
+from priorsweep.plugin import Results, SpecError, words
+from priorsweep.plugin.internal import listed
 from priorsweep_reports.text import printable
 
 BUILT_IN = "priorsweep/"

@@ -3,15 +3,15 @@ from math import inf
 import polars as pl
 import pytest
 
-from priorsweep.results import diff_tables
-from priorsweep.results.diff_numbers import Ruler
-from priorsweep.results.diff_tables import Keyed, compare_tables
+from priorsweep.results.diff import tables
+from priorsweep.results.diff.tables import Keyed, compare_tables
+from priorsweep.results.diff.tolerance import Tolerance
 
 
 def moves(old, new, tolerance=1e-8):
     """Between two rows whose columns are named after their functions."""
     sides = (Keyed(pl.LazyFrame([row], dict.fromkeys(row, pl.Float64)), []) for row in (old, new))
-    return [m.column for m in compare_tables(*sides, lambda name: Ruler(tolerance, name)).moves]
+    return [m.column for m in compare_tables(*sides, lambda name: Tolerance(tolerance, name)).moves]
 
 
 @pytest.mark.parametrize(
@@ -53,12 +53,12 @@ def test_a_tolerance_of_0_is_exact():
 
 @pytest.mark.parametrize("shift", [0, 7])
 def test_batches_add_up(monkeypatch, shift):
-    monkeypatch.setattr(diff_tables, "BATCH_ROWS", 64)
-    monkeypatch.setattr(diff_tables, "JOINED_ROWS", 300)
+    monkeypatch.setattr(tables, "BATCH_ROWS", 64)
+    monkeypatch.setattr(tables, "JOINED_ROWS", 300)
     n = pl.col("n")
     old = pl.LazyFrame({"n": range(1000)}).with_columns(y=1.0)
     new = old.select(n + shift).with_columns(y=pl.when(n % 100 == 50).then(n).otherwise(1.0))
-    change = compare_tables(Keyed(old, ["n"]), Keyed(new, ["n"]), lambda _: Ruler(1e-8))
+    change = compare_tables(Keyed(old, ["n"]), Keyed(new, ["n"]), lambda _: Tolerance(1e-8))
     assert (change.matched, change.came.count, change.went.count) == (1000 - shift, shift, shift)
     assert [(move.count, move.at, move.new) for move in change.moves] == [(10, {"n": 950}, 950)]
 
@@ -68,4 +68,4 @@ def test_a_column_that_changes_its_type():
         Keyed(pl.LazyFrame({"n": [key], "y": [y], "z": [z]}), ["n"])
         for key, y, z in ((1, 0.5, [[0.1, 0.2]]), ("1", "weak", True))
     )
-    assert len(compare_tables(old, new, lambda _: Ruler(1e-8)).moves) == 2
+    assert len(compare_tables(old, new, lambda _: Tolerance(1e-8)).moves) == 2

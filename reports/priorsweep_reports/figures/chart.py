@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from priorsweep.plugin import Array, Numbers
-from priorsweep_reports.figures.scales import Scale
+from priorsweep_reports.figures.scales import ChartAxis
 
 INK, MUTED = -1, -2
 """Styles beside those of the series, which count from 0. Each has a colour and a dash."""
@@ -15,7 +15,7 @@ Shape = Literal["dot", "ring", "diamond", "square", "up", "down", "cross"]
 
 
 @dataclass(frozen=True)
-class Line:
+class Polyline:
     x: Array
     y: Array
     style: int
@@ -55,7 +55,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Rule:
+class ReferenceLine:
     """A line right across the figure, at this x or this y."""
 
     axis: Literal["x", "y"]
@@ -87,13 +87,13 @@ class Field:
     diverges: bool
 
 
-Layer = Line | Area | Strokes | Marks | Rule | Note | Field
+Layer = Polyline | Area | Strokes | Marks | ReferenceLine | Note | Field
 
 
 @dataclass(frozen=True)
 class Chart:
-    x: Scale
-    y: Scale
+    x: ChartAxis
+    y: ChartAxis
     layers: Sequence[Layer]
     rows: int = 0
     """If the y axis names rows, how many there are."""

@@ -4,20 +4,21 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from priorsweep.plugin import Curve, Estimate, Figures, Forecast, HypothesisFacts, words
+from priorsweep.plugin import words
+from priorsweep.plugin.internal import Curve, Estimate, Forecast, HypothesisFacts, SummaryStatistics
 from priorsweep_reports.figures.chart import (
     INK,
     MUTED,
     Area,
     Chart,
     Layer,
-    Line,
     Marks,
     Note,
-    Rule,
+    Polyline,
+    ReferenceLine,
     Strokes,
 )
-from priorsweep_reports.figures.scales import Scale, linear_scale
+from priorsweep_reports.figures.scales import ChartAxis, linear_scale
 
 Span = tuple[float, float]
 
@@ -45,7 +46,9 @@ def _is_discrete(curve: Curve) -> bool:
     return not len(curve.x)
 
 
-def _scales(name: str, span: Span, top: float, discrete: Sequence[Curve]) -> tuple[Scale, Scale]:
+def _scales(
+    name: str, span: Span, top: float, discrete: Sequence[Curve]
+) -> tuple[ChartAxis, ChartAxis]:
     """With discrete curves there is room for the outermost bars, and the heights mean something."""
     whole = bool(discrete) and all(np.all(curve.spikes % 1 == 0) for curve in discrete)
     bars = max((len(curve.spikes) for curve in discrete), default=0)
@@ -54,12 +57,12 @@ def _scales(name: str, span: Span, top: float, discrete: Sequence[Curve]) -> tup
     return x, y
 
 
-def _bars(curve: Curve, x: Scale, style: int, label: str, slot: int, slots: int) -> list[Layer]:
+def _bars(curve: Curve, x: ChartAxis, style: int, label: str, slot: int, slots: int) -> list[Layer]:
     """Side by side with those of other curves; as an outline if there are too many."""
     shown = (curve.spikes >= x.low) & (curve.spikes <= x.high)
     places, masses = curve.spikes[shown], curve.masses[shown]
     if len(places) * slots > 2 * MOST_BARS:
-        return [Line(places, masses, style, label)]
+        return [Polyline(places, masses, style, label)]
     gap = float(np.min(np.diff(np.unique(x.share(places))), initial=0.12))
     width = max(0.8 * gap / slots, 0.004)
     places = places + (slot - (slots - 1) / 2) * width * (x.high - x.low)
@@ -68,7 +71,7 @@ def _bars(curve: Curve, x: Scale, style: int, label: str, slot: int, slots: int)
     ]
 
 
-def _shading(curve: Curve, figures: Figures, style: int, label: str) -> list[Layer]:
+def _shading(curve: Curve, figures: SummaryStatistics, style: int, label: str) -> list[Layer]:
     low, high = figures.low, figures.high
     if low is None or high is None or low == high:
         return []
@@ -80,7 +83,7 @@ def _shading(curve: Curve, figures: Figures, style: int, label: str) -> list[Lay
     return [Area(inside, 0, np.interp(inside, curve.x, curve.density), style, label)]
 
 
-def _spikes(curve: Curve, x: Scale, top: float, style: int) -> list[Layer]:
+def _spikes(curve: Curve, x: ChartAxis, top: float, style: int) -> list[Layer]:
     """Beside a density, a point mass of 1 is as tall as the figure."""
     shown = (curve.masses > 0) & (curve.spikes >= x.low) & (curve.spikes <= x.high)
     places, masses = curve.spikes[shown], curve.masses[shown]
@@ -106,13 +109,13 @@ def marks_in_view(estimate: Estimate, hypotheses: Sequence[HypothesisFacts]) -> 
     return shown if len(shown) <= MOST_RULES else {}
 
 
-def _rules(captions: Mapping[float, str], x: Scale) -> list[Layer]:
+def _rules(captions: Mapping[float, str], x: ChartAxis) -> list[Layer]:
     rules: list[Layer] = []
     last = -np.inf
     for at in captions:
         has_room = x.share(at) - last > 0.04 + 0.018 * len(captions[at])
         last = float(x.share(at)) if has_room else last
-        rules.append(Rule("x", at, caption=captions[at] if has_room else ""))
+        rules.append(ReferenceLine("x", at, caption=captions[at] if has_room else ""))
     return rules
 
 
@@ -130,13 +133,16 @@ def posterior_chart(
         if curve and discrete:
             layers += _bars(curve, x, style, label, style if prior else 0, 2 if prior else 1)
         elif curve:
-            layers += [Line(curve.x, curve.density, style, label), *_spikes(curve, x, top, style)]
+            layers += [
+                Polyline(curve.x, curve.density, style, label),
+                *_spikes(curve, x, top, style),
+            ]
     if curve := estimate.likelihood:
-        layers.append(Line(curve.x, curve.density, MUTED, "Likelihood", is_backdrop=True))
+        layers.append(Polyline(curve.x, curve.density, MUTED, "Likelihood", is_backdrop=True))
     if curve := estimate.approximation:
-        layers.append(Line(curve.x, curve.density, APPROXIMATION, "Normal approx."))
+        layers.append(Polyline(curve.x, curve.density, APPROXIMATION, "Normal approx."))
     if estimate.log_above_zero is not None and x.low <= 0 <= x.high:
-        layers.append(Rule("x", 0.0, caption="no difference"))
+        layers.append(ReferenceLine("x", 0.0, caption="no difference"))
     return Chart(x, y, layers + _rules(marks_in_view(estimate, hypotheses), x))
 
 
@@ -156,7 +162,7 @@ def arms_chart(arms: Sequence[Estimate]) -> Chart:
         else:
             layers += _shading(curve, arm.figures, style, "")
             layers += [
-                Line(curve.x, curve.density, style, arm.name),
+                Polyline(curve.x, curve.density, style, arm.name),
                 *_spikes(curve, x, top, style),
             ]
     return Chart(x, y, layers)
@@ -172,9 +178,11 @@ def predictions_chart(curves: Mapping[str, Curve], outcome: str, observed: float
         if _is_discrete(curve):
             layers += _bars(curve, x, style, name, style, len(curves))
         else:
-            layers.append(Line(curve.x, curve.density, style, name))
+            layers.append(Polyline(curve.x, curve.density, style, name))
     return Chart(
-        x, y, [*layers, Rule("x", observed, caption=f"observed: {words.number(observed, 7)}")]
+        x,
+        y,
+        [*layers, ReferenceLine("x", observed, caption=f"observed: {words.number(observed, 7)}")],
     )
 
 
@@ -185,4 +193,4 @@ def forecast_chart(forecast: Forecast, outcome: str) -> Chart:
     layers = _shading(curve, forecast.figures, POSTERIOR, "95% interval")
     if discrete:
         return Chart(x, y, layers + _bars(curve, x, POSTERIOR, "Predictive", 0, 1))
-    return Chart(x, y, [*layers, Line(curve.x, curve.density, POSTERIOR, "Predictive")])
+    return Chart(x, y, [*layers, Polyline(curve.x, curve.density, POSTERIOR, "Predictive")])

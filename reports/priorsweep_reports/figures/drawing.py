@@ -14,10 +14,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from priorsweep.plugin import GRADES
+from priorsweep.plugin.internal import GRADES
 from priorsweep_reports.figures import chart as layers
 from priorsweep_reports.figures.chart import Chart, Layer
-from priorsweep_reports.figures.scales import Scale, bands
+from priorsweep_reports.figures.scales import ChartAxis, bands
 from priorsweep_reports.figures.theme import (
     BAND_SHADES,
     FONT,
@@ -100,7 +100,11 @@ def _figure(chart: Chart) -> Figure:
     y_ticks = {y: fitted(text, 160) for y, text in chart.y.ticks.items()}
     left = max(map(width_of, y_ticks.values()), default=0) + (26 if chart.y.title else 12)
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
-    top = 20 if any(isinstance(each, layers.Rule) and each.caption for each in chart.layers) else 8
+    top = (
+        20
+        if any(isinstance(each, layers.ReferenceLine) and each.caption for each in chart.layers)
+        else 8
+    )
     top = 30 if chart.x.sides else top
     bottom = 42 + LEGEND_ROW * -(-len(labels) // columns)
     plot = ROW_HEIGHT * (chart.rows + 1) if chart.rows else PLOT_HEIGHT
@@ -150,7 +154,7 @@ def _draw_frame(
     axes.plot([0, 1], [0, 0], **base)  # type: ignore[arg-type]
 
 
-def _name_bands(axes: Axes, x: Scale, size: tuple[float, float]) -> None:
+def _name_bands(axes: Axes, x: ChartAxis, size: tuple[float, float]) -> None:
     """Above the figure: each grade that has room, and over them the side that they favour."""
     (across, up), small = size, FONT - 1.5
     for low, high, grade, _ in bands(x):
@@ -168,7 +172,7 @@ def _freer_side(chart: Chart, height: float, width: float) -> str:
     """Where lines cross least of a label at this height."""
     across, crossed = np.linspace(0, 1, 200), np.zeros(200)
     for line in chart.layers:
-        if isinstance(line, layers.Line):
+        if isinstance(line, layers.Polyline):
             up = np.interp(across, chart.x.share(line.x), chart.y.share(line.y))
             crossed += abs(up - height) < 0.04
     starts = {side: at * (1 - width) for side, at in SIDES.items()}
@@ -181,11 +185,11 @@ def _separate(start: tuple[Any, Any], end: tuple[Any, Any]) -> tuple[Any, Any]:
     return np.ravel([x0, x1, gap], order="F"), np.ravel([y0, y1, gap], order="F")
 
 
-def _draw(axes: Axes, layer: Layer, x: Scale, y: Scale) -> list[Artist]:
+def _draw(axes: Axes, layer: Layer, x: ChartAxis, y: ChartAxis) -> list[Artist]:
     """Gives its keys for the legend."""
     key: Artist
     match layer:
-        case layers.Line():
+        case layers.Polyline():
             colour, dash = look_of(layer.style)
             (key,) = axes.plot(x.share(layer.x), y.share(layer.y), color=colour, linestyle=dash)
             if layer.is_backdrop:
@@ -218,7 +222,7 @@ def _draw(axes: Axes, layer: Layer, x: Scale, y: Scale) -> list[Artist]:
                 clip_on=False,
                 zorder=3,
             )
-        case layers.Rule():
+        case layers.ReferenceLine():
             at = float((x if layer.axis == "x" else y).share(layer.at))
             path = ([at, at], [0, 1]) if layer.axis == "x" else ([0, 1], [at, at])
             (key,) = axes.plot(*path, color=INK, linewidth=0.9, linestyle=(0, (2, 2)), zorder=1.5)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from priorsweep.plugin import GRADES, Array, Numbers, words
+from priorsweep.plugin import Array, Numbers, words
+from priorsweep.plugin.internal import GRADES
 
 GRADE_LOGS = np.log10(list(GRADES.values()))
 FARTHEST = 1e300
 
 
 @dataclass(frozen=True)
-class Scale:
+class ChartAxis:
     title: str
     low: float
     high: float
@@ -45,7 +46,7 @@ def round_values(low: float, high: float, most: int, least_step: float = 0) -> l
     return [index * step for index in range(first, last + 1)]
 
 
-def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = False) -> Scale:
+def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = False) -> ChartAxis:
     low, high = _limits(values, margin)
     digits = words.distinct_digits(max(abs(low), abs(high)), (high - low) / 5)
     ticks: dict[float, str] = {}
@@ -53,10 +54,10 @@ def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = Fal
         ticks = {x: words.number(x, digits) for x in round_values(low, high, most, whole)}
         if len(ticks) * (max(map(len, ticks.values()), default=0) + 2) <= 52:
             break
-    return Scale(title, low, high, ticks)
+    return ChartAxis(title, low, high, ticks)
 
 
-def log_scale(title: str, logs: Array, margin: float = 0) -> Scale:
+def log_scale(title: str, logs: Array, margin: float = 0) -> ChartAxis:
     low, high = _limits(logs, margin)
     if high - low > 2.5 or max(abs(low), abs(high)) > 250:
         places = round_values(low, high, 6, least_step=float(high - low > 2.5))
@@ -66,7 +67,7 @@ def log_scale(title: str, logs: Array, margin: float = 0) -> Scale:
     else:
         places = [math.log10(x) for x in round_values(10**low, 10**high, 6) if x > 0]
     ticks = {x: power_of_ten(x) for x in places if low - 1e-9 <= x <= high + 1e-9}
-    return Scale(title, low, high, ticks)
+    return ChartAxis(title, low, high, ticks)
 
 
 def power_of_ten(log: float) -> str:
@@ -75,7 +76,7 @@ def power_of_ten(log: float) -> str:
     return words.from_log(log * math.log(10))
 
 
-def evidence_scale(title: str, logs: Array, sides: Sequence[str]) -> Scale:
+def evidence_scale(title: str, logs: Array, sides: Sequence[str]) -> ChartAxis:
     """Near 1 it takes in the weak band on both sides, and its ticks are the limits of the bands."""
     is_near = bool(np.any(abs(logs) < 4))
     weak = [-GRADE_LOGS[1], GRADE_LOGS[1]] if is_near else []
@@ -90,7 +91,7 @@ def evidence_scale(title: str, logs: Array, sides: Sequence[str]) -> Scale:
     )
 
 
-def bands(scale: Scale) -> list[tuple[float, float, int, str]]:
+def bands(scale: ChartAxis) -> list[tuple[float, float, int, str]]:
     """Each band of evidence in view: its limits, its grade from 0, and its words."""
     limits, found = [*GRADE_LOGS, math.inf], []
     for sign, side in zip((1, -1), scale.sides, strict=False):

@@ -7,30 +7,31 @@ from typing import Literal
 
 import numpy as np
 
-from priorsweep.plugin import Array, Axis, Label, Results, words
+from priorsweep.plugin import Array, Results, words
+from priorsweep.plugin.internal import Label, SweepAxis
 from priorsweep_reports import phrases
 from priorsweep_reports.figures.chart import (
     Area,
     Chart,
     Field,
     Layer,
-    Line,
     Marks,
-    Rule,
+    Polyline,
+    ReferenceLine,
     Shape,
     Strokes,
 )
 from priorsweep_reports.figures.scales import (
-    Scale,
+    ChartAxis,
     bands,
     linear_scale,
     log_scale,
     power_of_ten,
     round_values,
 )
-from priorsweep_reports.grid import Sample
+from priorsweep_reports.grid import Excerpt
 from priorsweep_reports.quantities import Quantity
-from priorsweep_reports.reach import moves
+from priorsweep_reports.ranges import moves
 
 Point = tuple[float, float]
 
@@ -45,18 +46,18 @@ SHAPES: dict[str, Shape] = {
 
 
 @dataclass(frozen=True)
-class Track:
+class Series:
     """One scenario's rows, in order along an axis."""
 
     at: Label
-    sample: Sample
+    excerpt: Excerpt
 
 
-def _along(axis: Axis, values: Array | float) -> Array:
+def _along(axis: SweepAxis, values: Array | float) -> Array:
     return np.asarray(np.log10(values) if axis.is_log else values, dtype=float)
 
 
-def _scale_of(axis: Axis, margin: float) -> Scale:
+def _scale_of(axis: SweepAxis, margin: float) -> ChartAxis:
     ends = _along(axis, np.array([axis.low, axis.high]))
     if axis.is_log:
         return log_scale(f"{axis.name} (log scale)", ends, margin)
@@ -64,8 +65,8 @@ def _scale_of(axis: Axis, margin: float) -> Scale:
     return linear_scale(axis.name, ends, margin, bool(whole))
 
 
-def _agrees(label: Label, sample: Sample, but: Sequence[str]) -> bool:
-    return all(sample.frame[key][0] == value for key, value in label.items() if key not in but)
+def _agrees(label: Label, excerpt: Excerpt, but: Sequence[str]) -> bool:
+    return all(excerpt.frame[key][0] == value for key, value in label.items() if key not in but)
 
 
 def _marks(groups: dict[str, list[Point]]) -> list[Layer]:
@@ -78,81 +79,86 @@ def _marks(groups: dict[str, list[Point]]) -> list[Layer]:
 
 
 def _limits(axis: Literal["x", "y"], thresholds: list[float]) -> list[Layer]:
-    return [Rule(axis, at, "" if index else "Check's limit") for index, at in enumerate(thresholds)]
+    return [
+        ReferenceLine(axis, at, "" if index else "Check's limit")
+        for index, at in enumerate(thresholds)
+    ]
 
 
 def lines_chart(
     results: Results,
     quantity: Quantity,
-    axis: Axis,
-    tracks: Sequence[Track],
+    axis: SweepAxis,
+    lines: Sequence[Series],
     sizes: dict[str, list[tuple[Label, float]]],
 ) -> Chart:
-    """`sizes` are further places to mark on each track, by their label in the legend."""
+    """`sizes` are further places to mark on each line, by their label in the legend."""
     layers: list[Layer] = []
     marked: dict[str, list[Point]] = {}
     thresholds, main = quantity.thresholds(results), quantity.columns[0]
-    heights: list[Array] = [np.array(thresholds)]
+    coordinates: list[Array] = [np.array(thresholds)]
     tips = [p for check in quantity.checks(results) for p in check.tipping_points]
     places = sizes | {"Tipping point": [(p.at, p.value) for p in tips if p.variable == axis.name]}
-    for style, track in enumerate(tracks):
-        x, label = _along(axis, track.sample.numbers(axis.name)), phrases.place(track.at)
-        ys = [quantity.heights(track.sample, column) for column in quantity.columns]
-        heights += ys
+    for style, line in enumerate(lines):
+        x, label = _along(axis, line.excerpt.numbers(axis.name)), phrases.place(line.at)
+        ys = [quantity.coordinates(line.excerpt, column) for column in quantity.columns]
+        coordinates += ys
         if quantity.interval:
             layers.append(Area(x, ys[-2], ys[-1], style))
         for index, y in enumerate(ys[:1] if quantity.centre else ys):
-            layers.append(Line(x, y, style, "" if index else label))
+            layers.append(Polyline(x, y, style, "" if index else label))
             layers += [Marks(x, y, "dot", style)] if not axis.is_range and len(x) <= 32 else []
         if not quantity.centre:
             continue
         for name, found in places.items():
-            on_track = [
-                _along(axis, v) for at, v in found if _agrees(at, track.sample, [axis.name])
-            ]
-            points = [(float(at), float(np.interp(at, x, ys[0]))) for at in on_track[:20]]
+            on_line = [_along(axis, v) for at, v in found if _agrees(at, line.excerpt, [axis.name])]
+            points = [(float(at), float(np.interp(at, x, ys[0]))) for at in on_line[:20]]
             marked.setdefault(name, []).extend(points)
-        for name, point in _extremes(results, quantity, [axis], track.sample):
+        for name, point in _extremes(results, quantity, [axis], line.excerpt):
             marked.setdefault(name, []).append((point[0], point[-1]))
     if results.baseline.height and quantity.centre and axis.name != "step":
-        first = Sample(results.baseline, results.baseline_logs)[np.arange(1)]
+        first = Excerpt(results.baseline, results.baseline_logs)[np.arange(1)]
         at = _along(axis, first.numbers(axis.name))[0]
         if axis.low <= first.numbers(axis.name)[0] <= axis.high:
-            marked["Baseline"] = [(at, quantity.heights(first, main)[0])]
-    heights += [np.array([y for _, y in points]) for points in marked.values()]
+            marked["Baseline"] = [(at, quantity.coordinates(first, main)[0])]
+    coordinates += [np.array([y for _, y in points]) for points in marked.values()]
     layers += _limits("y", thresholds)
     return Chart(
-        _scale_of(axis, 0.02), quantity.scale(np.concatenate(heights)), layers + _marks(marked)
+        _scale_of(axis, 0.02), quantity.scale(np.concatenate(coordinates)), layers + _marks(marked)
     )
 
 
 def _extremes(
-    results: Results, quantity: Quantity, axes: Sequence[Axis], sample: Sample
+    results: Results, quantity: Quantity, axes: Sequence[SweepAxis], excerpt: Excerpt
 ) -> list[tuple[str, tuple[float, ...]]]:
     """The place along each axis, and the height, if these are all the ranges there are."""
     found: list[tuple[str, tuple[float, ...]]] = []
     for extreme in results.extremes.get(quantity.columns[0], []):
-        if set(extreme.argmax) == {a.name for a in axes} and _agrees(extreme.at, sample, []):
+        if set(extreme.argmax) == {a.name for a in axes} and _agrees(extreme.at, excerpt, []):
             for name, at, value, log in (
                 ("Greatest", extreme.argmax, extreme.max, extreme.log_max),
                 ("Least", extreme.argmin, extreme.min, extreme.log_min),
             ):
                 if value is not None and moves(quantity.heading, extreme):
                     place = (float(_along(axis, at[axis.name])) for axis in axes)
-                    found.append((name, (*place, quantity.height_of(value, log))))
+                    found.append((name, (*place, quantity.coordinate_of(value, log))))
     return found
 
 
 def heat_chart(
-    results: Results, quantity: Quantity, axes: tuple[Axis, Axis], sample: Sample, columns: int
+    results: Results,
+    quantity: Quantity,
+    axes: tuple[SweepAxis, SweepAxis],
+    excerpt: Excerpt,
+    columns: int,
 ) -> Chart:
-    """The sample has a row of `columns` values of the first axis for each of the second."""
+    """The excerpt has a row of `columns` values of the first axis for each of the second."""
     across, up = axes
-    x = _along(across, sample.numbers(across.name)[:columns])
-    y = _along(up, sample.numbers(up.name)[::columns])
-    z = quantity.heights(sample, quantity.columns[0]).reshape(-1, columns)
+    x = _along(across, excerpt.numbers(across.name)[:columns])
+    y = _along(up, excerpt.numbers(up.name)[::columns])
+    z = quantity.coordinates(excerpt, quantity.columns[0]).reshape(-1, columns)
     marked: dict[str, list[Point]] = {}
-    for name, point in _extremes(results, quantity, axes, sample):
+    for name, point in _extremes(results, quantity, axes, excerpt):
         marked[name] = [(point[0], point[1])]
     if results.baseline.height and all(
         a.low <= results.baseline[a.name][0] <= a.high for a in axes
@@ -163,7 +169,7 @@ def heat_chart(
         (float(_along(across, p.value)), float(_along(up, p.at[up.name])))
         for check in quantity.checks(results)
         for p in check.tipping_points
-        if p.variable == across.name and _agrees(p.at, sample, [up.name])
+        if p.variable == across.name and _agrees(p.at, excerpt, [up.name])
     ]
     marked["Tipping point"] = tips[:: len(tips) // 100 * 2 + 1]  # odd, to keep both edges of a band
     layers = [_field(quantity, x, y, z), *_marks(marked)]
@@ -173,7 +179,7 @@ def heat_chart(
 def _field(quantity: Quantity, x: Array, y: Array, z: Array) -> Field:
     """In the bands of evidence if it crosses several, or else in even steps."""
     whole, sides = linear_scale("", z), quantity.scale(z).sides
-    crossed = bands(Scale("", whole.low, whole.high, sides=sides))
+    crossed = bands(ChartAxis("", whole.low, whole.high, sides=sides))
     if len(crossed) > 2:
         levels = [low for low, *_ in crossed] + [whole.high]
         shades = [0.5 + np.sign(a + b) * (0.08 + 0.1 * grade) for a, b, grade, _ in crossed]
@@ -186,10 +192,12 @@ def _field(quantity: Quantity, x: Array, y: Array, z: Array) -> Field:
     return Field(x, y, z, levels, labels, np.linspace(0.25, 0.95, len(labels)).tolist(), False)
 
 
-def rows_chart(results: Results, quantity: Quantity, sample: Sample, names: Sequence[str]) -> Chart:
+def rows_chart(
+    results: Results, quantity: Quantity, excerpt: Excerpt, names: Sequence[str]
+) -> Chart:
     """From the top down. Rows in which a check fails are marked."""
-    y = np.arange(len(sample), 0, -1, dtype=float)
-    xs = [quantity.heights(sample, column) for column in quantity.columns]
+    y = np.arange(len(excerpt), 0, -1, dtype=float)
+    xs = [quantity.coordinates(excerpt, column) for column in quantity.columns]
     thresholds = quantity.thresholds(results)
     layers = _limits("x", thresholds)
     if quantity.interval:
@@ -198,12 +206,12 @@ def rows_chart(results: Results, quantity: Quantity, sample: Sample, names: Sequ
         layers.append(
             Marks(xs[0], y, "dot", 0, quantity.centre.formula if quantity.interval else "")
         )
-    fails = np.zeros(len(sample), dtype=bool)
+    fails = np.zeros(len(excerpt), dtype=bool)
     for name in results.checks:
-        fails |= sample.numbers(name) != 1
+        fails |= excerpt.numbers(name) != 1
     if fails.any():
         middle = xs[0] if quantity.centre else (xs[0] + xs[1]) / 2
         layers.append(Marks(middle[fails], y[fails], "cross", 1, "A check fails"))
-    rows = Scale("", 0.3, len(sample) + 0.7, dict(zip(y.tolist(), names, strict=True)))
+    rows = ChartAxis("", 0.3, len(excerpt) + 0.7, dict(zip(y.tolist(), names, strict=True)))
     scale = quantity.scale(np.concatenate([*xs, thresholds]))
-    return Chart(scale, rows, layers, len(sample))
+    return Chart(scale, rows, layers, len(excerpt))

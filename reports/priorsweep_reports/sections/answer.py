@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorsweep.plugin import CheckResult, Estimate, Figures, Portrait
+from priorsweep.plugin.internal import CheckResult, Estimate, PrimaryAnalysis, SummaryStatistics
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
-from priorsweep_reports.parts import Paragraph, Part, Table
-from priorsweep_reports.reach import (
-    passing,
-    passing_sentence,
-    sizes_for,
-)
+from priorsweep_reports.parts import Paragraph, Part, ReportTable
+from priorsweep_reports.ranges import passing, passing_sentence, sizes_for
 from priorsweep_reports.sections.evidence import disagreements, evidence_sentence, weighing
 from priorsweep_reports.sections.movements import movements
 from priorsweep_reports.sections.sweep_tables import MOST_FOLLOWED, groups_table
@@ -88,7 +84,7 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
         yield Paragraph(f"Nothing has been seen{there}, so only the prior speaks.", "No data")
 
 
-def _located(figures: Figures) -> str:
+def _located(figures: SummaryStatistics) -> str:
     stated = phrases.stated(figures)
     centre = "Mean" if figures.mean is not None and np.isfinite(figures.mean) else "Median"
     if figures.low is not None and figures.low == figures.high:
@@ -96,7 +92,7 @@ def _located(figures: Figures) -> str:
     return f"a {centre.lower()} of {stated[centre]} and a 95% interval of {stated['95% interval']}"
 
 
-def _estimate(estimate: Estimate, portrait: Portrait) -> str:
+def _estimate(estimate: Estimate, portrait: PrimaryAnalysis) -> str:
     scope = "Under the spec's own prior, " * (portrait.ignores_hypotheses and portrait.has_data)
     scope = "Averaged over the hypotheses, " if estimate.averaged else scope
     scope = f"Under {quoted(estimate.given)}, " if estimate.given else scope
@@ -120,7 +116,7 @@ def _estimates(grid: Grid) -> list[str]:
     return [_estimate(estimate, portrait) for estimate in said]
 
 
-def _ignored(portrait: Portrait) -> str:
+def _ignored(portrait: PrimaryAnalysis) -> str:
     if not portrait.ignores_hypotheses:
         return ""
     points = [quoted(h.name) for h in portrait.hypotheses if h.is_point]
@@ -164,13 +160,13 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
         yield Paragraph(f"results.json has {counted(more, 'more check')}.")
 
 
-def _summaries(grid: Grid) -> Iterator[Table]:
+def _summaries(grid: Grid) -> Iterator[ReportTable]:
     headings = [h for h in grid.results.headings if not h.is_check]
     formulas = {h.owner: h.formula for h in headings}
     if headings:
         values = grid.primary.record(headings, 0)
         at = phrases.place(grid.results.portrait.at)
-        yield Table.of(
+        yield ReportTable.of(
             f"The summaries that the spec asks for{', at ' + at if at else ''}.",
             [
                 {"Summary": name, "Value": values[name], "Formula": formulas[name]}

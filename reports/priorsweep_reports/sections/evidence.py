@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from priorsweep.plugin import Estimate, HypothesisFacts, Portrait, Results, words
+from priorsweep.plugin import Results, words
+from priorsweep.plugin.internal import Estimate, HypothesisFacts, PrimaryAnalysis
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.text import quoted
@@ -74,7 +75,7 @@ def _strength(evidence: Evidence) -> str:
     return f"That is {phrases.grade(evidence.log_bf)} evidence for {first}{contrast}."
 
 
-def _probability(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
+def _probability(evidence: Evidence, portrait: PrimaryAnalysis) -> Iterator[str]:
     every, complete = portrait.hypotheses, len(portrait.hypotheses) == portrait.hypothesis_count
     index = [h.name for h in every].index(evidence.best.name)
     before = phrases.shares([h.log_prior for h in every], complete)[index]
@@ -88,7 +89,7 @@ def _probability(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
         yield f"Given the prior probabilities, {quoted(likeliest.name)} is still likelier."
 
 
-def disagreements(evidence: Evidence, portrait: Portrait) -> Iterator[str]:
+def disagreements(evidence: Evidence, portrait: PrimaryAnalysis) -> Iterator[str]:
     """Where two numbers of the report seem to tell different stories."""
     best, rival = evidence.best, evidence.rival
     if best.is_point == rival.is_point:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from priorsweep.plugin import GRADES, Estimate, Portrait, listed, words
+from priorsweep.plugin import words
+from priorsweep.plugin.internal import GRADES, Estimate, PrimaryAnalysis, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.figures import distributions
 from priorsweep_reports.figures.chart import MOST_SERIES
 from priorsweep_reports.figures.drawing import svg_of
 from priorsweep_reports.grid import Grid
-from priorsweep_reports.parts import Figure, Paragraph, Part, Table
+from priorsweep_reports.parts import Figure, Paragraph, Part, ReportTable
 from priorsweep_reports.text import clipped
 
 MOST_FIGURES = 8
@@ -21,7 +22,7 @@ PROBABILITIES = {
 }
 
 
-def _at(portrait: Portrait) -> str:
+def _at(portrait: PrimaryAnalysis) -> str:
     return f", at {phrases.place(portrait.at)}" if portrait.at else ""
 
 
@@ -60,10 +61,10 @@ def posterior(grid: Grid) -> Iterator[Part]:
             shown < portrait.random_count
         )
         caption = f"The {stage}{_at(portrait)}.{phrases.units(portrait)}"
-        yield Table.of(f"{caption} Intervals are equal-tailed.{cut}", records)
+        yield ReportTable.of(f"{caption} Intervals are equal-tailed.{cut}", records)
 
 
-def _posterior_figure(name: str, estimate: Estimate, portrait: Portrait) -> Figure:
+def _posterior_figure(name: str, estimate: Estimate, portrait: PrimaryAnalysis) -> Figure:
     stage = "posterior" if portrait.has_data else "prior"
     curves = {
         "prior": estimate.prior,
@@ -110,7 +111,7 @@ def hypotheses(grid: Grid) -> Iterator[Part]:
     cut = (
         "" if complete else f" Only the best {len(every)} of {portrait.hypothesis_count} are shown."
     )
-    yield Table.of(f"The hypotheses{_at(portrait)}.{cut}", records)
+    yield ReportTable.of(f"The hypotheses{_at(portrait)}.{cut}", records)
     said = [PROBABILITIES[portrait.probabilities]] if len(every) > 1 else []
     if seen and any(h.log_marginal is None for h in every):
         said.append(

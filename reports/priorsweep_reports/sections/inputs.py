@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from priorsweep.plugin import PriorFacts, SampleFacts, listed, words
+from priorsweep.plugin import words
+from priorsweep.plugin.internal import PriorFacts, SampleFacts, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
-from priorsweep_reports.parts import Listing, Paragraph, Part, Table
+from priorsweep_reports.parts import Listing, Paragraph, Part, ReportTable
 from priorsweep_reports.text import clipped, counted, without_private
 
 MOST_SOURCES = 12
@@ -26,7 +27,7 @@ def data(grid: Grid) -> Iterator[Part]:
     if portrait.has_data:
         at, origin = phrases.place(portrait.at), "" if sourced else ", as given in the spec"
         caption = f"The totals{origin}{', at ' + at if at else ''}."
-        yield Table.of(caption, [_totals(sample) for sample in portrait.samples])
+        yield ReportTable.of(caption, [_totals(sample) for sample in portrait.samples])
 
 
 def _totals(sample: SampleFacts) -> dict[str, str]:
@@ -79,7 +80,7 @@ def model(grid: Grid) -> Iterator[Part]:
     if records := [record for prior in portrait.priors for record in _figures(prior)]:
         uncut = any(h.where for h in portrait.hypotheses)
         note = " It is cut to a hypothesis's region only where its row says so." * uncut
-        yield Table.of(f"What each prior expects.{note}", records)
+        yield ReportTable.of(f"What each prior expects.{note}", records)
 
 
 def _owner(prior: PriorFacts) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from priorsweep.plugin import Results
 from priorsweep_reports.grid import Grid
-from priorsweep_reports.parts import Listing, Paragraph, Part, Table
+from priorsweep_reports.parts import Listing, Paragraph, Part, ReportTable
 from priorsweep_reports.text import counted, without_private
 
 MOST_SPEC_CHARACTERS = 40_000
@@ -55,7 +55,7 @@ def _method(results: Results) -> Iterator[str]:
     yield f"The table has {counted(results.rows, 'row')}, in table.parquet beside this report."
 
 
-def _provenance(results: Results) -> Table:
+def _provenance(results: Results) -> ReportTable:
     provenance = results.provenance
     facts = [(provenance["spec"]["name"] or "The spec", f"SHA-256 {provenance['spec']['sha256']}")]
     facts += [
@@ -68,4 +68,4 @@ def _provenance(results: Results) -> Table:
     software = (f"{name} {version or ''}".strip() for name, version in versions.items() if name)
     facts.insert(0, ("Software", ", ".join(software)))
     records = [{"Input": name, "Version or hash": fact} for name, fact in dict.fromkeys(facts)]
-    return Table.of("What the results were made from.", records)
+    return ReportTable.of("What the results were made from.", records)

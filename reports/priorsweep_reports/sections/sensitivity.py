@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsweep.plugin import Axis, Label, listed
+from priorsweep.plugin.internal import Index, Label, SweepAxis, listed
 from priorsweep_reports import phrases
-from priorsweep_reports.figures.chart import MOST_SERIES, Chart, Rule
+from priorsweep_reports.figures.chart import MOST_SERIES, Chart, ReferenceLine
 from priorsweep_reports.figures.drawing import svg_of
-from priorsweep_reports.figures.sweeps import Track, heat_chart, lines_chart, rows_chart
-from priorsweep_reports.grid import GROUP, Grid, Rows, Sample, thinned
+from priorsweep_reports.figures.sweeps import Series, heat_chart, lines_chart, rows_chart
+from priorsweep_reports.grid import GROUP, Excerpt, Grid, thinned
 from priorsweep_reports.parts import Figure, Paragraph, Part
 from priorsweep_reports.quantities import MOST_QUANTITIES, Quantity, list_to_follow, quantities_of
-from priorsweep_reports.reach import NOISE, passing, sizes_for
+from priorsweep_reports.ranges import NOISE, passing, sizes_for
 from priorsweep_reports.sections.sweep_tables import sweep_tables
 
 MOST_POINTS = 300
@@ -61,56 +61,60 @@ def sensitivity(grid: Grid) -> Iterator[Part]:
     yield from sweep_tables(grid)
 
 
-def _moves(quantity: Quantity, samples: Sequence[Sample]) -> bool:
-    for sample in samples:
+def _moves(quantity: Quantity, excerpts: Sequence[Excerpt]) -> bool:
+    for excerpt in excerpts:
         for column in quantity.columns:
-            heights = quantity.heights(sample, column)
-            finite = heights[np.isfinite(heights)]
+            coordinates = quantity.coordinates(excerpt, column)
+            finite = coordinates[np.isfinite(coordinates)]
             if len(finite) and np.ptp(finite) > NOISE * (abs(finite).max() + quantity.is_ratio):
                 return True
     return False
 
 
-def _spoken(quantity: Quantity, samples: Sequence[Sample]) -> str:
-    heights = [quantity.heights(s, column) for s in samples for column in quantity.columns]
-    return quantity.spoken(np.concatenate(heights))
+def _spoken(quantity: Quantity, excerpts: Sequence[Excerpt]) -> str:
+    coordinates = [quantity.coordinates(s, column) for s in excerpts for column in quantity.columns]
+    return quantity.spoken(np.concatenate(coordinates))
 
 
 def _level(
-    quantities: Sequence[Quantity], samples: Sequence[Sample], along: str
+    quantities: Sequence[Quantity], excerpts: Sequence[Excerpt], along: str
 ) -> Iterator[Paragraph]:
     for quantity in quantities:
-        if not _moves(quantity, samples):
-            heights = np.concatenate([quantity.heights(s, quantity.columns[0]) for s in samples])
+        if not _moves(quantity, excerpts):
+            coordinates = np.concatenate(
+                [quantity.coordinates(s, quantity.columns[0]) for s in excerpts]
+            )
             reason = f"it does not change with {along}"
-            reason = reason if np.isfinite(heights).all() else "too few of its values can be drawn"
+            reason = (
+                reason if np.isfinite(coordinates).all() else "too few of its values can be drawn"
+            )
             yield Paragraph(f"There is no figure of {quantity.meaning}: {reason}.")
 
 
-def _tracks(grid: Grid, rows: Sequence[Rows], along: str) -> list[Track]:
-    sample, tracks, first = grid.sample(np.concatenate(rows)), [], 0
+def _series(grid: Grid, rows: Sequence[Index], along: str) -> list[Series]:
+    excerpt, lines, first = grid.excerpt(np.concatenate(rows)), [], 0
     for each in rows:
-        own = sample[np.arange(first, first := first + len(each))]
+        own = excerpt[np.arange(first, first := first + len(each))]
         own = own[np.argsort(own.numbers(along), kind="stable")]
-        tracks.append(Track(own.label(0, grid.varying_keys(along)), own))
-    return tracks
+        lines.append(Series(own.label(0, grid.varying_keys(along)), own))
+    return lines
 
 
 def _lines(
-    grid: Grid, quantities: Sequence[Quantity], axis: Axis, tracks: Sequence[Track], total: int
+    grid: Grid, quantities: Sequence[Quantity], axis: SweepAxis, lines: Sequence[Series], total: int
 ) -> Iterator[View | Paragraph]:
-    samples, notes = [track.sample for track in tracks], ""
-    if len(tracks) < total:
-        notes += f" Only {len(tracks)} of {total:,} scenarios are drawn."
-    if (points := max(map(len, samples))) < axis.count:
+    excerpts, notes = [line.excerpt for line in lines], ""
+    if len(lines) < total:
+        notes += f" Only {len(lines)} of {total:,} scenarios are drawn."
+    if (points := max(map(len, excerpts))) < axis.count:
         notes += f" Lines join {points} of the {axis.count:,} points."
     for quantity in quantities:
-        if _moves(quantity, samples):
-            chart = lines_chart(grid.results, quantity, axis, tracks, _sizes(grid, quantity))
+        if _moves(quantity, excerpts):
+            chart = lines_chart(grid.results, quantity, axis, lines, _sizes(grid, quantity))
             caption = f"How {quantity.meaning} changes with {axis.name}.{notes}"
-            alt = f"{quantity.title} against {axis.name}, {_spoken(quantity, samples)}."
+            alt = f"{quantity.title} against {axis.name}, {_spoken(quantity, excerpts)}."
             yield View(chart, caption, alt)
-    yield from _level(quantities, samples, axis.name)
+    yield from _level(quantities, excerpts, axis.name)
 
 
 def _sizes(grid: Grid, quantity: Quantity) -> dict[str, list[tuple[Label, float]]]:
@@ -124,71 +128,73 @@ def _sizes(grid: Grid, quantity: Quantity) -> dict[str, list[tuple[Label, float]
     return {}
 
 
-def _sweep(grid: Grid, quantities: Sequence[Quantity], axis: Axis) -> Iterator[View | Paragraph]:
+def _sweep(
+    grid: Grid, quantities: Sequence[Quantity], axis: SweepAxis
+) -> Iterator[View | Paragraph]:
     positions, total = grid.scenarios(axis.name, MOST_SERIES)
     along = thinned(axis.count, MOST_POINTS)
-    tracks = _tracks(grid, [grid.rows({**p, axis.name: along}) for p in positions], axis.name)
-    values = tracks[0].sample.numbers(axis.name)
+    lines = _series(grid, [grid.rows({**p, axis.name: along}) for p in positions], axis.name)
+    values = lines[0].excerpt.numbers(axis.name)
     # A list such as 1, 10, 100, 1000 would bunch up at one end.
     if not axis.is_range and axis.low > 0 and np.median(values) < axis.high / 8:
         axis = replace(axis, is_log=True)
-    return _lines(grid, quantities, axis, tracks, total)
+    return _lines(grid, quantities, axis, lines, total)
 
 
 def _steps(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
     positions, total = grid.scenarios(None, MOST_SERIES)
     rows = [grid.rows(p, thinned(grid.steps(p), MOST_POINTS)) for p in positions]
     count = max(map(grid.steps, positions))
-    axis = Axis("step", count, 1, count, is_range=False, is_log=False)
-    return _lines(grid, quantities, axis, _tracks(grid, rows, "step"), total)
+    axis = SweepAxis("step", count, 1, count, is_range=False, is_log=False)
+    return _lines(grid, quantities, axis, _series(grid, rows, "step"), total)
 
 
 def _heat(
-    grid: Grid, quantities: Sequence[Quantity], axes: tuple[Axis, Axis]
+    grid: Grid, quantities: Sequence[Quantity], axes: tuple[SweepAxis, SweepAxis]
 ) -> Iterator[View | Paragraph]:
     (across, up), (x, y) = axes, (thinned(axis.count, MOST_ACROSS) for axis in axes)
-    sample = grid.sample(grid.rows({**grid.focus, across.name: x, up.name: y[:, None]}))
-    fixed = phrases.place(sample.label(0, grid.varying_keys(across.name, up.name)))
+    excerpt = grid.excerpt(grid.rows({**grid.focus, across.name: x, up.name: y[:, None]}))
+    fixed = phrases.place(excerpt.label(0, grid.varying_keys(across.name, up.name)))
     over = f"{across.name} and {up.name}"
     notes = f", at {fixed}." if fixed else "."
-    if len(sample) < across.count * up.count:
+    if len(excerpt) < across.count * up.count:
         notes += f" Drawn from {len(x)} by {len(y)} of the {across.count:,} by {up.count:,} points."
     for quantity in quantities:
         headings = [h for h in grid.results.headings if h.name in quantity.columns]
         for heading in [quantity.centre] if quantity.centre else headings:
             one = Quantity(heading, None)
-            if _moves(one, [sample]):
+            if _moves(one, [excerpt]):
                 yield View(
-                    heat_chart(grid.results, one, axes, sample, len(x)),
+                    heat_chart(grid.results, one, axes, excerpt, len(x)),
                     f"How {heading.name} ({one.meaning}) changes with {over}{notes}",
-                    f"A heat map of {heading.name} over {over}, {_spoken(one, [sample])}.",
+                    f"A heat map of {heading.name} over {over}, {_spoken(one, [excerpt])}.",
                 )
-    yield from _level(quantities, [sample], over)
+    yield from _level(quantities, [excerpt], over)
 
 
-def _rows(grid: Grid, quantity: Quantity, sample: Sample, keys: list[str], caption: str) -> View:
-    labels = [sample.label(row, keys) for row in range(len(sample))]
+def _rows(grid: Grid, quantity: Quantity, excerpt: Excerpt, keys: list[str], caption: str) -> View:
+    labels = [excerpt.label(row, keys) for row in range(len(excerpt))]
     is_text = all(isinstance(value, str) for value in labels[0].values())
     names = [", ".join(at.values()) if is_text else phrases.place(at) for at in labels]
-    alt = f"{quantity.title} by {listed(keys, 'and')}, {_spoken(quantity, [sample])}."
-    return View(rows_chart(grid.results, quantity, sample, names), caption, alt)
+    alt = f"{quantity.title} by {listed(keys, 'and')}, {_spoken(quantity, [excerpt])}."
+    return View(rows_chart(grid.results, quantity, excerpt, names), caption, alt)
 
 
 def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
     """Named priors and short lists, in the first group."""
     cells = int(np.prod(grid.results.shape[1:]))
     first = grid.rows(dict.fromkeys(grid.counts, 0))
-    sample, keys = (
-        grid.sample(first + thinned(cells, MOST_NAMED)),
+    excerpt, keys = (
+        grid.excerpt(first + thinned(cells, MOST_NAMED)),
         grid.varying_keys(*grid.results.by),
     )
-    notes = f", for {phrases.place(sample.label(0, grid.results.by))}." if grid.results.by else "."
-    notes += f" Only {len(sample)} of {cells:,} are drawn." * (len(sample) < cells)
+    notes = f", for {phrases.place(excerpt.label(0, grid.results.by))}." if grid.results.by else "."
+    notes += f" Only {len(excerpt)} of {cells:,} are drawn." * (len(excerpt) < cells)
     for quantity in quantities:
         # The table below says as much as a few bare dots would.
-        if _moves(quantity, [sample]) and (quantity.interval or quantity.is_ratio or cells > 6):
+        if _moves(quantity, [excerpt]) and (quantity.interval or quantity.is_ratio or cells > 6):
             yield _rows(
-                grid, quantity, sample, keys, f"Each scenario's value of {quantity.meaning}{notes}"
+                grid, quantity, excerpt, keys, f"Each scenario's value of {quantity.meaning}{notes}"
             )
 
 
@@ -197,8 +203,8 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
     for quantity in quantities:
         if not _moves(quantity, [primary]):
             continue
-        heights = [quantity.heights(primary, column) for column in quantity.columns]
-        middle = heights[0] if quantity.centre else heights[0] + heights[1]
+        coordinates = [quantity.coordinates(primary, column) for column in quantity.columns]
+        middle = coordinates[0] if quantity.centre else coordinates[0] + coordinates[1]
         order = np.argsort(-middle, kind="stable")[: np.count_nonzero(~np.isnan(middle))]
         caption = f"Each group's value of {quantity.meaning}, sorted."
         if is_cut := len(order) > MOST_NAMED:
@@ -206,5 +212,5 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
             caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."
         if len(order):
             view = _rows(grid, quantity, primary[order], grid.results.by, caption)
-            gap = [Rule("y", half + 0.5, "Groups left out")] if is_cut else []
+            gap = [ReferenceLine("y", half + 0.5, "Groups left out")] if is_cut else []
             yield replace(view, chart=replace(view.chart, layers=[*view.chart.layers, *gap]))

@@ -4,24 +4,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorsweep.plugin import Heading, Label, words
+from priorsweep.plugin import words
+from priorsweep.plugin.internal import Heading, Label
 from priorsweep_reports import phrases
-from priorsweep_reports.grid import GROUP, Grid, Sample, thinned
-from priorsweep_reports.parts import MOST_ROWS, Table
-from priorsweep_reports.reach import moves, numeric, passing, sizes_for
+from priorsweep_reports.grid import GROUP, Excerpt, Grid, thinned
+from priorsweep_reports.parts import MOST_ROWS, ReportTable
+from priorsweep_reports.ranges import moves, numeric, passing, sizes_for
 
 SAMPLED_ROWS = 11
 MOST_FOLLOWED = 4
 
 
-def sweep_tables(grid: Grid) -> Iterator[Table]:
+def sweep_tables(grid: Grid) -> Iterator[ReportTable]:
     results = grid.results
     if extremes := [r for heading in numeric(results) for r in _extremes(grid, heading)]:
         caption = "The extremes of each summary, refined between the points."
         if "extremes" in results.long_lists:
             caption += f" These are the first {MOST_ROWS}: extremes.parquet has them all."
             extremes = extremes[:MOST_ROWS]
-        yield Table.of(caption, extremes)
+        yield ReportTable.of(caption, extremes)
     tips = [
         {
             "Check": check.name,
@@ -34,7 +35,7 @@ def sweep_tables(grid: Grid) -> Iterator[Table]:
     ]
     if tips:
         count = sum(check.tipping_count for check in results.checks.values())
-        yield Table.of(
+        yield ReportTable.of(
             "Where checks tip." + f" There are {count:,} such places." * (count > len(tips)), tips
         )
     if results.rows > grid.counts[GROUP]:
@@ -47,7 +48,7 @@ def sweep_tables(grid: Grid) -> Iterator[Table]:
         caption = "Every cell."
         if len(rows) < results.rows:
             caption = f"{len(rows)} of the {results.rows:,} cells. table.parquet has them all."
-        yield _cells(grid, grid.sample(rows), results.keys, caption)
+        yield _cells(grid, grid.excerpt(rows), results.keys, caption)
 
 
 def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
@@ -69,7 +70,7 @@ def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
         }
 
 
-def groups_table(grid: Grid) -> Table:
+def groups_table(grid: Grid) -> ReportTable:
     primary, fails = grid.primary, np.zeros(len(grid.primary), dtype=bool)
     for name in grid.results.checks:
         fails |= primary.numbers(name) != 1
@@ -84,10 +85,10 @@ def groups_table(grid: Grid) -> Table:
     return _cells(grid, primary[order], grid.results.keys, caption)
 
 
-def _cells(grid: Grid, sample: Sample, keys: list[str], caption: str) -> Table:
+def _cells(grid: Grid, excerpt: Excerpt, keys: list[str], caption: str) -> ReportTable:
     records = [
-        {key: words.number(value, 6) for key, value in sample.label(row, keys).items()}
-        | sample.record(grid.results.headings, row)
-        for row in range(len(sample))
+        {key: words.number(value, 6) for key, value in excerpt.label(row, keys).items()}
+        | excerpt.record(grid.results.headings, row)
+        for row in range(len(excerpt))
     ]
-    return Table.of(caption, records)
+    return ReportTable.of(caption, records)

@@ -53,9 +53,7 @@ def new(
 
 
 @plugin.command()
-def check(
-    family: Annotated[str, Argument(metavar="FAMILY", help="An installed family.")],
-) -> None:
+def check(family: Annotated[str, Argument(metavar="FAMILY", help="An installed family.")]) -> None:
     """Run the conformance kit. Exit 1 if a check fails."""
     from priorsweep.cli.terminal import say
     from priorsweep.testing import check_family

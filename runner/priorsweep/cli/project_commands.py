@@ -39,8 +39,8 @@ def diff(
 ) -> None:
     """Say what changed between two runs. Exit 1 if results differ."""
     from priorsweep.cli.terminal import say
-    from priorsweep.results.diff import compare_folders
-    from priorsweep.results.diff_text import as_markdown, as_text
+    from priorsweep.results.diff.runs import compare_folders
+    from priorsweep.results.diff.text import as_markdown, as_text
 
     with mistakes_exit_2():
         differences = compare_folders(old, new, tolerance)

@@ -10,16 +10,16 @@ from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilitie
 from priorsweep.describe.inputs import priors_of, sample_of
 from priorsweep.describe.predictions import forecast_of, outcome_of
 from priorsweep.results.findings import Label
-from priorsweep.results.portrait import Portrait
+from priorsweep.results.primary import PrimaryAnalysis
 
 
 @np.errstate(all="ignore")
-def paint(evaluator: Evaluator, at: Label) -> Portrait:
+def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
     scene, plan = evaluator.scene, evaluator.plan
     values = {name: single(value) for name, value in scene.values.items()}
     samples = [sample_of(scene, arm) for arm in plan.samples]
     outcome, observed = outcome_of(scene)
-    return Portrait(
+    return PrimaryAnalysis(
         at=at | {name: values[name] for name in plan.variables if name not in at},
         is_baseline=plan.has_baseline,
         family=plan.model.name,

@@ -11,7 +11,7 @@ from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.mixture import Mixture
 from priorsweep.errors import SpecError
-from priorsweep.results.portrait import Curve, Figures
+from priorsweep.results.primary import Curve, SummaryStatistics
 
 Value = TypeVar("Value")
 Given = ParamSpec("Given")
@@ -41,10 +41,10 @@ def defined(cell: Any) -> float | None:
     return None if cell is None or np.isnan(single(cell)) else single(cell)
 
 
-def figures_of(distribution: Distribution) -> Figures:
+def figures_of(distribution: Distribution) -> SummaryStatistics:
     variance = defined(attempt(distribution.var))
     ends = attempt(distribution.interval, 0.95)
-    return Figures(
+    return SummaryStatistics(
         mean=defined(attempt(distribution.mean)),
         sd=None if variance is None else defined(np.sqrt(variance)),
         median=defined(attempt(distribution.quantile, 0.5)),
@@ -53,7 +53,7 @@ def figures_of(distribution: Distribution) -> Figures:
     )
 
 
-def interval_of(figures: Figures) -> Span | None:
+def interval_of(figures: SummaryStatistics) -> Span | None:
     low, high = figures.low, figures.high
     return None if low is None or high is None or not np.isfinite(high - low) else (low, high)
 

@@ -22,7 +22,7 @@ from priorsweep.distributions.base import Distribution
 from priorsweep.formulas.tree import Name, Node, call, names_in
 from priorsweep.model.family import Family
 from priorsweep.plan.plan import Plan
-from priorsweep.results.portrait import Curve, Estimate, Figures
+from priorsweep.results.primary import Curve, Estimate, SummaryStatistics
 
 
 def estimates_of(evaluator: Evaluator) -> list[Estimate]:
@@ -70,7 +70,9 @@ def _is_averaged(evaluator: Evaluator) -> bool:
     return evaluator.plan.averages and len(evaluator.plan.hypotheses) > 1
 
 
-def _given_each(evaluator: Evaluator, node: Node, hypotheses: list[str]) -> dict[str, Figures]:
+def _given_each(
+    evaluator: Evaluator, node: Node, hypotheses: list[str]
+) -> dict[str, SummaryStatistics]:
     each = {name: attempt(_distribution, evaluator, node, name) for name in hypotheses}
     return {name: figures_of(posterior) for name, posterior in each.items() if posterior}
 

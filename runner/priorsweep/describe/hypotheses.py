@@ -10,7 +10,7 @@ from priorsweep.describe.predictions import predictions_of
 from priorsweep.formulas.tree import comparisons_in, is_call, names_in
 from priorsweep.model.events import normalised, thresholds_of
 from priorsweep.plan.hypotheses import HypothesisPlan
-from priorsweep.results.portrait import HypothesisFacts, ProbabilityOrigin
+from priorsweep.results.primary import HypothesisFacts, ProbabilityOrigin
 
 MOST_HYPOTHESES = 24
 

@@ -17,7 +17,7 @@ from priorsweep.distributions.numerical import Improper, Numerical, OnScale
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.model.joint_conjugate import Conjugate
 from priorsweep.plan.priors import PriorPlan
-from priorsweep.results.portrait import Owner, PriorFacts, SampleFacts
+from priorsweep.results.primary import Owner, PriorFacts, SampleFacts
 from priorsweep.results.words import number
 
 MOST_PRIORS = 40

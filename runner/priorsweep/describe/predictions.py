@@ -20,7 +20,7 @@ from priorsweep.distributions.base import Distribution
 from priorsweep.formulas.tree import Call, Name, walk
 from priorsweep.model.family import Family
 from priorsweep.plan.plan import Plan
-from priorsweep.results.portrait import Curve, Forecast
+from priorsweep.results.primary import Curve, Forecast
 
 
 def calls_of(plan: Plan, function: str) -> list[Call]:

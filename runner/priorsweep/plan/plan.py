@@ -132,7 +132,7 @@ class Plan:
         return {name: log for name, column in self.columns.items() if (log := log_of(column.node))}
 
     @cached_property
-    def heights(self) -> dict[str, Node]:
+    def objectives(self) -> dict[str, Node]:
         """Each numeric heading, as its extremes are searched."""
         numeric = (Gives.NUMBER, Gives.INTERVAL, Gives.SET)
         return {

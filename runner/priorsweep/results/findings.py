@@ -12,7 +12,7 @@ MOST_LISTED = 1000
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweepAxis:
     """A sweep variable."""
 
     name: str

@@ -13,9 +13,9 @@ from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
 from priorsweep.registry import Catalogue
 from priorsweep.results.files import write_files
-from priorsweep.results.findings import Axis, CheckResult, Extreme, Heading
+from priorsweep.results.findings import CheckResult, Extreme, Heading, SweepAxis
 from priorsweep.results.folder import replacing
-from priorsweep.results.portrait import Portrait
+from priorsweep.results.primary import PrimaryAnalysis
 from priorsweep.results.report import ReportFormat
 from priorsweep.results.storage import StoredTable
 from priorsweep.spec.document import Document
@@ -32,7 +32,7 @@ class Results:
     by: list[str]
     cumulative: bool
     prior_names: list[str]
-    axes: list[Axis]
+    axes: list[SweepAxis]
     headings: list[Heading]
     stored: StoredTable
     baseline: pl.DataFrame
@@ -48,7 +48,7 @@ class Results:
     template: Path | None
     formats: Sequence[str]
     report_formats: Catalogue[ReportFormat] = field(repr=False)
-    paint: Callable[[], Portrait] = field(repr=False)
+    paint: Callable[[], PrimaryAnalysis] = field(repr=False)
     logs_at: Callable[[Index], Mapping[str, Array]] = field(repr=False)
     """Works out, for a few rows, the logs that `baseline_logs` has for the baseline."""
     scratch: object = field(default=None, repr=False)
@@ -77,7 +77,7 @@ class Results:
         return self.stored.scan()
 
     @cached_property
-    def portrait(self) -> Portrait:
+    def portrait(self) -> PrimaryAnalysis:
         """The primary analysis in detail. It is worked out when first asked for."""
         return self.paint()
 

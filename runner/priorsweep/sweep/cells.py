@@ -10,9 +10,7 @@ import polars as pl
 
 from priorsweep.arrays import Array, Index, Mask, Shape
 from priorsweep.plan.plan import Plan
-
-Label = dict[str, Any]
-"""A cell's values in the table's first columns."""
+from priorsweep.results.findings import Label
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from priorsweep.errors import SpecError
 from priorsweep.plan.plan import Plan
-from priorsweep.sweep.executors import Workers
+from priorsweep.sweep.workers import Workers
 
 CONNECT_SECONDS = 5
 IDLE_SECONDS = 60  # how long a cluster may have no worker, as while one restarts

@@ -8,7 +8,7 @@ import numpy as np
 from priorsweep.formulas.tree import Call, Name
 from priorsweep.plan.columns import outermost
 from priorsweep.plan.plan import Plan
-from priorsweep.results.findings import Axis, Heading
+from priorsweep.results.findings import Heading, SweepAxis
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import described
 from priorsweep.sweep.preparing import Prepared
@@ -24,13 +24,15 @@ def null_warning(plan: Plan, name: str, tally: Tally) -> str:
     return f"{name} = {plan.columns[name].text} is undefined{where}, and is left null.{early}"
 
 
-def axes_of(plan: Plan) -> list[Axis]:
+def axes_of(plan: Plan) -> list[SweepAxis]:
     ends = {
         name: v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
         for name, v in plan.variables.items()
     }
     return [
-        Axis(name, v.count, float(ends[name].min()), float(ends[name].max()), v.is_range, v.is_log)
+        SweepAxis(
+            name, v.count, float(ends[name].min()), float(ends[name].max()), v.is_range, v.is_log
+        )
         for name, v in plan.variables.items()
     ]
 

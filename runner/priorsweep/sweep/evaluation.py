@@ -14,7 +14,8 @@ from priorsweep.arrays import Index, Mask, Shape, leading
 from priorsweep.errors import CellError, Inexact, SpecError, TooLittleData
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
-from priorsweep.sweep.cells import Cells, Label
+from priorsweep.results.findings import Label
+from priorsweep.sweep.cells import Cells
 
 Arrays = dict[str, Any]
 Question = Callable[[Evaluator], Mapping[str, Any]]

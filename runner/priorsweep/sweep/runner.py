@@ -14,7 +14,7 @@ import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, floats
-from priorsweep.describe import paint
+from priorsweep.describe import describe
 from priorsweep.numerics.batches import measured_effort
 from priorsweep.plan.plan import Plan
 from priorsweep.registry import Registry
@@ -25,11 +25,11 @@ from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
 from priorsweep.sweep.describing import axes_of, headings_of, null_warning, provenance_of
 from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
-from priorsweep.sweep.executors import Workers, threads
-from priorsweep.sweep.extremes import Leaders
 from priorsweep.sweep.preparing import Prepared
-from priorsweep.sweep.searching import Search
-from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_heights
+from priorsweep.sweep.search.extremes import RunningBest
+from priorsweep.sweep.search.findings import Search
+from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_objectives
+from priorsweep.sweep.workers import Workers, threads
 
 Progress = Callable[[int, int], None]
 """Told the cells done, and the cells in all."""
@@ -39,14 +39,14 @@ NODES_IN_A_BLOCK = 2_000_000
 
 
 @dataclass(frozen=True)
-class Trial:
+class Pilot:
     """One cell, computed first. Its cost sets the size of blocks, the same on every run."""
 
     evaluator: Evaluator
     effort: int
 
     @classmethod
-    def of(cls, plan: Plan) -> "Trial":
+    def of(cls, plan: Plan) -> "Pilot":
         cells = Cells.focus(plan)
         evaluator = evaluator_at(plan, cells)
         with measured_effort() as effort:
@@ -60,9 +60,9 @@ class Trial:
 
 def check_cells(plan: Plan) -> None:
     """Everything short of computing: the numbers of every cell, and one cell's summaries."""
-    trial = Trial.of(plan)
+    pilot = Pilot.of(plan)
     with threads(plan, None) as workers:
-        for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), trial.block_size)):
+        for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), pilot.block_size)):
             pass
 
 
@@ -80,18 +80,18 @@ def run_prepared(
     progress: Progress | None,
 ) -> Results:
     plan, document = prepared.plan, prepared.document
-    trial = Trial.of(plan)
+    pilot = Pilot.of(plan)
     temporary, spool = None, None
     if plan.cells > MOST_IN_MEMORY:
         spool = scratch() if scratch else (temporary := _TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
         swept = _sweep(
-            plan, workers, trial, TableWriter(spool and spool / "table.parquet"), progress
+            plan, workers, pilot, TableWriter(spool and spool / "table.parquet"), progress
         )
-        baseline, baseline_logs = _baseline(plan, workers, trial, swept.table)
-        search = Search(plan, workers, trial.block_size, trial.effort)
-        extremes = search.extremes(swept.leaders)
-        checks = search.checks(swept.failures, baseline, document, trial.evaluator)
+        baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
+        search = Search(plan, workers, pilot.block_size, pilot.effort)
+        extremes = search.extremes(swept.table_best)
+        checks = search.checks(swept.failures, baseline, document, pilot.evaluator)
     observed = next(iter(plan.samples.values())).observed
     return Results(
         title=prepared.spec.title or (document.path.stem if document.path else "Analysis"),
@@ -118,7 +118,7 @@ def run_prepared(
         template=prepared.template,
         formats=prepared.formats,
         report_formats=registry.reports,
-        paint=partial(paint, trial.evaluator, Cells.focus(plan).labels(plan)[0]),
+        paint=partial(describe, pilot.evaluator, Cells.focus(plan).labels(plan)[0]),
         logs_at=partial(_logs_at, plan),
         scratch=temporary,
     )
@@ -137,20 +137,20 @@ class Swept:
     table: StoredTable
     nulls: Mapping[str, Tally]
     failures: Mapping[str, Tally]
-    leaders: Mapping[tuple[str, int], Leaders]
+    table_best: Mapping[tuple[str, int], RunningBest]
 
 
 def _sweep(
-    plan: Plan, workers: Workers, trial: Trial, writer: TableWriter, progress: Progress | None
+    plan: Plan, workers: Workers, pilot: Pilot, writer: TableWriter, progress: Progress | None
 ) -> Swept:
     nulls: dict[str, Tally] = defaultdict(Tally)
     failures: dict[str, Tally] = defaultdict(Tally)
-    leaders: dict[tuple[str, int], Leaders] = defaultdict(lambda: Leaders(plan))
-    every, done = blocks(plan, innermost_axis(plan), trial.block_size), 0
+    table_best: dict[tuple[str, int], RunningBest] = defaultdict(lambda: RunningBest(plan))
+    every, done = blocks(plan, innermost_axis(plan), pilot.block_size), 0
     tried = plan.cells == 1 and not (plan.variables and plan.has_baseline)
     try:
         for block, computed in (
-            ((b, compute_block(plan, b, trial.evaluator)) for b in every)
+            ((b, compute_block(plan, b, pilot.evaluator)) for b in every)
             if tried
             else workers.map(compute_block, every)
         ):
@@ -159,27 +159,27 @@ def _sweep(
                 for name, tally in tallies.items():
                     totals[name] += tally
             for key, records in computed.records.items():
-                leaders[key].add(records)
+                table_best[key].add(records)
             if progress:
                 progress(done := done + block.size, plan.cells)
         return Swept(
             writer.finish(),
             {name: nulls[name] for name in plan.columns if name in nulls},
             failures,
-            leaders,
+            table_best,
         )
     finally:
         writer.abandon()
 
 
 def _baseline(
-    plan: Plan, workers: Workers, trial: Trial, table: StoredTable
+    plan: Plan, workers: Workers, pilot: Pilot, table: StoredTable
 ) -> tuple[pl.DataFrame, dict[str, Array]]:
     if not plan.has_baseline:
         return pl.DataFrame(schema=table.scan().collect_schema()), {}
-    units, size = plan.last_units, trial.block_size
+    units, size = plan.last_units, pilot.block_size
     if len(units) == 1:
-        parts = [_baseline_rows(plan, units, trial.evaluator)]
+        parts = [_baseline_rows(plan, units, pilot.evaluator)]
     else:
         parts = [
             part
@@ -196,7 +196,7 @@ def _baseline_rows(
     plan: Plan, units: Index, ready: Evaluator | None = None
 ) -> tuple[pl.DataFrame, dict[str, Array]]:
     def ask(evaluator: Evaluator) -> Arrays:
-        return with_heights(evaluator) | {
+        return with_objectives(evaluator) | {
             name: evaluator.scene.values[name] for name in plan.variables
         }
 

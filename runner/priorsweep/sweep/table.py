@@ -32,10 +32,10 @@ def every_column(evaluator: Evaluator) -> Arrays:
     return answers
 
 
-def with_heights(evaluator: Evaluator) -> Arrays:
+def with_objectives(evaluator: Evaluator) -> Arrays:
     """Also each number as it is searched: as a log, where that keeps it from overflowing."""
     return every_column(evaluator) | {
-        f":{heading}": evaluator.value(node) for heading, node in evaluator.plan.heights.items()
+        f":{heading}": evaluator.value(node) for heading, node in evaluator.plan.objectives.items()
     }
 
 
@@ -94,11 +94,11 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Records:
+class BlockBest:
     """Candidates for a scenario's greatest value: its number, the value, and the value's row."""
 
     scenario: Index
-    height: Array
+    score: Array
     row: Index
 
 
@@ -107,7 +107,7 @@ class Computed:
     frame: pl.DataFrame
     nulls: dict[str, Tally]
     failures: dict[str, Tally]
-    records: dict[tuple[str, int], Records]
+    records: dict[tuple[str, int], BlockBest]
     """By heading and sign: -1 for the least value."""
 
 
@@ -127,7 +127,7 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
         block.cells(plan),
         block.lines.start * plan.shape[block.axis] + block.points.start,
     )
-    answers = evaluate(plan, cells, with_heights if plan.ranges else every_column, ready)
+    answers = evaluate(plan, cells, with_objectives if plan.ranges else every_column, ready)
     frame = frame_of(plan, cells, answers)
     nulls = {
         name: Tally.of(frame[column.headings[0]].is_null().to_numpy(), first_row)
@@ -137,22 +137,22 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
     failures = {name: Tally.of(answers[name] != 1, first_row) for name in plan.checks}
     records = {}
     along_range = scenario_shape(plan)[block.axis] == 1
-    for heading in plan.heights if plan.ranges else ():
+    for heading in plan.objectives if plan.ranges else ():
         for sign in (-1, 1):
-            heights = answers[f":{heading}"]
+            objectives = answers[f":{heading}"]
             if along_range:
-                best = (np.argmax if sign > 0 else np.argmin)(heights, axis=1)
-                if np.isnan(heights[np.arange(len(best)), best]).any():
+                best = (np.argmax if sign > 0 else np.argmin)(objectives, axis=1)
+                if np.isnan(objectives[np.arange(len(best)), best]).any():
                     best = np.argmax(
-                        np.nan_to_num(sign * heights, nan=-np.inf, posinf=np.inf), axis=1
+                        np.nan_to_num(sign * objectives, nan=-np.inf, posinf=np.inf), axis=1
                     )
                 places = np.arange(len(best)) * len(block.points) + best
             else:
                 places = np.arange(block.size)
             rows = places + first_row
-            records[heading, sign] = Records(
+            records[heading, sign] = BlockBest(
                 scenario_of(plan, np.unravel_index(rows, plan.shape)),
-                sign * heights.flat[places],
+                sign * objectives.flat[places],
                 rows,
             )
     return Computed(frame, nulls, failures, records)

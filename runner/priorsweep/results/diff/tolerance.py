@@ -23,7 +23,7 @@ def is_log(function: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Ruler:
+class Tolerance:
     """Measures the moves of one column."""
 
     tolerance: float

@@ -22,11 +22,11 @@ from priorsweep.results.findings import (
 )
 from priorsweep.spec.document import Document
 from priorsweep.sweep.cells import Cells
-from priorsweep.sweep.executors import Workers
-from priorsweep.sweep.extremes import Climbs, Leaders, find_extremes
-from priorsweep.sweep.search import range_axes
+from priorsweep.sweep.search.extremes import Candidates, RunningBest, find_extremes
+from priorsweep.sweep.search.resolution import range_axes
+from priorsweep.sweep.search.tipping import CheckPath, follow_checks, verdicts_at
 from priorsweep.sweep.table import FIRST_FEW, Tally
-from priorsweep.sweep.tipping import Course, follow_checks, verdicts_at
+from priorsweep.sweep.workers import Workers
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Search:
     size: int
     effort: int
     _lists: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
-    _summits: list[Climbs] = field(default_factory=list)
+    _peaks: list[Candidates] = field(default_factory=list)
 
     def long_lists(self) -> dict[str, pl.DataFrame]:
         return {
@@ -58,21 +58,28 @@ class Search:
             for row in frame.head(MOST_LISTED).to_dicts()
         ]
 
-    def extremes(self, leaders: Mapping[tuple[str, int], Leaders]) -> dict[str, list[Extreme]]:
+    def extremes(
+        self, table_best: Mapping[tuple[str, int], RunningBest]
+    ) -> dict[str, list[Extreme]]:
         plan, found = self.plan, {}
         for name, ends in (
-            find_extremes(plan, plan.heights, leaders, self.workers, self.size, self.effort).items()
-            if leaders
+            find_extremes(
+                plan, plan.objectives, table_best, self.workers, self.size, self.effort
+            ).items()
+            if table_best
             else ()
         ):
-            self._summits += ends
-            is_log, columns = plan.heights[name] != Name(name), {}
-            for end, climbs in zip(("min", "max"), ends, strict=True):
-                height, keys = climbs.sign * climbs.height + 0.0, climbs.cells(plan).keys(plan)
-                columns[end] = np.exp(height) if is_log else height
-                columns[f"log_{end}"] = height if is_log else np.full(len(height), np.nan)
+            self._peaks += ends
+            is_log, columns = plan.objectives[name] != Name(name), {}
+            for end, candidates in zip(("min", "max"), ends, strict=True):
+                objective, keys = (
+                    candidates.sign * candidates.score + 0.0,
+                    candidates.cells(plan).keys(plan),
+                )
+                columns[end] = np.exp(objective) if is_log else objective
+                columns[f"log_{end}"] = objective if is_log else np.full(len(objective), np.nan)
                 columns |= {
-                    f"arg{end}.{key.name}": np.where(np.isnan(height), np.nan, key)
+                    f"arg{end}.{key.name}": np.where(np.isnan(objective), np.nan, key)
                     for key in keys
                     if key.name in plan.ranges
                 }
@@ -103,7 +110,7 @@ class Search:
         focus: Evaluator,
     ) -> dict[str, CheckResult]:
         plan, found = self.plan, {}
-        courses = (
+        paths = (
             [
                 follow_checks(plan, axis, self.workers, self.size, self.effort)
                 for axis in range_axes(plan)
@@ -118,14 +125,12 @@ class Search:
                 between = next(
                     (
                         place
-                        for along in courses
+                        for along in paths
                         if (place := self._failing_place(along[name])) is not None
                     ),
                     None,
                 )
-                between = (
-                    self._failing_summit(name, focus) if between is None and courses else between
-                )
+                between = self._failing_peak(name, focus) if between is None and paths else between
             failing = baseline.filter(~baseline[name]).head(FIRST_FEW)
             found[name] = CheckResult(
                 name,
@@ -136,65 +141,65 @@ class Search:
                 Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan),
                 [{key: row[key] for key in keys} for row in failing.to_dicts()],
                 between,
-                bool(courses),
-                **(self._along_first_range(name, courses[0][name]) if courses else {}),
+                bool(paths),
+                **(self._along_first_range(name, paths[0][name]) if paths else {}),
             )
         return found
 
-    def _stretches(self, course: Course, holding: bool) -> tuple[str, Index, Array, Array]:
-        name, variable = list(self.plan.variables.items())[course.axis - 2]
+    def _stretches(self, path: CheckPath, holding: bool) -> tuple[str, Index, Array, Array]:
+        name, variable = list(self.plan.variables.items())[path.axis - 2]
         low, high = sorted(variable.at(np.array([0, variable.count - 1])))
-        return name, *course.stretches(low, high, holding)
+        return name, *path.stretches(low, high, holding)
 
-    def _failing_place(self, course: Course) -> Label | None:
-        name, lines, starts, ends = self._stretches(course, holding=False)
+    def _failing_place(self, path: CheckPath) -> Label | None:
+        name, lines, starts, ends = self._stretches(path, holding=False)
         return (
-            course.cells(self.plan, lines[:1])
+            path.cells(self.plan, lines[:1])
             .moved(**{name: (starts + ends)[:1] / 2})
             .labels(self.plan)[0]
             if len(lines)
             else None
         )
 
-    def _failing_summit(self, check: str, focus: Evaluator) -> Label | None:
+    def _failing_peak(self, check: str, focus: Evaluator) -> Label | None:
         """At the summaries' extremes; and at the margins', which may lie on no line of a grid."""
-        heights: dict[str, Node] = {}
+        objectives: dict[str, Node] = {}
         for atom in focus.atoms(Name(check)) if len(self.plan.ranges) > 1 else ():
             if isinstance(atom, Call) and atom.function in COMPARISONS:
                 varying = [side for side in atom.arguments if not isinstance(side, Number)]
-                height = varying[0] if len(varying) == 1 else call("-", *atom.arguments)
-                if not (isinstance(height, Name) and height.name in self.plan.heights):
-                    heights[str(len(heights))] = height
+                objective = varying[0] if len(varying) == 1 else call("-", *atom.arguments)
+                if not (isinstance(objective, Name) and objective.name in self.plan.objectives):
+                    objectives[str(len(objectives))] = objective
         found = (
-            find_extremes(self.plan, heights, {}, self.workers, self.size, self.effort)
-            if heights
+            find_extremes(self.plan, objectives, {}, self.workers, self.size, self.effort)
+            if objectives
             else {}
         )
-        summits = [*self._summits, *(climbs for ends in found.values() for climbs in ends)]
-        if not summits:
+        peaks = [*self._peaks, *(candidates for ends in found.values() for candidates in ends)]
+        if not peaks:
             return None
-        climbs = Climbs.joined(summits)
-        climbs = climbs[np.flatnonzero(np.any(climbs.places % 1 != 0, axis=0))]
-        for first in range(0, len(climbs.sign), self.size):
-            cells = climbs[first : first + self.size].cells(self.plan)
+        candidates = Candidates.joined(peaks)
+        candidates = candidates[np.flatnonzero(np.any(candidates.places % 1 != 0, axis=0))]
+        for first in range(0, len(candidates.sign), self.size):
+            cells = candidates[first : first + self.size].cells(self.plan)
             if (fails := ~verdicts_at(self.plan, cells, check).holds).any():
                 return cells[np.flatnonzero(fails)[:1]].labels(self.plan)[0]
         return None
 
-    def _along_first_range(self, check: str, course: Course) -> dict[str, Any]:
-        name, lines, starts, ends = self._stretches(course, holding=True)
-        owner, flips = {"check": check, "variable": name}, course.flips
+    def _along_first_range(self, check: str, path: CheckPath) -> dict[str, Any]:
+        name, lines, starts, ends = self._stretches(path, holding=True)
+        owner, flips = {"check": check, "variable": name}, path.flips
         points = self._keep(
             "tipping_points",
             owner,
-            course.cells(self.plan, flips.line).keys(self.plan),
+            path.cells(self.plan, flips.line).keys(self.plan),
             value=significant(flips.place, DIGITS),
             holds_above=flips.holds_after,
         )
         stretches = self._keep(
             "stretches",
             owner,
-            course.cells(self.plan, lines).keys(self.plan),
+            path.cells(self.plan, lines).keys(self.plan),
             **{"from": significant(starts, DIGITS), "to": significant(ends, DIGITS)},
         )
         return {

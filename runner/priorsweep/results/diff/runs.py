@@ -10,15 +10,15 @@ import polars as pl
 
 from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, listed
-from priorsweep.results.diff_folders import ENDS, NTH, StoredRun, is_run, runs_in
-from priorsweep.results.diff_inputs import changed_inputs
-from priorsweep.results.diff_numbers import Ruler
-from priorsweep.results.diff_tables import Keyed, Move, Rows, TableChange, compare_tables
+from priorsweep.results.diff.folders import ENDS, NTH, StoredRun, is_run, runs_in
+from priorsweep.results.diff.inputs import changed_inputs
+from priorsweep.results.diff.tables import Keyed, Move, TableChange, Unmatched, compare_tables
+from priorsweep.results.diff.tolerance import Tolerance
 from priorsweep.results.words import place
 
 
 @dataclass
-class Section:
+class Changes:
     title: str
     sentences: list[str] = field(default_factory=list)
     moves: list[tuple[Move, int]] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Difference:
     name: str
     inputs: list[str]
     """These explain a difference, and are not one."""
-    sections: list[Section]
+    sections: list[Changes]
 
     @property
     def differs(self) -> bool:
@@ -77,7 +77,7 @@ def compare_folders(old: Path, new: Path, tolerance: float = 1e-8) -> list[Diffe
 def _one_sided(name: str, folder: Path, is_new: bool) -> Difference:
     StoredRun.read(folder)
     sentence = "These results are new." if is_new else "These results are gone."
-    return Difference(name, [], [Section("Folder", [sentence])])
+    return Difference(name, [], [Changes("Folder", [sentence])])
 
 
 def _compare(name: str, old: Path, new: Path, tolerance: float) -> Difference:
@@ -96,20 +96,20 @@ class Pair:
     new: StoredRun
     tolerance: float
 
-    def _ruler(self, column: str) -> Ruler:
+    def _tolerance_of(self, column: str) -> Tolerance:
         unit = 0.0 if column in self.new.table.keys else None
-        return Ruler(self.tolerance, self.new.described(column, "function"), unit)
+        return Tolerance(self.tolerance, self.new.described(column, "function"), unit)
 
     def _shared(self, part: str) -> list[str]:
         return [name for name in self.new.index[part] if name in self.old.index[part]]
 
     @cached_property
     def _rows(self) -> TableChange:
-        return compare_tables(self.old.table, self.new.table, self._ruler)
+        return compare_tables(self.old.table, self.new.table, self._tolerance_of)
 
-    def checks(self) -> Section:
+    def checks(self) -> Changes:
         section, before, after = (
-            Section("Checks"),
+            Changes("Checks"),
             self.old.index["checks"],
             self.new.index["checks"],
         )
@@ -123,11 +123,11 @@ class Pair:
                 section.sentences.append(f"{name}{flipped} {was}, and now {_verdict(after[name])}.")
         return section
 
-    def tipping(self) -> Section:
-        section = Section("Tipping points")
+    def tipping(self) -> Changes:
+        section = Changes("Tipping points")
         for check in self._shared("checks"):
             old, new = self.old.tipping_points(check), self.new.tipping_points(check)
-            change = compare_tables(old, new, self._ruler_along, [*{*old.values, *new.values}])
+            change = compare_tables(old, new, self._tolerance_along, [*{*old.values, *new.values}])
             if not change.matchable or (old.height and new.height and old.values != new.values):
                 section.sentences.append(f"Those of {check} lie in another sweep than before.")
                 continue
@@ -137,21 +137,21 @@ class Pair:
             section.add(change, "tipping point", f" of {check}")
         return section
 
-    def _ruler_along(self, variable: str) -> Ruler:
+    def _tolerance_along(self, variable: str) -> Tolerance:
         """A root at 0 is known only as well as the range is wide."""
         column = self.new.table.column(variable)
         low, high = (
             self.new.table.frame.select(low=column.min(), high=column.max()).collect().row(0)
         )
-        return Ruler(self.tolerance, unit=high - low if low <= 0 <= high else 0.0)
+        return Tolerance(self.tolerance, unit=high - low if low <= 0 <= high else 0.0)
 
-    def baseline(self) -> Section:
-        section = Section("Baseline")
-        section.add(compare_tables(self.old.baseline(), self.new.baseline(), self._ruler))
+    def baseline(self) -> Changes:
+        section = Changes("Baseline")
+        section.add(compare_tables(self.old.baseline(), self.new.baseline(), self._tolerance_of))
         return section
 
-    def table(self) -> Section:
-        section, old, new = Section("Table"), self.old.table, self.new.table
+    def table(self) -> Changes:
+        section, old, new = Changes("Table"), self.old.table, self.new.table
         if set(old.keys) != set(new.keys):
             section.sentences.append(
                 f"Its keys were {listed(old.keys, 'and')}, and are now {listed(new.keys, 'and')}."
@@ -166,8 +166,8 @@ class Pair:
         section.add(self._rows)
         return section
 
-    def extremes(self) -> Section:
-        section = Section("Extremes")
+    def extremes(self) -> Changes:
+        section = Changes("Extremes")
         if bool(self.old.index["extremes"]) != bool(self.new.index["extremes"]):
             section.sentences.append(
                 "They are new." if self.new.index["extremes"] else "They are gone."
@@ -179,7 +179,7 @@ class Pair:
     def _extremes_of(self, summary: str) -> Iterator[tuple[Move, int]]:
         """A peak's position is never a change by itself: on a flat top, rounding decides it."""
         sides = self.old.extremes(summary), self.new.extremes(summary)
-        ruler, (least, greatest) = self._ruler(summary), map(pl.col, ENDS.values())
+        ruler, (least, greatest) = self._tolerance_of(summary), map(pl.col, ENDS.values())
         old, new = (_only(side, list(ENDS.values())) for side in sides)
         heights = compare_tables(old, new, lambda _: ruler)
         for move in heights.moves:
@@ -191,7 +191,7 @@ class Pair:
             Keyed(side.frame.filter(uneven).drop(ENDS.values()), side.keys) for side in sides
         )
         # A smooth peak's position has half the digits of its height.
-        positions = compare_tables(old, new, lambda _: Ruler(math.sqrt(self.tolerance)))
+        positions = compare_tables(old, new, lambda _: Tolerance(math.sqrt(self.tolerance)))
         for move in positions.moves:
             end, _, variable = move.column.removeprefix("arg").partition(".")
             yield (
@@ -214,7 +214,7 @@ def _verdict(check: Mapping[str, Any], past: bool = False) -> str:
     )
 
 
-def _rows_sentence(rows: Rows, noun: str, verb: str) -> str:
+def _rows_sentence(rows: Unmatched, noun: str, verb: str) -> str:
     examples = "; ".join(filter(None, map(place, rows.first)))
     lead = ": " if rows.count == len(rows.first) else ", such as "
     return f"{rows.count:,} {noun} {verb}{lead + examples if examples else ''}."

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from priorsweep.plugin import Axis, CheckResult, Extreme, Gives, Heading, Label, Results
+from priorsweep.plugin import Gives, Results
+from priorsweep.plugin.internal import CheckResult, Extreme, Heading, Label, SweepAxis
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import WITH_LOGS, Grid, out_of_digits, thinned
 from priorsweep_reports.quantities import list_to_follow
@@ -29,7 +30,7 @@ class End:
 
 
 @dataclass(frozen=True)
-class Reach:
+class ValueRange:
     heading: Heading
     least: End
     greatest: End
@@ -42,14 +43,14 @@ class Reach:
         return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=NOISE, atol=slack))
 
 
-def reaches(grid: Grid, headings: Sequence[Heading]) -> list[Reach]:
+def ranges_of(grid: Grid, headings: Sequence[Heading]) -> list[ValueRange]:
     """From the refined extremes where there are ranges, or else from the table."""
     results = grid.results
     if results.extremes and "extremes" not in results.long_lists:
         found = [_of_extremes(h, results.extremes.get(h.name, [])) for h in headings]
     else:
         found = [_of_table(grid, heading) for heading in headings]
-    return [reach for reach in found if reach]
+    return [span for span in found if span]
 
 
 def numeric(results: Results) -> list[Heading]:
@@ -67,10 +68,10 @@ def numeric(results: Results) -> list[Heading]:
 def moves(heading: Heading, e: Extreme) -> bool:
     if e.min is None or e.max is None:
         return False
-    return not Reach(heading, End(e.min, e.log_min, {}), End(e.max, e.log_max, {})).is_level
+    return not ValueRange(heading, End(e.min, e.log_min, {}), End(e.max, e.log_max, {})).is_level
 
 
-def _of_extremes(heading: Heading, extremes: list[Extreme]) -> Reach | None:
+def _of_extremes(heading: Heading, extremes: list[Extreme]) -> ValueRange | None:
     lows, highs = [], []
     for e in extremes:
         if e.min is not None and e.max is not None:
@@ -79,10 +80,10 @@ def _of_extremes(heading: Heading, extremes: list[Extreme]) -> Reach | None:
             highs.append(End(e.max, e.log_max, e.at | e.argmax if differ else e.at))
     if not lows:
         return None
-    return Reach(heading, min(lows, key=lambda e: e.rank), max(highs, key=lambda e: e.rank))
+    return ValueRange(heading, min(lows, key=lambda e: e.rank), max(highs, key=lambda e: e.rank))
 
 
-def _of_table(grid: Grid, heading: Heading) -> Reach | None:
+def _of_table(grid: Grid, heading: Heading) -> ValueRange | None:
     values = pl.col("value")
     column = grid.results.scan().select(pl.col(heading.name).alias("value"))
     ends = column.select(low=values.min(), high=values.max()).collect(engine="streaming").row(0)
@@ -95,18 +96,18 @@ def _of_table(grid: Grid, heading: Heading) -> Reach | None:
         rows = (tied if is_spent else tied.head(1)).collect(engine="streaming")["index"].to_numpy()
         candidates.append(rows[thinned(len(rows), MOST_TIES)])
         is_rough |= len(rows) > MOST_TIES
-    sample = grid.sample(np.concatenate(candidates).astype(np.intp))
-    numbers = sample.numbers(heading.name)
-    ranks = sample.log(heading.name) if has_logs else numbers
+    excerpt = grid.excerpt(np.concatenate(candidates).astype(np.intp))
+    numbers = excerpt.numbers(heading.name)
+    ranks = excerpt.log(heading.name) if has_logs else numbers
     least, greatest = (
         End(
             float(numbers[row]),
             float(ranks[row]) if has_logs else None,
-            sample.label(row, grid.results.keys),
+            excerpt.label(row, grid.results.keys),
         )
         for row in (int(np.argmin(ranks)), int(np.argmax(ranks)))
     )
-    return Reach(heading, least, greatest, is_rough)
+    return ValueRange(heading, least, greatest, is_rough)
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Passing:
     """Those of the table that have these two sizes."""
 
 
-def passing(grid: Grid, check: CheckResult, axis: Axis, most: int) -> list[Passing]:
+def passing(grid: Grid, check: CheckResult, axis: SweepAxis, most: int) -> list[Passing]:
     found = []
     for position in grid.scenarios(axis.name, most)[0]:
         rows = grid.rows({**position, axis.name: np.arange(axis.count)})
@@ -141,7 +142,7 @@ def passing(grid: Grid, check: CheckResult, axis: Axis, most: int) -> list[Passi
     return found
 
 
-def sizes_for(grid: Grid, check: CheckResult) -> Axis | None:
+def sizes_for(grid: Grid, check: CheckResult) -> SweepAxis | None:
     """The list along which to follow a check that fails in a study's plan."""
     results, axis = grid.results, list_to_follow(grid.results)
     plans = any("chance(" in heading.formula for heading in results.headings)

@@ -37,7 +37,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Figures:
+class SummaryStatistics:
     mean: float | None
     sd: float | None
     median: float | None
@@ -66,7 +66,7 @@ class PriorFacts:
     cut_to: str | None
     """Its hypothesis's region, if the fields below are for the prior as cut to it."""
     proper: bool
-    figures: dict[str, Figures]
+    figures: dict[str, SummaryStatistics]
     """By parameter."""
     size: float | None
     """The equivalent sample size."""
@@ -80,7 +80,7 @@ class Estimate:
     given: str | None
     """The hypothesis under which it is taken, if the spec defines no estimate without one."""
     averaged: bool
-    figures: Figures
+    figures: SummaryStatistics
     span: tuple[float, float]
     """The stretch that is worth drawing."""
     posterior: Curve
@@ -88,7 +88,7 @@ class Estimate:
     likelihood: Curve | None = None
     """Scaled to the posterior's height."""
     approximation: Curve | None = None
-    given_each: dict[str, Figures] = field(default_factory=dict)
+    given_each: dict[str, SummaryStatistics] = field(default_factory=dict)
     """If it is averaged: under each hypothesis that leaves it open."""
     log_above_zero: float | None = None
     """For a difference, the log of its probability of being positive."""
@@ -120,13 +120,13 @@ class Forecast:
     """The predictive distribution of the outcome, in further data of this size."""
 
     size: float
-    figures: Figures
+    figures: SummaryStatistics
     span: tuple[float, float]
     curve: Curve
 
 
 @dataclass(frozen=True)
-class Portrait:
+class PrimaryAnalysis:
     at: Label
     """The baseline of the first group, or without a baseline the table's first cell of it."""
     is_baseline: bool

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from priorsweep.results.diff_folders import StoredRun
+from priorsweep.results.diff.folders import StoredRun
 from priorsweep.results.words import place
 
 

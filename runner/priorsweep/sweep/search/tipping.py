@@ -12,12 +12,12 @@ from priorsweep.numerics.crossings import Flips, Verdicts, find_flips
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Block, Cells, blocks
 from priorsweep.sweep.evaluation import Arrays, explore
-from priorsweep.sweep.executors import Workers
-from priorsweep.sweep.search import subdivided, subdivisions
+from priorsweep.sweep.search.resolution import subdivided, subdivisions
+from priorsweep.sweep.workers import Workers
 
 
 @dataclass(frozen=True)
-class Course:
+class CheckPath:
     """A check along one range. A line is one combination of the other columns."""
 
     axis: int
@@ -102,7 +102,7 @@ def _search_block(plan: Plan, task: tuple[Block, int]) -> dict[str, tuple[Mask, 
 
 def follow_checks(
     plan: Plan, axis: int, workers: Workers, size: int, effort: int
-) -> dict[str, Course]:
+) -> dict[str, CheckPath]:
     parts = subdivisions(plan, axis, effort)
     # Blocks share their end points, so that no interval is missed.
     tasks = (
@@ -115,7 +115,7 @@ def follow_checks(
             starts[name] += [holds] if block.points.start == 0 else []
             flips[name] += [some] if len(some.line) or not flips[name] else []
     return {
-        name: Course(
+        name: CheckPath(
             axis,
             np.concatenate(starts[name]),
             Flips(

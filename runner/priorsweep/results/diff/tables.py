@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from priorsweep.caching import cached_property
-from priorsweep.results.diff_numbers import SPREADS, Ruler
+from priorsweep.results.diff.tolerance import SPREADS, Tolerance
 from priorsweep.results.findings import Label
 
 BATCH_ROWS = 1_000_000
@@ -42,7 +42,7 @@ class Keyed:
 
 
 @dataclass
-class Rows:
+class Unmatched:
     count: int = 0
     first: list[Label] = field(default_factory=list)
 
@@ -69,13 +69,13 @@ class TableChange:
     matchable: bool = True
     """False if a key that tells one table's rows apart is not a key of the other."""
     matched: int = 0
-    came: Rows = field(default_factory=Rows)
-    went: Rows = field(default_factory=Rows)
+    came: Unmatched = field(default_factory=Unmatched)
+    went: Unmatched = field(default_factory=Unmatched)
     moves: list[Move] = field(default_factory=list)
 
 
 def compare_tables(
-    old: Keyed, new: Keyed, ruler_of: Callable[[str], Ruler], shown: Sequence[str] = ()
+    old: Keyed, new: Keyed, tolerance_of: Callable[[str], Tolerance], shown: Sequence[str] = ()
 ) -> TableChange:
     """Rows that came or went are labelled by their keys, and by the columns in `shown`."""
     change = TableChange()
@@ -89,7 +89,7 @@ def compare_tables(
     if any(side.varies_in(key) for side in (old, new) for key in side.keys if key not in keys):
         return TableChange(matchable=False)
     names = [name for name in new.values if name in old.values]
-    rulers = [ruler_of(name) for name in names]
+    rulers = [tolerance_of(name) for name in names]
     moves = [Move(name, ruler.function) for name, ruler in zip(names, rulers, strict=True)]
     labels = [pl.col(f"key{i}").alias(key) for i, key in enumerate(keys)]
     spreads = [i for i, ruler in enumerate(rulers) if ruler.function in SPREADS]
@@ -108,7 +108,12 @@ def compare_tables(
 
 
 def _measure(
-    both: pl.DataFrame, index: int, move: Move, ruler: Ruler, spread: pl.Expr, keys: Sequence[str]
+    both: pl.DataFrame,
+    index: int,
+    move: Move,
+    ruler: Tolerance,
+    spread: pl.Expr,
+    keys: Sequence[str],
 ) -> None:
     old, new = pl.col(f"old{index}"), pl.col(f"new{index}")
     kind, distance = both.schema[f"old{index}"], pl.lit(0.0)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from priorsweep.results.diff import Difference, Section
-from priorsweep.results.diff_numbers import is_log
-from priorsweep.results.diff_tables import Move
+from priorsweep.results.diff.runs import Changes, Difference
+from priorsweep.results.diff.tables import Move
+from priorsweep.results.diff.tolerance import is_log
 from priorsweep.results.words import markdown, number, place
 
 HEADINGS = ("what", "changed", "old", "new", "by", "largest at")
@@ -41,14 +41,14 @@ def _headline(difference: Difference, tolerance: float) -> str:
     return f"{difference.name}: the results are the same, to a tolerance of {number(tolerance)}."
 
 
-def _sections(difference: Difference) -> list[Section]:
+def _sections(difference: Difference) -> list[Changes]:
     inputs = difference.inputs
     if not inputs and any(section.moves for section in difference.sections):
         inputs = ["The spec, the data and the versions are as they were."]
-    return [Section("Inputs", inputs)] * bool(inputs) + difference.sections
+    return [Changes("Inputs", inputs)] * bool(inputs) + difference.sections
 
 
-def _table(section: Section) -> list[Sequence[str]]:
+def _table(section: Changes) -> list[Sequence[str]]:
     width = len(HEADINGS) - all(not move.at for move, _ in section.moves)
     rows = [
         (

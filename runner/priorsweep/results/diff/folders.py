@@ -10,7 +10,7 @@ import polars as pl
 
 from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError
-from priorsweep.results.diff_tables import Keyed
+from priorsweep.results.diff.tables import Keyed
 from priorsweep.results.files import FORMAT
 
 INDEX = "results.json"

@@ -13,49 +13,49 @@ from priorsweep.numerics.peaks import refine_peaks, turning_points
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Block, Cells, blocks
 from priorsweep.sweep.evaluation import explore
-from priorsweep.sweep.executors import Workers
-from priorsweep.sweep.search import is_affordable, range_axes, subdivided, subdivisions
-from priorsweep.sweep.table import Records, scenario_of, scenario_shape
+from priorsweep.sweep.search.resolution import is_affordable, range_axes, subdivided, subdivisions
+from priorsweep.sweep.table import BlockBest, scenario_of, scenario_shape
+from priorsweep.sweep.workers import Workers
 
-RIVALS = 3  # peaks that are refined in each scenario, where that is affordable
+MOST_PEAKS = 3  # peaks that are refined in each scenario, where that is affordable
 
 
-class Leaders:
+class RunningBest:
     """The best record so far in each scenario. Of equals, the first stays."""
 
     def __init__(self, plan: Plan) -> None:
         count = prod(scenario_shape(plan))
-        self.height, self.row = np.full(count, np.nan), np.zeros(count, dtype=np.intp)
+        self.score, self.row = np.full(count, np.nan), np.zeros(count, dtype=np.intp)
 
-    def add(self, records: Records) -> None:
-        before = self.height[records.scenario]
-        np.fmax.at(self.height, records.scenario, records.height)
+    def add(self, records: BlockBest) -> None:
+        before = self.score[records.scenario]
+        np.fmax.at(self.score, records.scenario, records.score)
         wins = np.flatnonzero(
-            (records.height == self.height[records.scenario]) & (records.height != before)
+            (records.score == self.score[records.scenario]) & (records.score != before)
         )[::-1]
         self.row[records.scenario[wins]] = records.row[wins]
 
 
 @dataclass(frozen=True)
-class Climbs:
+class Candidates:
     """Starting points. `places` has a row for each range, in units of the table's points."""
 
     scenario: Index
     sign: Array
-    height: Array
+    score: Array
     places: Array
 
-    def __getitem__(self, index: Index | slice) -> "Climbs":
-        return Climbs(
-            self.scenario[index], self.sign[index], self.height[index], self.places[:, index]
+    def __getitem__(self, index: Index | slice) -> "Candidates":
+        return Candidates(
+            self.scenario[index], self.sign[index], self.score[index], self.places[:, index]
         )
 
     @staticmethod
-    def joined(parts: "list[Climbs]") -> "Climbs":
-        return Climbs(
+    def joined(parts: "list[Candidates]") -> "Candidates":
+        return Candidates(
             *(
                 np.concatenate([getattr(part, name) for part in parts], axis=-1)
-                for name in ("scenario", "sign", "height", "places")
+                for name in ("scenario", "sign", "score", "places")
             )
         )
 
@@ -68,61 +68,67 @@ class Climbs:
 
 def find_extremes(
     plan: Plan,
-    heights: Mapping[str, Node],
-    leaders: Mapping[tuple[str, int], Leaders],
+    objectives: Mapping[str, Node],
+    table_best: Mapping[tuple[str, int], RunningBest],
     workers: Workers,
     size: int,
     effort: int,
-) -> dict[str, tuple[Climbs, Climbs]]:
+) -> dict[str, tuple[Candidates, Candidates]]:
     """For each number, its least and its greatest, with one entry for each scenario."""
     axes, count = range_axes(plan), prod(scenario_shape(plan))
-    starts: dict[str, list[Climbs]] = {name: [] for name in heights}
-    for (name, sign), best in leaders.items():
+    starts: dict[str, list[Candidates]] = {name: [] for name in objectives}
+    for (name, sign), best in table_best.items():
         places = floats(np.unravel_index(best.row, plan.shape))[axes]
         starts[name].append(
-            Climbs(np.arange(count), np.full(count, float(sign)), best.height, places)
+            Candidates(np.arange(count), np.full(count, float(sign)), best.score, places)
         )
     parts = subdivisions(plan, axes[0], effort)
-    if is_affordable(plan.cells * parts, effort) or not leaders:
+    if is_affordable(plan.cells * parts, effort) or not table_best:
         finer = subdivided(plan, axes[0], parts)
-        tasks = ((block, parts, heights) for block in blocks(finer, axes[0], size, overlap=1))
-        for _, rivals in workers.map(_rivals, tasks):
-            for name, climbs in rivals.items():
-                starts[name].append(climbs)
+        tasks = ((block, parts, objectives) for block in blocks(finer, axes[0], size, overlap=1))
+        for _, peaks in workers.map(_local_peaks, tasks):
+            for name, candidates in peaks.items():
+                starts[name].append(candidates)
     found = {}
-    for name, node in heights.items():
-        done = _best(Climbs.joined(starts[name]), RIVALS)
-        # Rivals are compared along the first range; only the winner goes on to the others.
+    for name, node in objectives.items():
+        done = _best(Candidates.joined(starts[name]), MOST_PEAKS)
+        # Peaks are compared along the first range; only the winner goes on to the others.
         for task in [
-            partial(_climb, node, 1 / parts),
-            *[partial(_climb, node, None)] * (len(axes) > 1),
+            partial(_refine, node, 1 / parts),
+            *[partial(_refine, node, None)] * (len(axes) > 1),
         ]:
             batches = [done[first : first + size] for first in range(0, len(done.sign), size)]
-            done = _best(Climbs.joined([result for _, result in workers.map(task, batches)]), 1)
+            done = _best(Candidates.joined([result for _, result in workers.map(task, batches)]), 1)
         found[name] = done[np.flatnonzero(done.sign < 0)], done[np.flatnonzero(done.sign > 0)]
     return found
 
 
-def _best(climbs: Climbs, most: int) -> Climbs:
+def _best(candidates: Candidates, most: int) -> Candidates:
     """The highest few different starts for each scenario and sign; of equals, the earliest."""
-    climbs = climbs[
-        np.lexsort((*climbs.places[::-1], -climbs.height, climbs.sign, climbs.scenario))
+    candidates = candidates[
+        np.lexsort(
+            (*candidates.places[::-1], -candidates.score, candidates.sign, candidates.scenario)
+        )
     ]
-    same = (np.diff(climbs.scenario, prepend=-1) == 0) & (np.diff(climbs.sign, prepend=0) == 0)
-    repeated = same & np.all(np.diff(climbs.places, prepend=-1) == 0, axis=0)
-    climbs, same = climbs[np.flatnonzero(~repeated)], same[~repeated]
+    same = (np.diff(candidates.scenario, prepend=-1) == 0) & (
+        np.diff(candidates.sign, prepend=0) == 0
+    )
+    repeated = same & np.all(np.diff(candidates.places, prepend=-1) == 0, axis=0)
+    candidates, same = candidates[np.flatnonzero(~repeated)], same[~repeated]
     order = np.arange(len(same))
-    return climbs[np.flatnonzero(order - np.maximum.accumulate(np.where(same, 0, order)) < most)]
+    return candidates[
+        np.flatnonzero(order - np.maximum.accumulate(np.where(same, 0, order)) < most)
+    ]
 
 
-def _rivals(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str, Climbs]:
-    block, parts, heights = task
+def _local_peaks(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str, Candidates]:
+    block, parts, objectives = task
     finer = subdivided(plan, block.axis, parts)
     coordinates = block.coordinates(finer)
     answers = explore(
         finer,
         Cells.at(finer, coordinates),
-        lambda evaluator: {name: evaluator.value(node) for name, node in heights.items()},
+        lambda evaluator: {name: evaluator.value(node) for name, node in objectives.items()},
     )
     grid, found = np.broadcast_arrays(*coordinates), {}
     for name, values in answers.items():
@@ -137,25 +143,25 @@ def _rivals(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str
                 [at[axis] / (parts if axis == block.axis else 1) for axis in range_axes(plan)]
             )
             some.append(
-                Climbs(
+                Candidates(
                     scenario_of(plan, at), np.full(len(at[0]), sign), sign * values[peaks], places
                 )
             )
-        found[name] = _best(Climbs.joined(some), RIVALS)
+        found[name] = _best(Candidates.joined(some), MOST_PEAKS)
     return found
 
 
-def _climb(node: Node, reach: float | None, plan: Plan, climbs: Climbs) -> Climbs:
-    """Within `reach` along the first range.
+def _refine(node: Node, radius: float | None, plan: Plan, candidates: Candidates) -> Candidates:
+    """Within `radius` along the first range.
 
     Or else along each range in turn and then along the net move, which follows a slanted ridge.
     """
     last = floats([plan.shape[axis] - 1 for axis in range_axes(plan)])[:, None]
-    places, height = climbs.places.copy(), climbs.height.copy()
-    active = np.flatnonzero(np.isfinite(height))
+    places, score = candidates.places.copy(), candidates.score.copy()
+    active = np.flatnonzero(np.isfinite(score))
 
     def line_search(direction: Array, back: float, forth: float) -> None:
-        part, start = climbs[active], places[:, active]
+        part, start = candidates[active], places[:, active]
         ends = np.where(direction != 0, [-start / direction, (last - start) / direction], np.nan)
         low = np.fmax(-back, np.fmax.reduce(np.fmin(*ends), axis=0)) * np.any(direction, axis=0)
         high = np.fmin(forth, np.fmin.reduce(np.fmax(*ends), axis=0)) * np.any(direction, axis=0)
@@ -163,31 +169,27 @@ def _climb(node: Node, reach: float | None, plan: Plan, climbs: Climbs) -> Climb
         def moved(step: Array) -> Array:
             return floats(np.clip(start + step * direction, 0, last))
 
-        def height_at(step: Array) -> Array:
-            cells = Climbs(part.scenario, part.sign, part.height, moved(step)).cells(plan)
+        def score_at(step: Array) -> Array:
+            cells = Candidates(part.scenario, part.sign, part.score, moved(step)).cells(plan)
             return floats(
                 part.sign
-                * explore(plan, cells, lambda evaluator: {"height": evaluator.value(node)})[
-                    "height"
-                ]
+                * explore(plan, cells, lambda evaluator: {"score": evaluator.value(node)})["score"]
             )
 
-        step, height[active] = refine_peaks(
-            height_at, low, np.zeros_like(low), high, height[active]
-        )
+        step, score[active] = refine_peaks(score_at, low, np.zeros_like(low), high, score[active])
         places[:, active] = moved(step)
 
     directions = np.eye(len(last))[:, :, None]
     with np.errstate(all="ignore"):
-        if reach is not None and active.size:
-            line_search(directions[0], reach, reach)
-        for _ in range(40 if reach is None else 0):
+        if radius is not None and active.size:
+            line_search(directions[0], radius, radius)
+        for _ in range(40 if radius is None else 0):
             if not active.size:
                 break
-            before, height_before = places[:, active], height[active]
+            before, score_before = places[:, active], score[active]
             for direction in directions[::-1]:
                 line_search(direction, 1.0, 1.0)
             line_search(places[:, active] - before, 1.0, 300.0)
-            gain = height[active] - height_before
-            active = active[(gain > 1e-13 * abs(height_before)) & np.isfinite(gain)]
-    return Climbs(climbs.scenario, climbs.sign, height, places)
+            gain = score[active] - score_before
+            active = active[(gain > 1e-13 * abs(score_before)) & np.isfinite(gain)]
+    return Candidates(candidates.scenario, candidates.sign, score, places)

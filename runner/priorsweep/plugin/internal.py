@@ -1,0 +1,59 @@
+"""What the built-in plugins import beyond `priorsweep.plugin`. It may change in any version."""
+
+from priorsweep.arrays import Index
+from priorsweep.data.layouts import Statistic
+from priorsweep.data.source import folded
+from priorsweep.distributions.named import Logistic, Uniform
+from priorsweep.distributions.named_counts import NegativeBinomial
+from priorsweep.distributions.noncentral import NoncentralT
+from priorsweep.distributions.numerical import OnScale
+from priorsweep.errors import TooLittleData, dotted, listed, suggestion
+from priorsweep.model.grades import GRADES, grade_of
+from priorsweep.numerics import beta, counts, gamma, student
+from priorsweep.numerics.line import Line
+from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis
+from priorsweep.results.primary import (
+    Curve,
+    Estimate,
+    Forecast,
+    HypothesisFacts,
+    PrimaryAnalysis,
+    PriorFacts,
+    SampleFacts,
+    SummaryStatistics,
+)
+
+__all__ = [
+    "GRADES",
+    "CheckResult",
+    "Curve",
+    "Estimate",
+    "Extreme",
+    "Forecast",
+    "Heading",
+    "HypothesisFacts",
+    "Index",
+    "Label",
+    "Line",
+    "Logistic",
+    "NegativeBinomial",
+    "NoncentralT",
+    "OnScale",
+    "PrimaryAnalysis",
+    "PriorFacts",
+    "SampleFacts",
+    "Statistic",
+    "SummaryStatistics",
+    "SweepAxis",
+    "TooLittleData",
+    "Uniform",
+    "beta",
+    "counts",
+    "dotted",
+    "folded",
+    "gamma",
+    "grade_of",
+    "listed",
+    "student",
+    "suggestion",
+]

@@ -1,0 +1,1 @@
+"""The searches between the points of a range, for extremes and tipping points."""
