@@ -12,14 +12,14 @@ import polars as pl
 
 from priorsweep.arrays import Index
 from priorsweep.data.cells import text_of
-from priorsweep.data.lexicon import Lexicon, as_text
+from priorsweep.data.labels import LabelCodes, as_text
 from priorsweep.data.source import LINE, Reading, Request, folded
 from priorsweep.errors import SpecError, dotted
 
 
 @dataclass(frozen=True)
-class Place:
-    """A row of a source, counted from 0, with its line if it has one."""
+class RowLocation:
+    """Where a row is in its source: its index from 0, and its line if it has one."""
 
     origin: str
     row: int
@@ -32,10 +32,12 @@ class Place:
 
 @dataclass
 class Batch:
+    """Consecutive rows of a source, from its row `start`."""
+
     frame: pl.DataFrame
     names: dict[str, str]
     """The source's name for each column that the spec names."""
-    lexicons: defaultdict[str, Lexicon]
+    label_codes: defaultdict[str, LabelCodes]
     origin: str
     start: int
     _codes: dict[str, Index] = field(default_factory=dict)
@@ -47,28 +49,29 @@ class Batch:
         return self.column(self.names[column])
 
     def column(self, name: str) -> pl.Series:
-        """By the source's own name, which is removed lest polars take it for a pattern."""
+        """A column by the source's name for it. Unnamed, or polars may take that for a pattern."""
         return self.frame[name].alias("")
-
-    def lexicon(self, column: str) -> Lexicon:
-        return self.lexicons[folded(column)]
 
     def codes(self, column: str) -> Index:
         if column not in self._codes:
-            self._codes[column] = self.lexicon(column).encode(self.cells(column))
+            self._codes[column] = self.label_codes[folded(column)].encode(self.cells(column))
         return self._codes[column]
 
-    def ask(self, column: str, question: Callable[[str], int]) -> Index:
-        """The answer for each row to a question about its text."""
+    def labels(self, column: str) -> list[str]:
+        """The column's distinct labels so far, by code."""
+        return self.label_codes[folded(column)].labels
+
+    def map(self, column: str, function: Callable[[str], int]) -> Index:
+        """A function of each row's text, computed once for each distinct label."""
         codes = self.codes(column)
-        return self.lexicon(column).answers(question).take(codes)
+        return self.label_codes[folded(column)].mapped(function).take(codes)
 
     def text(self, column: str, row: int) -> str:
         return text_of(self.cells(column)[row])
 
-    def place(self, row: int) -> Place:
+    def location(self, row: int) -> RowLocation:
         line = self.frame[LINE][row] if LINE in self.frame.columns else None
-        return Place(self.origin, self.start + row, line)
+        return RowLocation(self.origin, self.start + row, line)
 
 
 class Batches:
@@ -76,9 +79,8 @@ class Batches:
 
     def __init__(self, reading: Reading, request: Request, pinned: str | None) -> None:
         self.reading, self.request, self.pinned = reading, request, pinned
-        self.lexicons: defaultdict[str, Lexicon] = defaultdict(Lexicon)
-        self.rows = 0
-        self.sha256 = ""
+        self.label_codes: defaultdict[str, LabelCodes] = defaultdict(LabelCodes)
+        self.origin, self.rows, self.sha256 = reading.origin, 0, ""
 
     def __iter__(self) -> Iterator[Batch]:
         file, of_rows = self.reading.file, hashlib.sha256()
@@ -92,19 +94,18 @@ class Batches:
                 if not file:
                     text = pl.DataFrame([as_text(column) for column in frame])
                     of_rows.update(text.write_csv(include_header=not self.rows).encode())
-                yield Batch(frame, self._names(frame), self.lexicons, self.origin, self.rows)
+                yield Batch(frame, self._names(frame), self.label_codes, self.origin, self.rows)
                 self.rows += frame.height
             self.sha256 = of_file.result() if of_file else of_rows.hexdigest()
         self._check(self.sha256)
         if not self.rows:
             raise SpecError("There are no rows of data. Did the export fail?", file=self.origin)
 
-    @property
-    def origin(self) -> str:
-        return self.reading.origin
+    def labels(self, column: str) -> list[str]:
+        return self.label_codes[folded(column)].labels
 
     def _frames(self) -> Generator[pl.DataFrame]:
-        """Closing this closes the source, so a refusal leaves no file or connection open."""
+        """The batches, as a generator whose closing closes the source's file or connection."""
         yield from self.reading.batches
 
     def _names(self, frame: pl.DataFrame) -> dict[str, str]:
@@ -134,6 +135,6 @@ class Batches:
 def _sha256(file: Path) -> str:
     digest = hashlib.sha256()
     with file.open("rb") as stream:
-        while block := stream.read(2**22):
+        while block := stream.read(2**22):  # 4 MB at a time
             digest.update(block)
     return digest.hexdigest()

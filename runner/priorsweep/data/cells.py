@@ -1,4 +1,4 @@
-"""What one cell says, whether its source typed it or left it as text."""
+"""One cell of a source's table as text, a number or a date, whatever type the source gave it."""
 
 import datetime
 import math
@@ -12,8 +12,11 @@ from priorsweep.data.source import folded
 MISSING = frozenset({"", "na", "n/a", "nan", "null"})
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\ufeff"
+"""Stripped from cells: every Unicode space (the last is U+3000), NUL and a byte-order mark."""
 NO_DATE, SWAPPABLE = -1, -2
-UNSWAP = "in which day and month could be swapped. Write dates year first, like 2024-01-31."
+SWAPPABLE_REMEDY = (
+    "in which day and month could be swapped. Write dates year first, like 2024-01-31."
+)
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _MONTHS = {
@@ -39,7 +42,7 @@ def text_of(value: object) -> str:
             return str(value).lower()
         case float() if math.isnan(value):
             return ""
-        case float() if value.is_integer() and abs(value) < 1e16:
+        case float() if value.is_integer() and abs(value) < 1e16:  # from there, str writes 1e+16
             return str(int(value))
         case datetime.datetime(tzinfo=None):
             return str(value).removesuffix(" 00:00:00")
@@ -47,12 +50,12 @@ def text_of(value: object) -> str:
 
 
 def number_of(text: str, decimal: str = ".") -> Decimal | None:
-    """Exact, so that long identifiers stay distinct."""
+    """The number that a text spells, if any. It is exact, so long identifiers stay distinct."""
     text = text.replace(decimal, ".")
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
-def moment_of(text: str) -> int:
+def timestamp_of(text: str) -> int:
     """A date as microseconds since the year 1, in UTC if it has a zone; or NO_DATE or SWAPPABLE."""
     try:
         moment = datetime.datetime.fromisoformat(text)
@@ -94,13 +97,13 @@ def matcher(values: Iterable[object], decimal: str) -> Callable[[str], bool]:
     texts = {text_of(value) for value in values} | ({"null", "NULL"} if None in values else set())
     truths = {value for value in values if isinstance(value, bool)}
     numbers = {number_of(text_of(v)) for v in values if type(v) in (int, float)} - {None}
-    dates = {moment_of(text_of(v)) for v in values if isinstance(v, datetime.date)}
+    dates = {timestamp_of(text_of(v)) for v in values if isinstance(v, datetime.date)}
 
     return lambda text: (
         text in texts
         or (bool(truths) and TRUTHS.get(text.lower()) in truths)
         or (bool(numbers) and number_of(text, decimal) in numbers)
-        or (bool(dates) and moment_of(text) in dates)
+        or (bool(dates) and timestamp_of(text) in dates)
     )
 
 

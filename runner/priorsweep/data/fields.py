@@ -1,7 +1,7 @@
 """Reading the fields of a layout from a batch, and refusing the rows that break its rules."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -11,24 +11,18 @@ import polars as pl
 from priorsweep.arrays import Array, Mask
 from priorsweep.data.batches import Batch
 from priorsweep.data.cells import MISSING, PADDING, TRUTHS, matcher, meaning_of, number_of, text_of
-from priorsweep.data.layouts import Kind, Rows
-from priorsweep.data.lexicon import as_text
+from priorsweep.data.labels import as_text
+from priorsweep.data.layouts import Kind, Rows, in_range
 from priorsweep.data.options import RowOptions
 from priorsweep.errors import Key, dotted, listed
 from priorsweep.spec.validation import shown
 
 ABSENT, UNKNOWN = -1, -2
-RANGES = {
-    Kind.POSITIVE: (np.nextafter(0, 1), np.inf),
-    Kind.NON_NEGATIVE: (0, np.inf),
-    Kind.COUNT: (0, 2.0**53),
-    Kind.PROPORTION: (np.nextafter(0, 1), np.nextafter(1, 0)),
-    Kind.PROBABILITY: (0, 1),
-}
+"""In place of an outcome's or a sample's 0 or 1: a missing value, and an undeclared one."""
 
 
 @dataclass(frozen=True)
-class Column:
+class FieldValues:
     """A field's values, which are NaN where missing or unreadable."""
 
     values: Array
@@ -36,7 +30,9 @@ class Column:
     wrong: Mask
 
 
-class Fields:
+class FieldReader:
+    """Reads a layout's fields from each batch as numbers, and says why a row is refused."""
+
     def __init__(self, layout: Rows, options: RowOptions, key: Key) -> None:
         self.layout, self.options, self.data = layout, options, dotted(key)
         self.na = {self._meaning(text_of(value)) for value in options.na}
@@ -45,7 +41,7 @@ class Fields:
         self.counted: dict[str, set[str]] = {"success": set(), "failure": set()}
         """The outcomes that were seen, as the data spell them."""
 
-    def read(self, batch: Batch) -> dict[str, Column]:
+    def read(self, batch: Batch) -> dict[str, FieldValues]:
         return {
             field: self._column(batch, self.options.columns[field], kind)
             for field, kind in self.layout.fields.items()
@@ -55,16 +51,11 @@ class Fields:
         return text.lower() in MISSING or self.is_unlabelled(text)
 
     def is_unlabelled(self, text: str) -> bool:
-        """A group may be called NA, unless the spec says that this means missing."""
+        """Whether a group's label is missing. NA is a label, unless `na` lists it."""
         return not text or (bool(self.na) and self._meaning(text) in self.na)
 
-    def missing_in(self, cells: pl.Series) -> Mask:
-        text = as_text(cells)
-        absent = [word for word in text.drop_nulls().unique() if self.is_missing(text_of(word))]
-        return text.is_in(absent).fill_null(True).to_numpy()
-
     def faults(
-        self, batch: Batch, columns: dict[str, Column], checked: Mask, kept: Mask
+        self, batch: Batch, columns: dict[str, FieldValues], checked: Mask, kept: Mask
     ) -> Iterator[tuple[int, str]]:
         """The first row to fail each check, and why. Only kept rows are held to the rules."""
         for field, column in columns.items():
@@ -87,27 +78,25 @@ class Fields:
             if kind is Kind.OUTCOME:
                 name = self.options.columns[field]
                 for code in np.flatnonzero(np.bincount(batch.codes(name)[kept])):
-                    word = batch.lexicon(name).words[code]
+                    word = batch.labels(name)[code]
                     self.counted["success" if self._outcome(word) else "failure"].add(word)
 
-    def _column(self, batch: Batch, name: str, kind: Kind) -> Column:
+    def _column(self, batch: Batch, name: str, kind: Kind) -> FieldValues:
         if kind in (Kind.OUTCOME, Kind.SAMPLE):
-            question: Callable[[str], int] = self._outcome if kind is Kind.OUTCOME else self._sample
-            answers = batch.ask(name, question)
+            meaning = self._outcome if kind is Kind.OUTCOME else self._sample
+            answers = batch.map(name, meaning)
             values = np.where(answers < 0, np.nan, answers)
-            return Column(values, answers == ABSENT, answers == UNKNOWN)
+            return FieldValues(values, answers == ABSENT, answers == UNKNOWN)
         cells = batch.cells(name)
         values, missing = self.numbers(cells)
-        allowed = ~np.isnan(values) if kind is Kind.LIMIT else np.isfinite(values)
+        allowed = np.ones(len(values), bool)
         if kind is Kind.COUNT and not cells.dtype.is_integer():
             whole = np.rint(values)
             if not np.array_equal(whole, values):  # A spreadsheet's rounding error is forgiven.
-                allowed &= np.isclose(values, whole, rtol=1e-14, atol=1e-9)
+                allowed = np.isclose(values, whole, rtol=1e-14, atol=1e-9)
             values = whole
-        if kind in RANGES:
-            low, high = RANGES[kind]
-            allowed &= (values >= low) & (values <= high)
-        return Column(values, missing, ~(allowed | missing))
+        allowed &= in_range(kind, values)
+        return FieldValues(values, missing, ~(allowed | missing))
 
     def numbers(self, cells: pl.Series) -> tuple[Array, Mask]:
         """The cells as numbers, and which of them are missing."""
@@ -115,16 +104,18 @@ class Fields:
             values = cells.cast(pl.Float64).to_numpy()
             missing = np.isnan(values)
         else:
-            values = self.parsed(as_text(cells)).to_numpy()
+            values = self._parsed(as_text(cells)).to_numpy()
             missing = np.isnan(values)
             if missing.any():
-                missing[missing] = self.missing_in(cells.filter(missing))
+                text = as_text(cells.filter(missing))
+                absent = [t for t in text.drop_nulls().unique() if self.is_missing(text_of(t))]
+                missing[missing] = text.is_in(absent).fill_null(True).to_numpy()
         if codes := [float(code) for code in self.na if not isinstance(code, str)]:
             missing |= np.isin(values, codes)
             values = np.where(missing, np.nan, values)
         return values, missing
 
-    def parsed(self, text: pl.Series) -> pl.Series:
+    def _parsed(self, text: pl.Series) -> pl.Series:
         if self.options.decimal == ",":  # Swapped, so that 1.200 is refused and not read as 1.2.
             text = text.str.replace_many([",", "."], [".", ","])
         numbers = text.cast(pl.Float64, strict=False)
@@ -168,7 +159,7 @@ class Fields:
         text = batch.text(name, row)
         found = f'"{name}" is {shown(text)}'
         if kind is Kind.OUTCOME:
-            seen = listed(map(shown, filter(None, batch.lexicon(name).words)), "and", most=8)
+            seen = listed(map(shown, filter(None, batch.labels(name))), "and", most=8)
             return (
                 f"{found}, which is neither a success nor a failure. The column holds {seen}. "
                 f"List each in {data}.success or {data}.failure, or in {data}.na if it marks a "
@@ -203,4 +194,5 @@ class Fields:
 
 
 def first(rows: Mask) -> int | None:
+    """The index of the first true entry, if there is one."""
     return int(rows.argmax()) if rows.any() else None

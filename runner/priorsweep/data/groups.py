@@ -9,12 +9,14 @@ import polars as pl
 
 from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch, Batches
-from priorsweep.data.lexicon import Numbering
+from priorsweep.data.labels import Numbering
 from priorsweep.data.source import folded
 from priorsweep.errors import listed
 
 
 class Groups:
+    """The combinations of labels in the `by` columns. Without `by`, all rows are group 0."""
+
     def __init__(self, by: Sequence[str]) -> None:
         self.by = by
         self._codes = [np.zeros(0, np.intp) for _ in by]
@@ -51,12 +53,12 @@ class Groups:
     def labels(self, batches: Batches) -> pl.DataFrame:
         """A row for each group."""
         return pl.DataFrame(
-            pl.Series(_words(batches, column)).gather(codes).alias(column)
+            pl.Series(batches.labels(column)).gather(codes).alias(column)
             for column, codes in zip(self.by, self._codes, strict=True)
         )
 
     def warnings(self, batches: Batches) -> Iterator[str]:
-        words = [_words(batches, column) for column in self.by]
+        words = [batches.labels(column) for column in self.by]
         kept = set(zip(*self._codes, strict=True)) if self._of_dropped else set()
         emptied = [
             named(self.by, [each[code] for each, code in zip(words, codes, strict=True)])
@@ -85,14 +87,11 @@ class Groups:
         """One small number for each combination of labels."""
         keys = codes[0]
         for pairs, more in zip(self._pairs, codes[1:], strict=True):
-            keys = pairs.numbers(pl.Series(keys << 32 | more))
+            keys = pairs.numbers(pl.Series(keys << 32 | more))  # two 32-bit codes in one integer
         return keys
 
 
 def named(by: Sequence[str], labels: Sequence[str]) -> str:
+    """A group as a message names it, such as ward = "North" or (ward = "North", year = "2024")."""
     pairs = ", ".join(f'{column} = "{label}"' for column, label in zip(by, labels, strict=True))
     return f"({pairs})" if len(by) > 1 else pairs
-
-
-def _words(batches: Batches, column: str) -> list[str]:
-    return batches.lexicons[folded(column)].words

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from priorsweep.arrays import Array
+from priorsweep.arrays import Array, Mask
 from priorsweep.errors import require
+from priorsweep.numerics.roots import LARGEST_COUNT
 
 
 class Kind(Enum):
@@ -27,41 +28,43 @@ class Kind(Enum):
 
     def checked(self, name: str, value: Array) -> Array:
         """The value, refused unless it is of this kind. A formula's rounding is forgiven."""
-        if self in (Kind.COUNT, Kind.OUTCOME, Kind.PROBABILITY):
+        if self is Kind.PROBABILITY:
+            whole = np.round(value) + 0.0  # adding 0 turns -0 into 0
+            just_outside = (abs(value - 0.5) > 0.5) & (abs(value - whole) <= 1e-12)
+            value = np.where(just_outside, whole, value)
+        elif self in (Kind.COUNT, Kind.OUTCOME):
             whole = np.round(value) + 0.0
-            slack = 1e-12 if self is Kind.PROBABILITY else np.clip(1e-13 * abs(whole), 1e-9, 1e-2)
-            value = np.where(
-                (abs(value - whole) <= slack)
-                & ((self is not Kind.PROBABILITY) | (abs(value - 0.5) > 0.5)),
-                whole,
-                value,
-            )
-        match self:
-            case Kind.POSITIVE:
-                holds = (value > 0) & (value < np.inf)
-            case Kind.NON_NEGATIVE:
-                holds = (value >= 0) & (value < np.inf)
-            case Kind.COUNT:
-                require(
-                    ~(value > 2.0**53),
-                    f"{name} is {{value}}, past the limit of 2**53 for a count.",
-                    value=value,
-                )
-                holds = (value >= 0) & (value == np.floor(value))
-            case Kind.OUTCOME | Kind.SAMPLE:
-                holds = (value == 0) | (value == 1)
-            case Kind.PROPORTION:
-                holds = (value > 0) & (value < 1)
-            case Kind.PROBABILITY:
-                holds = (value >= 0) & (value <= 1)
-            case _:
-                holds = ~np.isnan(value) if self is Kind.LIMIT else np.isfinite(value)
+            # Rounding error grows with the count, but more than 0.01 is a real fraction.
+            slack = np.clip(1e-13 * abs(whole), 1e-9, 1e-2)
+            value = np.where(abs(value - whole) <= slack, whole, value)
+        if self is Kind.COUNT:
+            message = f"{name} is {{value}}, past the limit of 2**53 for a count."
+            require(~(value > LARGEST_COUNT), message, value=value)
+        holds = in_range(self, value)
+        if self in (Kind.COUNT, Kind.OUTCOME, Kind.SAMPLE):
+            holds &= value == np.floor(value)
         require(holds, f"{name} must be {self.value}, not {{value}}.".lstrip(), value=value)
         return value
 
     def require(self, **values: Array) -> None:
         for name, value in values.items():
             self.checked(name, value)
+
+
+def in_range(kind: Kind, values: Array) -> Mask:
+    """Which values lie within the kind's limits. NaN never does."""
+    match kind:
+        case Kind.POSITIVE:
+            return (values > 0) & (values < np.inf)
+        case Kind.NON_NEGATIVE:
+            return (values >= 0) & (values < np.inf)
+        case Kind.COUNT:
+            return (values >= 0) & (values <= LARGEST_COUNT)
+        case Kind.PROPORTION:
+            return (values > 0) & (values < 1)
+        case Kind.PROBABILITY | Kind.OUTCOME | Kind.SAMPLE:
+            return (values >= 0) & (values <= 1)
+    return ~np.isnan(values) if kind is Kind.LIMIT else np.isfinite(values)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class Squares:
 
 @dataclass(frozen=True)
 class Remainder:
-    """What rounding took from the `Mean`. It keeps the digits of a difference of large means."""
+    """The exact mean less the rounded `Mean`. It keeps the digits of a difference of means."""
 
     of: pl.Expr
     weight: pl.Expr | None = None

@@ -12,18 +12,17 @@ import polars as pl
 from priorsweep.arrays import Array, Index
 from priorsweep.data.batches import Batches
 from priorsweep.data.cells import text_of
-from priorsweep.data.dispersion import DispersionTest
+from priorsweep.data.filtering import RowFilter
 from priorsweep.data.layouts import Rows
 from priorsweep.data.options import parse
-from priorsweep.data.sieve import Sieve
 from priorsweep.data.source import Request, Source
-from priorsweep.data.statistics import Reduction, running
+from priorsweep.data.statistics import DispersionTest, Reduction, running
 from priorsweep.errors import Key, SpecError
 
 
 @dataclass(frozen=True)
 class Observed:
-    """The data of each unit: a group, a step, a group's step, or else all the rows."""
+    """The data of each unit of analysis: a group, a step, a group's step, or all the rows."""
 
     layout: Rows
     by: tuple[str, ...]
@@ -49,7 +48,7 @@ def observe(
     options, own, layout = parse(raw, key, source, layouts)
     request = Request(folder, key, options.named_columns, options.decimal)
     batches = Batches(source.read(own, request), request, options.sha256)
-    sieve = Sieve(batches, layout, options, key)
+    row_filter = RowFilter(batches, layout, options, key)
     streamed = layout.statistics is not None and not options.cumulative
     reduction = Reduction(layout.statistics or {})
     dispersion = DispersionTest(layout.dispersion) if layout.dispersion else None
@@ -67,28 +66,28 @@ def observe(
     # One batch is summed, on another core, while the next is checked.
     with ThreadPoolExecutor(1) as adder:
         added = adder.submit(lambda: None)
-        for rows, groups in sieve:
+        for rows, groups in row_filter:
             added.result()
-            added = adder.submit(add, rows, groups, len(sieve.groups))
+            added = adder.submit(add, rows, groups, len(row_filter.groups))
         added.result()
 
-    labels = sieve.groups.labels(batches)
-    warnings = sieve.warnings
+    labels = row_filter.groups.labels(batches)
+    warnings = row_filter.warnings
     if dispersion:
-        warnings += dispersion.warnings(batches.origin, labels, sieve.data)
+        warnings += dispersion.warnings(batches.origin, labels, row_filter.data)
     # The variance is often a lambda, which would not pickle, and the test is done.
     observed = Observed(
         replace(layout, dispersion=None),
         tuple(options.by),
         options.cumulative,
         labels if options.by else None,
-        len(sieve.groups),
-        provenance=_provenance(source, sieve),
+        len(row_filter.groups),
+        provenance=_provenance(source, row_filter),
     )
     if streamed:
         observed = replace(observed, statistics=reduction.result())
     else:
-        observed = _row_by_row(observed, *_sorted(held, sieve, source))
+        observed = _row_by_row(observed, *_sorted(held, row_filter, source))
     if not all(np.isfinite(values).all() for values in observed.statistics.values()):
         message = "The values are too large or too small to be summed. Change their units."
         raise SpecError(message, file=batches.origin)
@@ -97,17 +96,17 @@ def observe(
 
 
 def _sorted(
-    held: list[tuple[pl.DataFrame, Index]], sieve: Sieve, source: Source
+    held: list[tuple[pl.DataFrame, Index]], row_filter: RowFilter, source: Source
 ) -> tuple[pl.DataFrame, Index]:
     rows = pl.concat(rows for rows, _ in held)
     groups = np.concatenate([groups for _, groups in held])
-    ranks = sieve.ordering.ranks() if sieve.ordering else np.arange(len(groups))
+    ranks = row_filter.ordering.ranks() if row_filter.ordering else np.arange(len(groups))
     keys = groups * (len(groups) + 1) + ranks
     order = np.argsort(keys, kind="stable")
     if not source.ordered and not np.diff(keys[order]).all():
-        sieve.warnings.append(
-            f"{sieve.batches.origin}: some rows tie in {sieve.data}.order_by, so the steps among "
-            "them are in no fixed order. Sort on a column without ties."
+        row_filter.warnings.append(
+            f"{row_filter.batches.origin}: some rows tie in {row_filter.data}.order_by, so the "
+            "steps among them are in no fixed order. Sort on a column without ties."
         )
     return rows[order], groups[order]
 
@@ -127,12 +126,12 @@ def _row_by_row(observed: Observed, rows: pl.DataFrame, groups: Index) -> Observ
     return replace(observed, statistics=so_far)
 
 
-def _provenance(source: Source, sieve: Sieve) -> dict[str, Any]:
-    batches, options = sieve.batches, sieve.options
+def _provenance(source: Source, row_filter: RowFilter) -> dict[str, Any]:
+    batches, options = row_filter.batches, row_filter.options
     where_they_apply = {
         "query": batches.reading.query,
         "columns": options.columns,
-        **{side: sorted(words) for side, words in sieve.fields.counted.items()},
+        **{side: sorted(words) for side, words in row_filter.fields.counted.items()},
         "order": [text_of(label) for label in options.order],
     }
     return {
@@ -140,14 +139,14 @@ def _provenance(source: Source, sieve: Sieve) -> dict[str, Any]:
         "kind": source.name,
         "sha256": batches.sha256,
         "rows_read": batches.rows,
-        "rows_kept": sieve.kept,
-        "rows_dropped": sieve.chosen - sieve.kept,
-        "rows_filtered": batches.rows - sieve.chosen,
+        "rows_kept": row_filter.kept,
+        "rows_dropped": row_filter.chosen - row_filter.kept,
+        "rows_filtered": batches.rows - row_filter.chosen,
         **{name: value for name, value in where_they_apply.items() if value},
     }
 
 
 def _public(origin: str) -> str:
-    """Results may be committed, so they hold no absolute path."""
+    """A source's name without the folders of an absolute path, for results may be committed."""
     path = PurePath(origin)
     return path.name if path.is_absolute() else origin

@@ -24,7 +24,7 @@ def _values(raw: Any) -> list[Value]:
 
 
 def _words(raw: Any) -> list[Value]:
-    """YAML's null as the word, so that an empty cell never counts as an outcome by accident."""
+    """Values with YAML's null as the word, so that an empty cell never counts as an outcome."""
     return ["null" if value is None else value for value in _values(raw)]
 
 

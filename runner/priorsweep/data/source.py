@@ -29,7 +29,7 @@ class Request:
     columns: Sequence[str]
     """The columns that the spec names. Give the other text columns too: they may label a total."""
     decimal: str = "."
-    """The mark by which text will be read as numbers."""
+    """The decimal mark of numbers that are given as text."""
 
     def error(self, option: str, message: str) -> SpecError:
         """A fault in one of the source's keys, whose name starts the message."""
@@ -74,7 +74,7 @@ class Reading:
     origin: str
     """What messages and provenance call the source. Never a secret."""
     batches: Iterable[pl.DataFrame]
-    """Columns may be typed or text. Cut the batches alike on every run, and so are the sums."""
+    """Columns may be typed or text. Cut them alike on every run, or sums differ by rounding."""
     file: Path | None = None
     """The file to hash. Without one, the rows are hashed."""
     query: str | None = None

@@ -5,32 +5,27 @@ Means and squares are taken about a point near the data, so that a large offset 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from priorsweep.arrays import Array, Index, floats
-from priorsweep.data.layouts import Count, Mean, Rows, Squares, Statistic, Sum
+from priorsweep.data.groups import named
+from priorsweep.data.layouts import Count, Dispersion, Mean, Rows, Squares, Statistic, Sum
+from priorsweep.errors import listed
+
+DISPERSION_LEVEL = 0.001
 
 
-class Total:
-    """A sum for each group, added to a batch at a time."""
-
-    def __init__(self) -> None:
-        self.sums: Array = np.zeros(0)
-
-    def add(self, terms: Array, groups: Index, count: int) -> None:
-        self.sums = _padded(self.sums, count) + _by_group(terms, groups, count)
-
-
-class Moments:
+class WeightedMoments:
     """The weighted mean and sum of squares of each group, added to a batch at a time."""
 
     def __init__(self) -> None:
-        self.centre: Array = np.zeros(0)
-        self.weight: Array = np.zeros(0)
-        self.first, self.second = Total(), Total()
+        self.centre = self.weight = floats([])
+        self.first = self.second = floats([])
+        """The weighted sums of the deviations from `centre`, and of their squares."""
 
     def add(self, values: Array, weights: Array, groups: Index, count: int) -> None:
         self.centre, self.weight = _padded(self.centre, count), _padded(self.weight, count)
@@ -42,19 +37,20 @@ class Moments:
         deviations = values - self.centre.take(groups)
         weighted = weights * deviations
         self.weight += weight
-        self.first.add(weighted, groups, count)
-        self.second.add(np.multiply(weighted, deviations, out=weighted), groups, count)
+        self.first = _added(self.first, weighted, groups, count)
+        squared = np.multiply(weighted, deviations, out=weighted)
+        self.second = _added(self.second, squared, groups, count)
 
     def mean(self) -> Array:
-        return self.centre + _ratio(self.first.sums, self.weight)
+        return self.centre + _ratio(self.first, self.weight)
 
     def remainder(self) -> Array:
-        """What rounding took from the mean."""
-        return (self.centre - self.mean()) + _ratio(self.first.sums, self.weight)
+        """The exact mean less `mean()`, its nearest double."""
+        return (self.centre - self.mean()) + _ratio(self.first, self.weight)
 
     def squares(self) -> Array:
-        excess = self.first.sums * _ratio(self.first.sums, self.weight)
-        return np.maximum(self.second.sums - excess, 0)
+        excess = self.first * _ratio(self.first, self.weight)
+        return np.maximum(self.second - excess, 0)
 
 
 class Reduction:
@@ -62,27 +58,62 @@ class Reduction:
 
     def __init__(self, statistics: Mapping[str, Statistic]) -> None:
         self.statistics = statistics
-        self.totals = {n: Total() for n, s in statistics.items() if isinstance(s, Sum | Count)}
-        self.moments = {name: Moments() for name in statistics if name not in self.totals}
+        self.sums = {n: floats([]) for n, s in statistics.items() if isinstance(s, Sum | Count)}
+        self.moments = {name: WeightedMoments() for name in statistics if name not in self.sums}
 
     def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
         for name, statistic in self.statistics.items():
             if isinstance(statistic, Sum | Count):
-                self.totals[name].add(_terms(rows, statistic), groups, count)
+                self.sums[name] = _added(self.sums[name], _terms(rows, statistic), groups, count)
             else:
-                values, weights = weighted(rows, statistic.of, statistic.weight)
+                values, weights = _weighted(rows, statistic.of, statistic.weight)
                 self.moments[name].add(values, weights, groups, count)
 
     def result(self) -> dict[str, Array]:
         return {name: self._result(name) for name in self.statistics}
 
     def _result(self, name: str) -> Array:
-        if name in self.totals:
-            return self.totals[name].sums
+        if name in self.sums:
+            return self.sums[name]
         statistic, moments = self.statistics[name], self.moments[name]
         if isinstance(statistic, Squares):
             return moments.squares()
         return moments.mean() if isinstance(statistic, Mean) else moments.remainder()
+
+
+class DispersionTest:
+    """Pearson's test of whether the rows that a group pools share one parameter."""
+
+    def __init__(self, dispersion: Dispersion) -> None:
+        self.dispersion = dispersion
+        self.moments, self.rows = WeightedMoments(), floats([])
+
+    def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
+        estimates, weights = _weighted(rows, self.dispersion.estimate, self.dispersion.weight)
+        self.moments.add(estimates, weights, groups, count)
+        self.rows = _added(self.rows, np.sign(weights), groups, count)
+
+    def warnings(self, origin: str, labels: pl.DataFrame, data: str) -> Iterator[str]:
+        freedom = self.rows - 1
+        statistic = self.moments.squares() / self.dispersion.variance(self.moments.mean())
+        p = special.chdtrc(freedom, statistic)
+        failing = np.flatnonzero((freedom > 0) & (p < DISPERSION_LEVEL))
+        if not len(failing):
+            return
+        if labels.width:
+            worst = failing[np.argsort(p[failing], kind="stable")].tolist()
+            names = listed((named(labels.columns, labels.row(g)) for g in worst), "and", most=5)
+            evidence = (
+                f"p < {DISPERSION_LEVEL} in {len(failing)} of {labels.height} groups: {names}"
+            )
+        else:
+            evidence = (
+                f"chi-squared {statistic[0]:.1f} on {freedom[0]:.0f} df, p < {DISPERSION_LEVEL}"
+            )
+        yield (
+            f"{origin}: the pooled rows differ far more than the model allows (dispersion test, "
+            f"{evidence}), so the results may be too certain. Analyse them apart with {data}.by."
+        )
 
 
 def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
@@ -94,7 +125,7 @@ def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
 
     if isinstance(statistic, Sum | Count):
         return so_far(_terms(rows, statistic))
-    values, weights = weighted(rows, statistic.of, statistic.weight)
+    values, weights = _weighted(rows, statistic.of, statistic.weight)
     present = np.flatnonzero(weights > 0)
     begun, firsts = np.unique(groups[present], return_index=True)
     centre = np.zeros(groups[-1] + 1)
@@ -122,7 +153,7 @@ def reduce_lists(layout: Rows, values: Mapping[str, Array]) -> dict[str, Array]:
     return {name: value.reshape(cells) for name, value in reduction.result().items()}
 
 
-def weighted(rows: pl.DataFrame, of: pl.Expr, weight: pl.Expr | None) -> tuple[Array, Array]:
+def _weighted(rows: pl.DataFrame, of: pl.Expr, weight: pl.Expr | None) -> tuple[Array, Array]:
     """Values and their weights. Both are 0 in a row that does not count."""
     values = _evaluated(rows, of)
     weights = _evaluated(rows, pl.lit(1.0) if weight is None else weight).fill_null(0).to_numpy()
@@ -150,6 +181,11 @@ def _by_group(terms: Array, groups: Index, count: int) -> Array:
     sums = np.zeros(count)
     np.add.at(sums, groups, terms)
     return sums
+
+
+def _added(sums: Array, terms: Array, groups: Index, count: int) -> Array:
+    """Each group's sum after one more batch, which may have brought new groups."""
+    return _padded(sums, count) + _by_group(terms, groups, count)
 
 
 def _padded(values: Array, count: int) -> Array:

@@ -13,14 +13,16 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index, Mask
-from priorsweep.data.batches import Batch, Place
+from priorsweep.data.batches import Batch, RowLocation
 from priorsweep.data.cells import text_of
-from priorsweep.data.fields import Column
+from priorsweep.data.fields import FieldValues
 from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.options import RowOptions
-from priorsweep.data.source import LINE
+from priorsweep.data.source import LINE, folded
 from priorsweep.errors import SpecError
 
+# A label may MENTION a total ("Total knee"), be PLAIN ("North total") or be BARE ("Total").
+# Every mention holds one of the STEMS, which are faster to search for.
 STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
 _TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"
 _WORD = rf"({_TOTAL}|sum|all|overall|pooled|combined)"
@@ -31,18 +33,20 @@ PLAIN = re.compile(
     re.IGNORECASE,
 )
 ROUNDING = 1e-2
-"""A total of fractions may have been taken before its parts were rounded."""
+"""The relative slack for a total of fractions, which may precede the rounding of its parts."""
 
 
 @dataclass(frozen=True)
-class Label:
+class TotalLabel:
+    """A label that mentions a total, and the first row that has it."""
+
     column: str
     text: str
-    first: Place
+    first: RowLocation
 
 
-class Totals:
-    """Keeps the labelled rows, and only running sums of the others.
+class TotalsCheck:
+    """Finds rows of totals, from the rows labelled as such and running sums of the others.
 
     Sums have a last entry that counts rows. They are kept in two scopes, of the rows that the
     spec chose and of all rows, because a total stays a total when one of its parts is left out.
@@ -53,20 +57,20 @@ class Totals:
         self.fields = [field for field, kind in layout.fields.items() if kind is not Kind.SAMPLE]
         self.binary = Kind.OUTCOME in layout.fields.values()
         self.unlabelled = np.zeros((2, len(self.fields) + 1))
-        self.labels: list[Label] = []
+        self.labels: list[TotalLabel] = []
         self._numbers: dict[tuple[str, str], int] = {}
         self._found: list[tuple[Index, Array, Array]] = []
         """Each labelled row's label, its values, and the unlabelled sums above it."""
         self._last: tuple[Batch, int, Array] | None = None
         """The last kept row and its values, unless it is labelled."""
 
-    def add(self, batch: Batch, columns: dict[str, Column], chosen: Mask, kept: Mask) -> None:
+    def add(self, batch: Batch, columns: dict[str, FieldValues], chosen: Mask, kept: Mask) -> None:
         rows, labels = self._labelled(batch, kept)
         values = [columns[field].values for field in self.fields]
         unlabelled = np.ones(len(batch), bool)
         unlabelled[rows] = False
-        of_all = _stretches(values, unlabelled, rows)
-        of_chosen = of_all if chosen.all() else _stretches(values, chosen & unlabelled, rows)
+        of_all = _sums_between(values, unlabelled, rows)
+        of_chosen = of_all if chosen.all() else _sums_between(values, chosen & unlabelled, rows)
         above = self.unlabelled + np.stack([of_chosen, of_all], axis=1).cumsum(axis=0)
         self.unlabelled = above[-1]
         if kept.any():
@@ -80,7 +84,7 @@ class Totals:
     def check(self) -> Iterator[str]:
         """Raises for a total. Warns of a row that is only called one, or only sums like one."""
         if self._last and not self.binary and self._is_unlabelled_total(*self._last):
-            yield str(self._last[0].place(self._last[1]).error(
+            yield str(self._last[0].location(self._last[1]).error(
                 "The last row has no label and equals the sum of the others, but counts as data. "
                 f"If it is a total, delete it or leave it out with {self.data}.exclude."
             ))  # fmt: skip
@@ -88,12 +92,12 @@ class Totals:
             return
         labels, own, above = map(np.concatenate, zip(*self._found, strict=True))
         edges = np.concatenate([0 * above[:1], above, self.unlabelled[None]])
-        stretches = np.diff(edges, axis=0)
+        between = np.diff(edges, axis=0)
         labelled = own.sum(axis=0)
         order = np.argsort(labels, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
             label = self.labels[labels[rows[0]]]
-            beside = stretches[rows], stretches[rows + 1]
+            beside = between[rows], between[rows + 1]
             if self._is_total(label.text, own[rows], labelled, beside):
                 raise self._refusal(label, "it equals")
             if len(rows) == 1 and "total" in label.text.lower() and BARE.fullmatch(label.text):
@@ -107,7 +111,7 @@ class Totals:
             raise self._refusal(self.labels[labels[0]], "with those labelled like it, it equals")
 
     def _is_unlabelled_total(self, batch: Batch, row: int, own: Array) -> bool:
-        """A label must be left blank; or, in a table without labels, the sum be more telling."""
+        """Whether the row sums 2 or more rows and has a blank label; without labels, 3 or more."""
         others, frame = self.unlabelled - own, batch.frame.drop(LINE, strict=False)
         if frame.width == len(self.fields):
             return frame.width > 1 and bool(_is_sum(own, others, 3).any())
@@ -115,7 +119,7 @@ class Totals:
             not text_of(cells[row]) and (row == 0 or text_of(cells[row - 1])) for cells in frame
         )
 
-    def _refusal(self, label: Label, equals: str) -> SpecError:
+    def _refusal(self, label: TotalLabel, equals: str) -> SpecError:
         column = label.column.strip()
         key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else f'"{column}"'
         setting = f'set {self.data}.exclude = {{ {key} = "{label.text}" }}'
@@ -126,14 +130,19 @@ class Totals:
         )
 
     def _is_total(self, text: str, own: Array, labelled: Array, beside: tuple[Array, ...]) -> bool:
+        """Whether a label's rows sum the others, or at least half of them sum the rows beside."""
         together, bare = own.sum(axis=0), bool(BARE.fullmatch(text))
-        telling = not self.binary and (len(self.fields) > 1 or bool(PLAIN.fullmatch(text)))
+        unlikely_by_chance = not self.binary and (
+            len(self.fields) > 1 or bool(PLAIN.fullmatch(text))
+        )
         others = np.stack([self.unlabelled, self.unlabelled + labelled - together])
         alone = len(own) == 1 and (bare or not self.binary)
         if alone and _is_sum(together, others, 1 if bare else 2).any():
             return True
         subtotals = (_is_sum(own[:, None], sums, 2).mean(axis=0).max() >= 0.5 for sums in beside)
-        return telling and bool(_is_sum(together, others, len(own) + 1).any() or any(subtotals))
+        return unlikely_by_chance and bool(
+            _is_sum(together, others, len(own) + 1).any() or any(subtotals)
+        )
 
     def _labelled(self, batch: Batch, kept: Mask) -> tuple[Index, Index]:
         """The kept rows that have a label, and its number. Of two labels, the rarer one wins."""
@@ -161,7 +170,8 @@ class Totals:
                 continue
             if name in encoded:
                 codes = batch.codes(encoded[name])
-                if (mentions := batch.lexicon(encoded[name]).answers(_mentions_total)).any():
+                label_codes = batch.label_codes[folded(encoded[name])]
+                if (mentions := label_codes.mapped(_mentions_total)).any():
                     yield name, np.flatnonzero(mentions.take(codes))
                 continue
             cells = batch.column(name).cast(pl.String)
@@ -173,7 +183,7 @@ class Totals:
     def _label(self, batch: Batch, column: str, text: str, row: int) -> int:
         if (column, text) not in self._numbers:
             self._numbers[column, text] = len(self.labels)
-            self.labels.append(Label(column, text_of(text), batch.place(row)))
+            self.labels.append(TotalLabel(column, text_of(text), batch.location(row)))
         return self._numbers[column, text]
 
 
@@ -181,7 +191,7 @@ def _mentions_total(text: str) -> bool:
     return bool(re.search(MENTION, text))
 
 
-def _stretches(values: list[Array], counted: Mask, breaks: Index) -> Array:
+def _sums_between(values: list[Array], counted: Mask, breaks: Index) -> Array:
     """The sums of the counted rows before, between and after the breaks."""
     if not len(breaks) and counted.all():
         sums = np.array([[*(column.sum() for column in values), len(counted)]])

@@ -10,6 +10,7 @@ from priorsweep.arrays import Index
 from priorsweep.data.cells import text_of
 
 SLOTS = 2**19
+"""The size of each of `Numbering`'s two hash tables, which then take 2 MB each."""
 
 
 class Numbering:
@@ -20,7 +21,7 @@ class Numbering:
         self._guesses = np.zeros((2, SLOTS), np.uint32)
 
     def numbers(self, cells: pl.Series) -> Index:
-        """Guesses each from its hash and looks up only the misses: thrice as fast as a join."""
+        """Each cell's number. Guessing from hashes, and joining only misses, is thrice as fast."""
         if self.values.is_empty():
             self.values = cells.head(1)
         return np.asarray(self._guessed(cells, cells.hash().to_numpy().view(np.intp), 0), np.intp)
@@ -51,14 +52,14 @@ class Numbering:
         return self._looked_up(cells)
 
 
-class Lexicon:
-    """Numbers the distinct texts of a column, across batches. The empty text is 0."""
+class LabelCodes:
+    """A code for each distinct label of a column, the same in every batch. No label is 0."""
 
     def __init__(self) -> None:
-        self.words = [""]
+        self.labels = [""]
         self._codes = {"": 0}
         self._seen: dict[pl.DataType, tuple[Numbering, Index]] = {}
-        self._answers: dict[Callable[[str], Any], Index] = {}
+        self._mapped: dict[Callable[[str], Any], Index] = {}
 
     def encode(self, cells: pl.Series) -> Index:
         if not (cells.dtype in (pl.String, pl.Float64, pl.Datetime) or cells.dtype.is_integer()):
@@ -70,21 +71,22 @@ class Lexicon:
             self._seen[cells.dtype] = seen, codes
         return codes.take(numbers)
 
-    def answers(self, question: Callable[[str], int]) -> Index:
-        """The answer for each word so far."""
-        answers = self._answers.get(question, np.zeros(0, np.intp))
-        if new := self.words[len(answers) :]:
-            answers = self._answers[question] = np.append(answers, [*map(question, new)])
-        return answers
+    def mapped(self, function: Callable[[str], int]) -> Index:
+        """A function's value for each label so far, by code. Each is computed once."""
+        mapped = self._mapped.get(function, np.zeros(0, np.intp))
+        if new := self.labels[len(mapped) :]:
+            mapped = self._mapped[function] = np.append(mapped, [*map(function, new)])
+        return mapped
 
-    def _code(self, word: str) -> int:
-        if word not in self._codes:
-            self._codes[word] = len(self.words)
-            self.words.append(word)
-        return self._codes[word]
+    def _code(self, label: str) -> int:
+        if label not in self._codes:
+            self._codes[label] = len(self.labels)
+            self.labels.append(label)
+        return self._codes[label]
 
 
 def as_text(cells: pl.Series) -> pl.Series:
+    """A column of any type as text, with 7.0 as 7."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
         return pl.Series(cells.name, [text_of(value) for value in cells.to_list()], pl.String)
     text = cells.cast(pl.String)
