@@ -13,8 +13,8 @@ from priorsweep.distributions.numerical import Improper
 from priorsweep.errors import SpecError, Unavailable, listed
 from priorsweep.model.family import Family
 from priorsweep.testing import quadrature
-from priorsweep.testing.specimen import Specimen, marginals, quantiles, stacked_data
-from priorsweep.testing.verdicts import DoesNotApply, Nonconforming, agree, require_equal
+from priorsweep.testing.assertions import DoesNotApply, Nonconforming, agree, require_equal
+from priorsweep.testing.example import FamilyExample, marginals, quantiles, stacked_data
 
 ROW_VALUES: dict[Kind, list[float]] = {
     Kind.COUNT: [1, 2, 3, 5, 8, 13],
@@ -24,13 +24,14 @@ ROW_VALUES: dict[Kind, list[float]] = {
     Kind.PROBABILITY: [0.15, 0.4, 0.55, 0.9],
 }
 OTHER_VALUES = [0.4, 1.3, 1.7, 2.9, 4.1, 6.5]
+"""Made-up rows draw on these arbitrary values, by the kind of each field."""
 
 
-def update_obeys_bayes_rule(it: Specimen) -> None:
+def update_obeys_bayes_rule(example: FamilyExample) -> None:
     """The posterior is proportional to prior x likelihood."""
-    it.require_conjugate()
-    for data in it.samples:
-        for prior in (it.prior(), it.prior(0.8)):
+    example.require_conjugate()
+    for data in example.samples:
+        for prior in map(example.prior, example.PRIOR_FACTORS):
             _require_bayes_rule(data, prior, data.update(prior), "update")
 
 
@@ -57,32 +58,32 @@ def _is_constant(values: Array, tolerance: float = 1e-8) -> bool:
     return bool(np.isfinite(values).all() and agree(values, np.mean(values), tolerance).all())
 
 
-def marginal_likelihood_equals_quadrature(it: Specimen) -> None:
-    """Both the family's own formula and what a run reports."""
+def marginal_likelihood_equals_quadrature(example: FamilyExample) -> None:
+    """The family's `log_evidence` and a run's `log_marginal()` both equal the integral."""
     versus = "{got}, but the log of the integral of prior x likelihood is {want}."
-    own = it.own_evidence(it.data, it.prior())
-    if own is not None and (it.family.conjugate or not np.isnan(own)):
+    own = example.own_evidence(example.data, example.prior())
+    if own is not None and (example.family.conjugate or not np.isnan(own)):
         message = f"log_evidence gives {versus} Does it, or the likelihood, drop a constant?"
-        require_equal(own, it.log_evidence, message, quadrature.TOLERANCE)
-    reported = it.run({"evidence": "log_marginal()"})["evidence"]
+        require_equal(own, example.log_evidence, message, quadrature.TOLERANCE)
+    reported = example.run({"evidence": "log_marginal()"})["evidence"]
     message = f"log_marginal() is {versus} Are the prior and the posterior normalised?"
-    require_equal(reported, it.log_evidence, message, quadrature.TOLERANCE)
+    require_equal(reported, example.log_evidence, message, quadrature.TOLERANCE)
 
 
-def two_updates_equal_one(it: Specimen) -> None:
-    """Whether the data are pooled by `pooled`, or by the statistics of a layout of rows."""
-    it.require_conjugate()
-    if not isinstance(it.posterior, given := type(it.prior())):
+def two_updates_equal_one(example: FamilyExample) -> None:
+    """Two parts of the data in turn give the posterior of the whole, as samples or as rows."""
+    example.require_conjugate()
+    if not isinstance(example.posterior, given := type(example.prior())):
         raise Nonconforming(
-            f"update takes a {given.__name__} and gives a {type(it.posterior).__name__}. "
+            f"update takes a {given.__name__} and gives a {type(example.posterior).__name__}. "
             f"Return a {given.__name__}, so that it can be updated again."
         )
-    splits = list(_splits(it))
+    splits = list(_splits(example))
     if not splits:
         raise DoesNotApply("the family pools neither samples nor rows.")
     for culprit, first, second, both in splits:
-        in_turn: Any = second.update(first.update(it.prior()))
-        at_once: Any = both.update(it.prior())
+        in_turn: Any = second.update(first.update(example.prior()))
+        at_once: Any = both.update(example.prior())
         point = np.ix_(*quantiles(in_turn))
         require_equal(
             at_once.logpdf(*point),
@@ -92,16 +93,17 @@ def two_updates_equal_one(it: Specimen) -> None:
         )
 
 
-def _splits(it: Specimen) -> Iterator[tuple[str, Family, Family, Family]]:
-    first, second, _ = it.samples
+def _splits(example: FamilyExample) -> Iterator[tuple[str, Family, Family, Family]]:
+    """Ways to pool data: what to blame for a fault, two parts, and their whole."""
+    first, second, _ = example.samples
     with contextlib.suppress(Unavailable):
         yield "pooled (by default it adds every statistic)", first, second, first.pooled(second)
-    for layout in it.likelihood.layouts:
+    for layout in example.likelihood.layouts:
         if isinstance(layout, Rows) and layout.statistics and (rows := _rows(layout)).height > 7:
             parts = rows[:3], rows[3:8], rows[:8]
             with contextlib.suppress(SpecError):  # the family refuses these made-up rows
                 first, second, both = (
-                    it.of_rows(layout, {column.name: column.to_numpy() for column in part})
+                    example.of_rows(layout, {column.name: column.to_numpy() for column in part})
                     for part in parts
                 )
                 culprit = f"the statistics of the rows of {listed(layout.fields, 'and')}"
@@ -117,9 +119,11 @@ def _rows(layout: Rows) -> pl.DataFrame:
     return pl.DataFrame(columns).filter(True, *layout.rules.values())
 
 
-def hardening_prior_tends_to_its_point(it: Specimen) -> None:
+def hardening_prior_tends_to_its_point(example: FamilyExample) -> None:
     """The marginal likelihood under an ever narrower prior nears the likelihood at its centre."""
-    gaps = abs(floats(list(_gaps_by_updates(it) if it.family.conjugate else _gaps_by_runs(it))))
+    narrowing = _gaps_by_updates if example.family.conjugate else _gaps_by_runs
+    gaps = abs(floats(list(narrowing(example))))
+    # The gap falls with the prior's variance, a hundredfold or more, so these limits are lenient.
     if not gaps[-1] < min(0.02, gaps[0] / 4 + 1e-6):
         raise Nonconforming(
             "as the prior narrows, the log marginal likelihood should near the log likelihood at "
@@ -128,10 +132,10 @@ def hardening_prior_tends_to_its_point(it: Specimen) -> None:
         )
 
 
-def _gaps_by_updates(it: Specimen) -> Iterator[Array]:
-    """The same data, seen again and again, harden any conjugate prior."""
-    prior: Any = it.prior()
-    data: Any = it.data
+def _gaps_by_updates(example: FamilyExample) -> Iterator[Array]:
+    """The gap after the same data are seen 2, 32 and 512 times, which narrows any prior."""
+    prior: Any = example.prior()
+    data: Any = example.data
     for count in range(1, 513):
         prior = data.update(prior)
         if count in (2, 32, 512):
@@ -144,59 +148,62 @@ def _gaps_by_updates(it: Specimen) -> Iterator[Array]:
             )
 
 
-def _gaps_by_runs(it: Specimen) -> Array:
-    (points,), (centre,) = it.points, it.centre
+def _gaps_by_runs(example: FamilyExample) -> Array:
+    """The gap under normal priors whose sds are ever smaller parts of the posterior's IQR."""
+    (points,), (centre,) = example.points, example.centre
     widths = (points[-2] - points[1]) * floats([0.3, 0.03, 0.003])
-    found = it.run(
+    found = example.run(
         {"evidence": "log_marginal()"},
         prior={"normal": {"mean": float(centre), "sd": "width"}},
         sweep={"width": widths.tolist()},
     )
-    return found["evidence"] - it.data.log_likelihood(centre)
+    return found["evidence"] - example.data.log_likelihood(centre)
 
 
-def no_data_say_nothing(it: Specimen) -> None:
-    """In a sweep, a cell without data may stand beside one with data."""
-    data, point = stacked_data([it.data.unseen(), it.data]), it.centre
+def no_data_say_nothing(example: FamilyExample) -> None:
+    """Without data the likelihood is 1 and the prior stays, even beside a cell with data."""
+    data, point = stacked_data([example.data.unseen(), example.data]), example.centre
     remedy = "The defaults of the statistics must mean no data."
     flat = data.log_likelihood(*point)[0]
     require_equal(flat, 0, f"without data the log likelihood is {{got}}, not 0. {remedy}")
-    if it.family.conjugate:
-        posterior: Any = data.update(it.prior())
+    if example.family.conjugate:
+        posterior: Any = data.update(example.prior())
         require_equal(
             posterior.logpdf(*point)[0],
-            it.prior().logpdf(*point),
+            example.prior().logpdf(*point),
             f"without data, update moves the log density from {{want}} to {{got}}. {remedy}",
         )
 
 
-def reference_priors_are_what_they_claim(it: Specimen) -> None:
+def reference_priors_are_what_they_claim(example: FamilyExample) -> None:
     """`flat` is level, `jeffreys` is the root of the information, and both update rightly."""
-    priors: dict[str, Any] = {"flat": it.data.flat()}
+    priors: dict[str, Any] = {"flat": example.data.flat()}
     with contextlib.suppress(Unavailable):
-        priors["jeffreys"] = it.data.jeffreys()
+        priors["jeffreys"] = example.data.jeffreys()
     if not (priors := {name: prior for name, prior in priors.items() if prior is not None}):
         raise DoesNotApply("the family has neither flat nor jeffreys.")
-    if "flat" in priors and not _is_constant(priors["flat"].logpdf(*np.ix_(*it.points))):
+    if "flat" in priors and not _is_constant(priors["flat"].logpdf(*np.ix_(*example.points))):
         raise Nonconforming("the density that flat gives is not level.")
-    if "jeffreys" in priors and len(it.names) == 1:
+    if "jeffreys" in priors and len(example.names) == 1:
         with contextlib.suppress(DoesNotApply):
-            gap = priors["jeffreys"].logpdf(*it.points) - np.log(_information(it)) / 2
-            if not _is_constant(gap - gap[0], 1e-4):
+            gap = priors["jeffreys"].logpdf(*example.points) - np.log(_information(example)) / 2
+            if not _is_constant(gap - gap[0], 1e-4):  # loose, for the differences
                 raise Nonconforming(
                     "the density that jeffreys gives is not proportional to the root of the "
                     "Fisher information."
                 )
-    for name, prior in priors.items() if it.family.conjugate else ():
+    for name, prior in priors.items() if example.family.conjugate else ():
         if (conjugate := prior.limit if isinstance(prior, Improper) else prior) is not None:
-            _require_bayes_rule(it.data, prior, it.data.update(conjugate), f"{name} with update")
+            posterior = example.data.update(conjugate)
+            _require_bayes_rule(example.data, prior, posterior, f"{name} with update")
 
 
-def _information(it: Specimen) -> Array:
-    """The variance of the score, at each of the points."""
-    (theta,) = it.points
+def _information(example: FamilyExample) -> Array:
+    """The Fisher information at each point: the variance of the score, by central differences."""
+    (theta,) = example.points
     step = 1e-4 * (theta[1] - theta[0])
-    below, here, above = (it.sampling(it.data, theta + shift) for shift in (-step, 0, step))
+    nearby = theta - step, theta, theta + step
+    below, here, above = (example.sampling(example.data, values) for values in nearby)
     if any(np.any(a != b) for a, b in zip(below.support(), above.support(), strict=True)):
         raise DoesNotApply("the data's range depends on the parameter.")
     return here.expect(lambda x: ((above.logpdf(x) - below.logpdf(x)) / (2 * step)) ** 2)

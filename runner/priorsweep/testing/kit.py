@@ -12,10 +12,10 @@ import numpy as np
 from priorsweep.errors import SpecError
 from priorsweep.model.family import Family
 from priorsweep.testing import bayes, mechanics, sampling
-from priorsweep.testing.specimen import Specimen
-from priorsweep.testing.verdicts import DoesNotApply, Nonconforming
+from priorsweep.testing.assertions import DoesNotApply, Nonconforming
+from priorsweep.testing.example import FamilyExample
 
-Check = Callable[[Specimen], None]
+Check = Callable[[FamilyExample], None]
 
 CHECKS: list[Check] = [
     mechanics.declaration_is_complete,
@@ -37,25 +37,27 @@ CHECKS: list[Check] = [
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one check, with the reason if it failed or was skipped."""
+
     check: str
     status: Literal["passed", "failed", "skipped"]
     reason: str = ""
 
 
 def check_family(family: str | type[Family], plugins: Iterable[object] = ()) -> list[Outcome]:
-    """Of an installed family's name, or of a class. `plugins` are as for `priorsweep.run`."""
-    specimen = Specimen.of(family, plugins)
-    return [_outcome(check, specimen) for check in CHECKS]
+    """Run every check on a family, by name or class. `plugins` are as for `priorsweep.run`."""
+    example = FamilyExample.of(family, plugins)
+    return [_outcome(check, example) for check in CHECKS]
 
 
 def parametrize_with_checks(family: str | type[Family], plugins: Iterable[object] = ()) -> Any:
     """A pytest decorator that gives a test each check in turn, as its argument `check`."""
     import pytest
 
-    specimen = cache(partial(Specimen.of, family, list(plugins)))
+    example = cache(partial(FamilyExample.of, family, list(plugins)))
 
     def perform(check: Check) -> None:
-        outcome = _outcome(check, specimen())
+        outcome = _outcome(check, example())
         if outcome.status == "skipped":
             pytest.skip(f"does not apply: {outcome.reason}")
         if outcome.status == "failed":
@@ -66,21 +68,21 @@ def parametrize_with_checks(family: str | type[Family], plugins: Iterable[object
     )
 
 
-def _outcome(check: Check, specimen: Specimen) -> Outcome:
+def _outcome(check: Check, example: FamilyExample) -> Outcome:
     try:
         with np.errstate(all="ignore"):
-            check(specimen)
+            check(example)
     except DoesNotApply as reason:
         return Outcome(check.__name__, "skipped", str(reason))
     except (Nonconforming, SpecError) as reason:
         return Outcome(check.__name__, "failed", str(reason))
     except Exception as error:  # the family's own code raised it
-        return Outcome(check.__name__, "failed", _described(error, specimen.family))
+        return Outcome(check.__name__, "failed", _described(error, example.family))
     return Outcome(check.__name__, "passed")
 
 
 def _described(error: Exception, family: type[Family]) -> str:
-    """With the last line of the family's module that it passed through."""
+    """An error's text, with the last line of the family's module that it passed through."""
     places = [
         f" ({Path(frame.f_code.co_filename).name}:{line}, in {frame.f_code.co_name})"
         for frame, line in traceback.walk_tb(error.__traceback__)

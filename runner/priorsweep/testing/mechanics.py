@@ -11,20 +11,20 @@ from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Rows
 from priorsweep.distributions.foreign import adopt
 from priorsweep.model.family import Family
-from priorsweep.testing.specimen import Specimen, stacked_data
-from priorsweep.testing.verdicts import Nonconforming, require_equal
+from priorsweep.testing.assertions import Nonconforming, require_equal
+from priorsweep.testing.example import FamilyExample, stacked_data
 
 
-def declaration_is_complete(it: Specimen) -> None:
-    if faults := list(_faults(it)):
+def declaration_is_complete(example: FamilyExample) -> None:
+    if faults := list(_faults(example)):
         raise Nonconforming(" ".join(faults))
 
 
-def _faults(it: Specimen) -> Iterator[str]:
-    family, example = it.family, it.family.example
-    if not {"data", "prior"} <= set(example):
+def _faults(example: FamilyExample) -> Iterator[str]:
+    family, spec = example.family, example.family.example
+    if not {"data", "prior"} <= set(spec):
         yield "Give it an example, with the data and the prior of a small spec."
-    elif not any(key in it.registry.priors.items for key in example["prior"]):
+    elif not any(key in example.registry.priors.items for key in spec["prior"]):
         yield "Give its example a proper, named prior, such as {'gamma': {'shape': 2, 'rate': 1}}."
     if family.borrows_likelihood:
         return
@@ -36,21 +36,21 @@ def _faults(it: Specimen) -> Iterator[str]:
         yield "Give it layouts, or no spec can give it data."
     if any(isinstance(layout, Rows) and not layout.statistics for layout in family.layouts):
         yield "Give each Rows layout its statistics."
-    if family.conjugate and family.conjugate not in it.registry.priors.items:
+    if family.conjugate and family.conjugate not in example.registry.priors.items:
         yield f'Register the prior "{family.conjugate}" with the hook priorsweep_priors.'
     if bool(family.conjugate) != (family.update is not Family.update):
         yield "Give both conjugate and update, or neither."
 
 
-def example_runs(it: Specimen) -> None:
-    asked = [*(f"median({name})" for name in it.names), "log_marginal()"]
-    found = it.run({f"column{index}": formula for index, formula in enumerate(asked)})
+def example_runs(example: FamilyExample) -> None:
+    asked = [*(f"median({name})" for name in example.names), "log_marginal()"]
+    found = example.run({f"column{index}": formula for index, formula in enumerate(asked)})
     for formula, values in zip(asked, found.values(), strict=True):
         if not np.isfinite(values).all():
             raise Nonconforming(f"{formula} is {values[0]} for the example.")
 
 
-def _answers(it: Specimen) -> dict[str, Callable[[Any, Any, list[Array]], Any]]:
+def _answers(example: FamilyExample) -> dict[str, Callable[[Any, Any, list[Array]], Any]]:
     """Each method, as a number for some data, a prior and a point; None if it has none."""
 
     def predicted(data: Family, prior: Any, _: list[Array]) -> Array | None:
@@ -59,26 +59,28 @@ def _answers(it: Specimen) -> dict[str, Callable[[Any, Any, list[Array]], Any]]:
 
     answers: dict[str, Callable[[Any, Any, list[Array]], Any]] = {
         "log_likelihood": lambda data, _, point: data.log_likelihood(*point),
-        "log_evidence": lambda data, prior, _: it.own_evidence(data, prior),
+        "log_evidence": lambda data, prior, _: example.own_evidence(data, prior),
         "mle": lambda data, *_: data.mle(),
     }
-    if it.family.conjugate:
+    if example.family.conjugate:
         answers["update"] = lambda data, prior, point: data.update(prior).logpdf(*point)
         answers["predictive"] = predicted
     return answers
 
 
-def arrays_equal_loops(it: Specimen) -> None:
-    """Data, priors and points each vary along an axis of their own, as in a sweep."""
-    samples, factors, shape = it.samples, floats([1, 0.8]), (2, 2, len(it.samples))
-    points = [values[[1, 3]] for values in it.points]
+def arrays_equal_loops(example: FamilyExample) -> None:
+    """Each method gives in an array of data, priors and points what it gives for each alone."""
+    samples, factors = example.samples, floats(example.PRIOR_FACTORS)
+    shape = (2, len(factors), len(samples))  # two points: the quartiles
+    points = [values[[1, 3]] for values in example.points]
     remedy = "Use numpy's elementwise functions: no math, if, max or sum on a statistic."
     cells = [
-        (samples[k], it.prior(factors[j]), [values[i] for values in points])
+        (samples[k], example.prior(factors[j]), [values[i] for values in points])
         for i, j, k in np.ndindex(shape)
     ]
-    together = stacked_data(samples), it.prior(factors[:, None]), [v[:, None, None] for v in points]
-    for method, answer in _answers(it).items():
+    priors = example.prior(factors[:, None])
+    together = stacked_data(samples), priors, [values[:, None, None] for values in points]
+    for method, answer in _answers(example).items():
         if (looped := [answer(*cell) for cell in cells])[0] is None:
             continue
         try:
@@ -92,9 +94,9 @@ def arrays_equal_loops(it: Specimen) -> None:
         )
 
 
-def it_pickles(it: Specimen) -> None:
-    """A cluster's workers get the family by pickle."""
-    data, prior, point = it.data, it.prior(), it.centre
+def it_pickles(example: FamilyExample) -> None:
+    """The data and the prior survive pickling, by which they reach a cluster's workers."""
+    data, prior, point = example.data, example.prior(), example.centre
     try:
         data_copy, prior_copy = pickle.loads(pickle.dumps((data, prior)))
     except (pickle.PickleError, AttributeError, TypeError) as error:
@@ -102,7 +104,7 @@ def it_pickles(it: Specimen) -> None:
             f"it does not pickle ({error}). Define classes at the top of a module, and keep "
             "functions out of their fields."
         ) from None
-    for method, answer in _answers(it).items():
+    for method, answer in _answers(example).items():
         if (before := answer(data, prior, point)) is not None:
             message = f"after pickling, {method} gives {{got}} in place of {{want}}."
             after = answer(data_copy, prior_copy, point)

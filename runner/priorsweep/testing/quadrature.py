@@ -1,4 +1,4 @@
-"""A fixed double-exponential rule, so that the core's adaptive one is not its own judge."""
+"""A fixed double-exponential rule: a reference that is independent of the core's adaptive one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from scipy.special import logsumexp
 
 from priorsweep.arrays import Array, floats
 from priorsweep.numerics.line import Line
-from priorsweep.testing.verdicts import DoesNotApply
+from priorsweep.testing.assertions import DoesNotApply
 
 NODES = {1: 4001, 2: 601, 3: 161}
-"""On each axis, by the number of axes."""
+"""Nodes on each axis, by the number of axes. Odd, so that every other node is a rule too."""
 REACH = 14.0
+"""Nodes reach sinh(14), or 600,000, times the width of `near` from its middle."""
 TOLERANCE = 1e-6
+"""For comparing an integral by this rule with an exact value."""
 
 
 @dataclass(frozen=True)
-class Axis:
+class IntegrationRange:
     """A range, and two points inside it between which much of the mass lies."""
 
     low: float
@@ -35,7 +37,8 @@ class Axis:
         return nodes, np.where(nodes == line.position(u), log_weights, -np.inf)
 
 
-def log_integral(log_f: Callable[..., Array], axes: Sequence[Axis]) -> float:
+def log_integral(log_f: Callable[..., Array], axes: Sequence[IntegrationRange]) -> float:
+    """The log of the integral of exp(log_f), unless half of the nodes give a different one."""
     nodes, log_weights = zip(*(axis.rule(NODES[len(axes)]) for axis in axes), strict=True)
     terms = log_f(*np.ix_(*nodes)) + sum(np.ix_(*log_weights))
     terms = np.where(np.isfinite(terms), terms, -np.inf)  # far nodes overflow

@@ -11,22 +11,23 @@ from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Kind
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.testing.quadrature import TOLERANCE, Axis, log_integral
-from priorsweep.testing.specimen import LEVELS, Specimen, marginals
-from priorsweep.testing.verdicts import DoesNotApply, Nonconforming, require_equal
+from priorsweep.testing.assertions import DoesNotApply, Nonconforming, require_equal
+from priorsweep.testing.example import LEVELS, FamilyExample, marginals
+from priorsweep.testing.quadrature import TOLERANCE, IntegrationRange, log_integral
 
 MOST_COUNTED = 200_000
+"""The most outcomes of a discrete distribution that a check adds up."""
 
 
-def likelihood_is_normalised(it: Specimen) -> None:
-    """It is the probability of the outcome with all its constants, as `sampling` has it."""
-    it.require_one_parameter()
-    (points,), data = it.points, it.data
+def likelihood_is_normalised(example: FamilyExample) -> None:
+    """The likelihood is the outcome's probability with all its constants, as in `sampling`."""
+    example.require_one_parameter()
+    (points,), data = example.points, example.data
     try:
-        sampled = it.sampling(data, points).logpdf(getattr(data, data.outcome))
+        sampled = example.sampling(data, points).logpdf(getattr(data, data.outcome))
     except DoesNotApply:
         require_equal(
-            np.exp(_log_total_over_outcomes(it)),
+            np.exp(_log_total_over_outcomes(example)),
             1,
             f"over every value of {data.outcome}, the likelihood adds up to {{got}}, not 1: "
             "it drops a constant, such as a factorial.",
@@ -43,59 +44,60 @@ def likelihood_is_normalised(it: Specimen) -> None:
     )
 
 
-def _log_total_over_outcomes(it: Specimen) -> float:
-    data = it.data
+def _log_total_over_outcomes(example: FamilyExample) -> float:
+    data = example.data
     kinds = {name: kind for layout in data.layouts for name, kind in layout.fields.items()}
     if set(data.statistics()) != {data.outcome, data.size} or data.outcome not in kinds:
         raise DoesNotApply("the family has no sampling distribution.")
 
     def log_f(outcome: Array) -> Array:
-        return data.seen(outcome).log_likelihood(*it.centre)
+        return data.seen(outcome).log_likelihood(*example.centre)
 
     if kinds[data.outcome] is Kind.COUNT:
         terms = log_f(np.arange(float(MOST_COUNTED)))
         return float(logsumexp(terms[np.isfinite(terms)]))
     seen, signed = float(getattr(data, data.outcome)), kinds[data.outcome] is Kind.NUMBER
     near = sorted([0.9 * seen, 1.1 * seen or 1])
-    return log_integral(log_f, [Axis(-np.inf if signed else 0.0, np.inf, near)])
+    return log_integral(log_f, [IntegrationRange(-np.inf if signed else 0.0, np.inf, near)])
 
 
-def predictive_equals_quadrature(it: Specimen) -> None:
+def predictive_equals_quadrature(example: FamilyExample) -> None:
     """A named predictive is the sampling distribution, averaged over the prior."""
-    it.require_conjugate()
-    prior, data = it.prior(), it.data
+    example.require_conjugate()
+    prior, data = example.prior(), example.data
     if (predictive := data.predictive(prior)) is None:
         raise DoesNotApply("the family names no predictive, so the core derives it.")
     seen = getattr(data, data.outcome)
 
     def log_f(*point: Array) -> Array:
-        return floats(prior.logpdf(*point) + it.sampling(data, *point).logpdf(seen))
+        return floats(prior.logpdf(*point) + example.sampling(data, *point).logpdf(seen))
 
     require_equal(
         adopt(predictive).logpdf(seen),
-        log_integral(log_f, it.posterior_axes),
+        log_integral(log_f, example.posterior_ranges),
         f"predictive gives the example's {data.outcome} a log density of {{got}}, but the "
         "sampling distribution averaged over the prior gives {want}.",
         TOLERANCE,
     )
 
 
-def quantiles_invert_the_cdf(it: Specimen) -> None:
-    """And the CDF is the sum or the integral of the density."""
-    found = {"the prior": marginals(it.prior())}
+def quantiles_invert_the_cdf(example: FamilyExample) -> None:
+    """Quantiles invert the CDF, and the CDF is the sum or the integral of the density."""
+    found = {"the prior": marginals(example.prior())}
     with contextlib.suppress(DoesNotApply):
-        found["sampling"] = [it.sampling(it.data, *it.centre)]
-    if it.family.conjugate:
-        found["the posterior"] = marginals(it.posterior)
-        if (predictive := it.data.predictive(it.prior())) is not None:
+        found["sampling"] = [example.sampling(example.data, *example.centre)]
+    if example.family.conjugate:
+        found["the posterior"] = marginals(example.posterior)
+        if (predictive := example.data.predictive(example.prior())) is not None:
             found["predictive"] = [adopt(predictive)]
     for name, distributions in found.items():
         for distribution in distributions:
             _require_inverse(name, distribution)
-    if not it.family.conjugate:  # the core's numerical posterior
-        (points,), (axis,) = it.points, it.posterior_axes
+    if not example.family.conjugate:  # the core's numerical posterior
+        (points,), (axis,) = example.points, example.posterior_ranges
         below = replace(axis, high=points[2], near=points[:2])
-        share = np.exp(log_integral(it.log_joint, [below]) - log_integral(it.log_joint, [axis]))
+        part, whole = (log_integral(example.log_joint, [each]) for each in (below, axis))
+        share = np.exp(part - whole)
         require_equal(share, 0.5, "the posterior has {got} below its median.", TOLERANCE)
 
 
@@ -111,20 +113,21 @@ def _require_inverse(name: str, distribution: Distribution) -> None:
         log_mass = float(logsumexp(distribution.logpdf(np.arange(low, x[2] + 1))))
     else:
         require_equal(cdf, LEVELS, message)
-        log_mass = log_integral(distribution.logpdf, [Axis(low, x[2], (x[0], x[1]))])
+        log_mass = log_integral(distribution.logpdf, [IntegrationRange(low, x[2], (x[0], x[1]))])
     message = (
         f"up to its median, the density of {name} adds up to {{got}}, but its CDF is {{want}}."
     )
     require_equal(np.exp(log_mass), cdf[2], message, TOLERANCE)
 
 
-def mle_is_the_peak(it: Specimen) -> None:
-    it.require_one_parameter()
-    peak: Any = it.data.mle()
+def mle_is_the_peak(example: FamilyExample) -> None:
+    example.require_one_parameter()
+    peak: Any = example.data.mle()
     if peak is None:
         raise DoesNotApply("the family has no formula for it, so the core searches.")
-    (points,), (ends,) = it.points, it.likelihood.parameters.values()
+    (points,), (ends,) = example.points, example.likelihood.parameters.values()
+    # Just beside the peak, yet far enough that the likelihood falls by more than rounding.
     nearby = np.clip(peak + np.ptp(points) * floats([-1e-4, 1e-4]), *ends)
-    others = it.data.log_likelihood(np.concatenate([nearby, points]))
-    if not it.data.log_likelihood(peak) >= np.nanmax(others) - 1e-12:
+    others = example.data.log_likelihood(np.concatenate([nearby, points]))
+    if not example.data.log_likelihood(peak) >= np.nanmax(others) - 1e-12:
         raise Nonconforming(f"mle gives {float(peak):.10g}, but the likelihood is higher nearby.")

@@ -1,4 +1,4 @@
-"""How a check ends, if it does not pass."""
+"""How a check compares numbers, and the exceptions by which it fails or is skipped."""
 
 from typing import Any
 
@@ -18,12 +18,12 @@ class DoesNotApply(Exception):
 
 
 def agree(got: Any, want: Any, tolerance: float = TOLERANCE) -> Any:
-    """Relative to at least 1, as suits logs. NaN agrees with nothing."""
+    """Which values are close, relative to at least 1, as suits logs. NaN agrees with nothing."""
     return np.isclose(floats(got), floats(want), rtol=tolerance, atol=tolerance)
 
 
 def require_equal(got: Any, want: Any, message: str, tolerance: float = TOLERANCE) -> None:
-    """`message` may quote the first pair that differs as {got} and {want}."""
+    """Fail unless all agree. `message` may quote the first that differ as {got} and {want}."""
     got, want = np.broadcast_arrays(floats(got), floats(want))
     if (wrong := ~agree(got, want, tolerance)).any():
         for name, values in (("{got}", got), ("{want}", want)):

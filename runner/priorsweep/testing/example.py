@@ -24,19 +24,21 @@ from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.plugin.loading import load_registry
 from priorsweep.registry import Registry
 from priorsweep.scaffold.vocabulary import likelihood_of_example
-from priorsweep.testing.quadrature import Axis, log_integral
-from priorsweep.testing.verdicts import DoesNotApply
+from priorsweep.testing.assertions import DoesNotApply
+from priorsweep.testing.quadrature import IntegrationRange, log_integral
 
 LEVELS = floats([0.02, 0.25, 0.5, 0.75, 0.98])
+"""Quantile levels. Checks index them: 2 is the median, and 1 and 3 are the quartiles."""
 
 
 def marginals(distribution: Any) -> Sequence[Distribution]:
+    """The distribution of each parameter."""
     is_joint = hasattr(distribution, "marginals")
     return [adopt(part) for part in (distribution.marginals() if is_joint else [distribution])]
 
 
 def quantiles(distribution: Any) -> list[Array]:
-    """Of each parameter, at LEVELS."""
+    """The quantiles of each parameter at LEVELS."""
     return [marginal.quantile(LEVELS) for marginal in marginals(distribution)]
 
 
@@ -48,13 +50,18 @@ def stacked_data(samples: Sequence[Family]) -> Family:
 
 
 @dataclass(frozen=True)
-class Specimen:
+class FamilyExample:
+    """A family with the data and the prior of its `example`, and what follows from them."""
+
     family: type[Family]
     registry: Registry
     plugins: Sequence[object]
+    PRIOR_FACTORS = (1.0, 0.8)
+    """For `prior`: the example's own, and a second in which a proportion stays below 1."""
 
     @classmethod
-    def of(cls, family: str | type[Family], plugins: Iterable[object]) -> "Specimen":
+    def of(cls, family: str | type[Family], plugins: Iterable[object]) -> "FamilyExample":
+        """From a family's name, or from its class, which need not be installed."""
         extra = list(plugins)
         registry = load_registry(extra)
         if isinstance(family, str):
@@ -69,12 +76,12 @@ class Specimen:
 
     def run(self, summaries: Mapping[str, str], **more: Any) -> dict[str, Array]:
         """The columns that the core gives for the example."""
-        spec = {**self.example, "family": self.family.name, "summaries": summaries, **more}
+        spec = {**self.spec, "family": self.family.name, "summaries": summaries, **more}
         table = api.run(spec, plugins=self.plugins, jobs=1).table
         return {name: floats(table[name].to_numpy()) for name in summaries}
 
     @property
-    def example(self) -> Mapping[str, Any]:
+    def spec(self) -> Mapping[str, Any]:
         if not {"data", "prior"} <= set(self.family.example):
             raise DoesNotApply("the family has no example.")
         return self.family.example
@@ -94,12 +101,12 @@ class Specimen:
 
     @cached_property
     def model(self) -> dict[str, Array]:
-        written = self.example.get("model", {})
+        written = self.spec.get("model", {})
         return {k: floats(value) for k, value in written.items() if k in self.likelihood.settings}
 
     @cached_property
     def data(self) -> Family:
-        given = {key: floats(value) for key, value in self.example["data"].items()}
+        given = {key: floats(value) for key, value in self.spec["data"].items()}
         for layout in self.likelihood.layouts:
             if isinstance(layout, Rows) and layout.list_key in given:
                 return self.of_rows(layout, dict.fromkeys(layout.fields, given[layout.list_key]))
@@ -109,8 +116,8 @@ class Specimen:
         return self.likelihood.of(self.model, **reduce_lists(layout, columns))
 
     def prior(self, factor: Array | float = 1.0) -> Any:
-        """The example's, as its plugin makes it, with each of its numbers times `factor`."""
-        written = self.example["prior"]
+        """The example's prior as its plugin makes it, with each number times `factor`."""
+        written = self.spec["prior"]
         kind = next((key for key in written if key in self.registry.priors.items), None)
         if kind is None:
             raise DoesNotApply("the example's prior is not a named distribution.")
@@ -122,7 +129,7 @@ class Specimen:
         return prior
 
     def own_evidence(self, data: Family, prior: Any) -> Array | None:
-        """A borrowed likelihood's formula is for its own family's prior."""
+        """The family's `log_evidence`. None for a borrowed likelihood, whose prior differs."""
         return None if self.family.borrows_likelihood else data.log_evidence(prior)
 
     def require_conjugate(self) -> None:
@@ -165,26 +172,25 @@ class Specimen:
             return [self.data] * 3
         return [self.data, *(self.data.seen(outcome) for outcome in outcomes)]
 
-    def axes(self, distribution: Any, points: Sequence[Array]) -> list[Axis]:
-        ranges = self.likelihood.parameters.values()
+    @cached_property
+    def posterior_ranges(self) -> list[IntegrationRange]:
+        """Where to integrate over each parameter."""
+        distribution = self.posterior if self.family.conjugate else self.prior()
+        ranges, points = self.likelihood.parameters.values(), self.points
         supports = (marginal.support() for marginal in marginals(distribution))
         return [
-            Axis(max(low, float(first)), min(high, float(last)), (values[1], values[-2]))
+            IntegrationRange(max(low, float(first)), min(high, float(last)), values[[1, 3]])
             for (low, high), (first, last), values in zip(ranges, supports, points, strict=True)
         ]
-
-    @cached_property
-    def posterior_axes(self) -> list[Axis]:
-        return self.axes(self.posterior if self.family.conjugate else self.prior(), self.points)
 
     def log_joint(self, *point: Array) -> Array:
         return floats(self.prior().logpdf(*point) + self.data.log_likelihood(*point))
 
     @cached_property
     def log_evidence(self) -> float:
-        """By the kit's quadrature, with the prior cut to the likelihood's range."""
+        """The log marginal likelihood by quadrature, with the prior cut to the family's range."""
         kept = 0.0
         if not self.family.conjugate:
             (ends,) = self.likelihood.parameters.values()
             kept = float(adopt(self.prior()).log_between(*ends))
-        return log_integral(self.log_joint, self.posterior_axes) - kept
+        return log_integral(self.log_joint, self.posterior_ranges) - kept
