@@ -10,6 +10,7 @@ from priorsweep.plugin import (
     Interval,
     Kind,
     Moments,
+    Scale,
     Summary,
     Takes,
 )
@@ -63,15 +64,26 @@ def log_prob(event: Chances) -> Array:
 
 
 def odds(event: Chances) -> Array:
-    return np.exp(event.log_true - event.log_false)
+    return np.exp(log_odds(event))
 
 
+def log_odds(event: Chances) -> Array:
+    return event.log_true - event.log_false
+
+
+FORMULA, QUANTITY, EVENT = {"X": Takes.FORMULA}, {"X": Takes.QUANTITY}, {"event": Takes.EVENT}
+AT_LEVEL = QUANTITY | {"level": Takes.NUMBER}
 SUMMARIES = [
-    *(Summary(f.__name__, {"X": Takes.FORMULA}, f) for f in (mean, var, sd)),
-    *(Summary(f.__name__, {"X": Takes.QUANTITY}, f) for f in (median, mode)),
-    *(Summary(f.__name__, {"event": Takes.EVENT}, f) for f in (prob, log_prob, odds)),
-    Summary("quantile", {"X": Takes.QUANTITY, "p": Takes.NUMBER}, quantile),
-    Summary("density", {"X": Takes.QUANTITY, "x": Takes.NUMBER}, density),
-    Summary("interval", {"X": Takes.QUANTITY, "level": Takes.NUMBER}, interval, Gives.INTERVAL),
-    Summary("hpd", {"X": Takes.QUANTITY, "level": Takes.NUMBER}, hpd, Gives.SET),
+    Summary("mean", FORMULA, mean, scale=Scale.CENTRE),
+    Summary("var", FORMULA, var, scale=Scale.POSITIVE),
+    Summary("sd", FORMULA, sd, scale=Scale.SPREAD),
+    Summary("median", QUANTITY, median, scale=Scale.CENTRE),
+    Summary("mode", QUANTITY, mode, scale=Scale.LOCATION),
+    Summary("prob", EVENT, prob, scale=Scale.PROBABILITY, log=log_prob),
+    Summary("log_prob", EVENT, log_prob, scale=Scale.LOG),
+    Summary("odds", EVENT, odds, scale=Scale.RATIO, log=log_odds),
+    Summary("quantile", QUANTITY | {"p": Takes.NUMBER}, quantile, scale=Scale.LOCATION),
+    Summary("density", QUANTITY | {"x": Takes.NUMBER}, density, scale=Scale.POSITIVE),
+    Summary("interval", AT_LEVEL, interval, Gives.INTERVAL, scale=Scale.LOCATION),
+    Summary("hpd", AT_LEVEL, hpd, Gives.SET, scale=Scale.LOCATION),
 ]

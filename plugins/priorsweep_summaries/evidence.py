@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.plugin import Analysis, Array, Gives, Hypothesis, Summary, Takes
+from priorsweep.plugin import Analysis, Array, Gives, Hypothesis, Scale, Summary, Takes
 from priorsweep.plugin.internal import GRADES, grade_of
+
+TIE = 1e-13  # the rounding of a log Bayes factor, within which the first side is named
 
 
 def log_bf(first: Hypothesis, second: Hypothesis) -> Array:
@@ -19,7 +21,7 @@ def bf(first: Hypothesis, second: Hypothesis) -> Array:
 def verdict(first: Hypothesis, second: Hypothesis) -> Any:
     log_factor = first.log_bf(second)
     words = np.array([[f"{grade} for {side.name}" for grade in GRADES] for side in (first, second)])
-    favoured = np.asarray(log_factor < -1e-13, dtype=int)
+    favoured = np.asarray(log_factor < -TIE, dtype=int)
     return np.where(np.isnan(log_factor), "", words[favoured, grade_of(log_factor)])
 
 
@@ -54,12 +56,15 @@ def conflict(analysis: Analysis) -> Array:
 
 PAIR = {"A": Takes.HYPOTHESIS, "B": Takes.HYPOTHESIS}
 ANALYSIS = {"analysis": Takes.ANALYSIS}
+HYPOTHESIS = {"H": Takes.HYPOTHESIS}
 SUMMARIES = [
-    Summary("bf", PAIR, bf),
-    Summary("log_bf", PAIR, log_bf),
+    Summary("bf", PAIR, bf, scale=Scale.BAYES_FACTOR, log=log_bf),
+    Summary("log_bf", PAIR, log_bf, scale=Scale.LOG),
     Summary("verdict", PAIR, verdict, Gives.TEXT),
-    Summary("log_marginal", ANALYSIS | {"H": Takes.HYPOTHESIS}, log_marginal, optional=1),
-    Summary("log_likelihood", ANALYSIS | {"x": Takes.NUMBER}, log_likelihood),
-    Summary("p_value", {"H": Takes.HYPOTHESIS}, p_value),
-    *(Summary(f.__name__, ANALYSIS, f) for f in (mle, prior_size, conflict)),
+    Summary("log_marginal", ANALYSIS | HYPOTHESIS, log_marginal, optional=1, scale=Scale.LOG),
+    Summary("log_likelihood", ANALYSIS | {"x": Takes.NUMBER}, log_likelihood, scale=Scale.LOG),
+    Summary("p_value", HYPOTHESIS, p_value, scale=Scale.PROBABILITY),
+    Summary("mle", ANALYSIS, mle, scale=Scale.LOCATION),
+    Summary("prior_size", ANALYSIS, prior_size),
+    Summary("conflict", ANALYSIS, conflict, scale=Scale.PROBABILITY),
 ]

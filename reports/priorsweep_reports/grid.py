@@ -1,25 +1,23 @@
 """The table as a grid, from which a report reads only the rows that it shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, product
 from math import prod
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from priorsweep.plugin import Array, Gives, Results, words
-from priorsweep.plugin.internal import Heading, Index, Label, SweepAxis
+from priorsweep.plugin import Array, Results, words
+from priorsweep.plugin.internal import Heading, Index, Label, SweepAxis, log_name
 from priorsweep_reports import phrases
 
 Position = dict[str, int]
 """An index along each dimension: the group, the prior and each sweep variable."""
 
 GROUP, PRIOR = ":group", ":prior"
-WITH_LOGS = ("bf", "odds", "prob")
+MOST_COMPARED = 5000  # points of an axis, among which the one nearest the baseline is found
 
 
 def thinned(count: int, most: int) -> Index:
@@ -32,11 +30,13 @@ class Excerpt:
     """Some rows, with the logs of those values that have run out of digits."""
 
     frame: pl.DataFrame
-    logs: Mapping[str, Array]
-    """NaN where the value itself will do."""
+
+    @classmethod
+    def baseline(cls, results: Results) -> "Excerpt":
+        return cls(results.baseline.with_columns(results.baseline_logs))
 
     def __getitem__(self, rows: Index) -> "Excerpt":
-        return Excerpt(self.frame[rows], {name: logs[rows] for name, logs in self.logs.items()})
+        return Excerpt(self.frame[rows])
 
     def __len__(self) -> int:
         return self.frame.height
@@ -46,28 +46,21 @@ class Excerpt:
 
     def log(self, name: str) -> Array:
         plain = np.log(self.numbers(name))
-        exact = self.logs.get(name, plain)
+        exact = self.numbers(log_name(name)) if log_name(name) in self.frame else plain
         return np.where(np.isnan(exact), plain, exact)
 
     def label(self, row: int, keys: Sequence[str]) -> Label:
         return {key: self.frame[key][row] for key in keys}
 
-    def printed(self, heading: Heading, row: int, digits: int = 4) -> str:
-        value: Any = self.frame[heading.name][row]
-        log = float(self.logs[heading.name][row]) if heading.name in self.logs else np.nan
-        value = value.to_list() if isinstance(value, pl.Series) else value
-        if heading.is_check:
-            return "holds" if value else "fails"
-        return phrases.cell(heading, value, None if np.isnan(log) else log, digits)
-
     def record(self, headings: Sequence[Heading], row: int) -> dict[str, str]:
         """By summary, with an interval in one piece."""
-        digits, record = self._digits(headings, row), dict[str, str]()
+        cells, record = self.frame.row(row, named=True), dict[str, str]()
+        digits = self._digits(headings, row)
         for heading in headings:
-            is_located = heading.function in ("mean", "median", "mode", "quantile", "mle")
-            is_end = heading.gives in (Gives.INTERVAL, Gives.SET)
-            text = self.printed(heading, row, digits if is_located or is_end else 4)
-            if not is_end or heading.name == f"{heading.owner}_low":
+            is_located = heading.scale.is_location or heading.is_interval
+            value, log = cells[heading.name], cells.get(heading.log_name)
+            text = phrases.cell(heading, value, log, digits if is_located else 4)
+            if heading.owner not in record:
                 record[heading.owner] = text
             elif heading.name == f"{heading.owner}_high":
                 record[heading.owner] += f" to {text}"
@@ -77,7 +70,7 @@ class Excerpt:
 
     def _digits(self, headings: Sequence[Heading], row: int) -> int:
         """Enough to tell apart the ends of the narrowest interval."""
-        owners = {h.owner for h in headings if h.gives in (Gives.INTERVAL, Gives.SET)}
+        owners = {h.owner for h in headings if h.is_interval}
         ends = [(self.frame[f"{o}_low"][row], self.frame[f"{o}_high"][row]) for o in owners]
         known = [(low, high) for low, high in ends if low is not None and high is not None]
         return max((words.distinct_digits(low, high - low) for low, high in known), default=4)
@@ -85,6 +78,8 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Grid:
+    """A run's table by its dimensions: the group and its steps, the prior, and each variable."""
+
     results: Results
 
     @cached_property
@@ -127,7 +122,7 @@ class Grid:
         return origin | {axis.name: self._nearest(axis, origin) for axis in self.results.axes}
 
     def _nearest(self, axis: SweepAxis, origin: Position) -> int:
-        indices = thinned(axis.count, 5000)
+        indices = thinned(axis.count, MOST_COMPARED)
         rows = self.results.stored.rows_at(self.rows({**origin, axis.name: indices}))
         gaps = rows[axis.name].to_numpy() - float(self.results.portrait.at[axis.name])
         return int(indices[np.argmin(abs(gaps))])
@@ -155,30 +150,11 @@ class Grid:
     def excerpt(self, rows: Index) -> Excerpt:
         """In the order given."""
         distinct, order = np.unique(rows, return_inverse=True)
-        frame = self.results.stored.rows_at(distinct)
-        spent = np.zeros(len(distinct), dtype=bool)
-        for heading in self.results.headings:
-            if heading.function in WITH_LOGS:
-                spent |= out_of_digits(heading, frame[heading.name].to_numpy())
-        logs: dict[str, Array] = {}
-        for part in _batches(np.flatnonzero(spent)):
-            for name, values in self.results.logs_at(distinct[part]).items():
-                logs.setdefault(name, np.full(len(distinct), np.nan))[part] = values
-        return Excerpt(frame, logs)[order]
+        return Excerpt(self.results.stored.rows_at(distinct, logs=True))[order]
 
     @cached_property
     def primary(self) -> Excerpt:
         """A row for each group: its baseline, or else its first cell."""
         if self.results.baseline.height:
-            return Excerpt(self.results.baseline, self.results.baseline_logs)
+            return Excerpt.baseline(self.results)
         return self.excerpt(self.rows({**self.focus, GROUP: np.arange(self.counts[GROUP])}))
-
-
-def out_of_digits(heading: Heading, values: Array) -> NDArray[np.bool_]:
-    return np.asarray(
-        (values < 1e-300) | (values > (1 - 1e-12 if heading.function == "prob" else 1e300))
-    )
-
-
-def _batches(indices: Index, size: int = 512) -> Iterator[Index]:
-    return (indices[first : first + size] for first in range(0, len(indices), size))

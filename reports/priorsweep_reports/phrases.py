@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.plugin import Results, words
+from priorsweep.plugin import Results, Scale, words
 from priorsweep.plugin.internal import (
     GRADES,
     CheckResult,
@@ -21,7 +21,8 @@ from priorsweep.plugin.internal import (
 from priorsweep_reports.parts import Tone
 from priorsweep_reports.text import clipped, counted, quoted
 
-LOG_TINY = math.log(1e-6)
+LOG_TINY = math.log(1e-6)  # a probability this near 1 is printed as its distance from 1
+LOG_TIE = 1e-9  # logs that are this close differ by rounding alone
 
 
 def place(label: Label, digits: int = 5) -> str:
@@ -42,13 +43,15 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def cell(heading: Heading, value: Any, log: float | None = None, digits: int = 4) -> str:
     """A value of the table. A probability at 0 or 1 may only have run out of digits."""
-    if heading.function in words.PROBABILITIES and value == 0 and log is None:
+    if heading.is_check:
+        return "holds" if value else "fails"
+    if heading.scale is Scale.PROBABILITY and value == 0 and log is None:
         return "< 1e-300"
-    if heading.function == "prob" and log == 0:
+    if heading.scale is Scale.PROBABILITY and log == 0:
         return "> 1 - 1e-300"
     if isinstance(value, list):
         return "; ".join(f"{words.number(a)} to {words.number(b)}" for a, b in value) or "none"
-    return words.value_of(heading.function, value, None if value is None else log, digits)
+    return words.value_of(heading.scale, value, None if value is None else log, digits)
 
 
 def share(log: float | None, log_rest: float | None = None) -> str:
@@ -76,14 +79,14 @@ def grade(log_bf: float) -> str:
 
 
 def verdict(log_bf: float, first: str, second: str) -> str:
-    if abs(log_bf) < 1e-9:
+    if abs(log_bf) < LOG_TIE:
         return "no evidence either way"
     return f"{grade(log_bf)} evidence for {quoted(first if log_bf > 0 else second)}"
 
 
 def meaning(heading: Heading) -> str:
     """A Bayes factor with both its sides; any other summary by its formula."""
-    if heading.formula.startswith("bf(") and heading.function == "bf":
+    if heading.scale is Scale.BAYES_FACTOR and not heading.within:
         return f"the Bayes factor of {' over '.join(map(quoted, heading.hypotheses))}"
     return clipped(heading.formula, 200)
 

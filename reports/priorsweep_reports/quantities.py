@@ -1,18 +1,18 @@
 """The summaries of a run, as things to draw."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from priorsweep.plugin import Array, Gives, Results, words
+from priorsweep.plugin import Array, Gives, Results, Scale, words
 from priorsweep.plugin.internal import CheckResult, Heading, SweepAxis
 from priorsweep_reports import phrases
 from priorsweep_reports.figures.scales import ChartAxis, evidence_scale, linear_scale, log_scale
 from priorsweep_reports.grid import Excerpt
 
 MOST_QUANTITIES = 6
-THRESHOLD = re.compile(r"\s*(\w+)\s*[<>]=?\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+MOST_THRESHOLDS = 6
+FEWEST_ON_A_LINE = 4  # a shorter list is shown as rows, unless it is of planned sizes
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Quantity:
 
     @property
     def is_ratio(self) -> bool:
-        return self.heading.function in ("bf", "odds")
+        return self.heading.scale.is_ratio
 
     @property
     def title(self) -> str:
-        if self.heading.function == "bf":
+        if self.heading.scale is Scale.BAYES_FACTOR:
             return f"Bayes factor, {' over '.join(self.heading.hypotheses)}"
         heading = self.heading
         return heading.formula if self.centre and self.interval else heading.owner
@@ -59,7 +59,7 @@ class Quantity:
         return float((np.log(value) if log is None else log) / np.log(10))
 
     def scale(self, coordinates: Array) -> ChartAxis:
-        if self.heading.function == "bf":
+        if self.heading.scale is Scale.BAYES_FACTOR:
             return evidence_scale(self.title, coordinates, self.heading.hypotheses)
         if self.is_ratio:
             return log_scale(self.title, coordinates, margin=0.06)
@@ -76,43 +76,34 @@ class Quantity:
         return f"from {low} to {high}"
 
     def checks(self, results: Results) -> list[CheckResult]:
-        """Those that name it, or that name no summary at all."""
-        every = {heading.name for heading in results.headings}
-        named = {c.name: every & set(re.findall(r"\w+", c.that)) for c in results.checks.values()}
-        return [results.checks[c] for c in named if not named[c] or named[c] & set(self.columns)]
+        """Those that read it, or that read no summary at all."""
+        return [c for c in results.checks.values() if not c.reads or {*c.reads} & {*self.columns}]
 
     def thresholds(self, results: Results) -> list[float]:
         """The coordinates with which checks compare it."""
-        matches = filter(None, (THRESHOLD.fullmatch(c.that) for c in results.checks.values()))
-        found = {
-            self.coordinate_of(float(match[2])) for match in matches if match[1] in self.columns
-        }
-        return sorted(filter(np.isfinite, found))[:6]
+        every = (each for check in results.checks.values() for each in check.thresholds)
+        found = {self.coordinate_of(each.value) for each in every if each.column in self.columns}
+        return sorted(filter(np.isfinite, found))[:MOST_THRESHOLDS]
 
 
 def quantities_of(results: Results) -> list[Quantity]:
-    """An interval is joined with the mean or median of the same thing. Bayes factors come first."""
+    """An interval is joined with the first centre of the same thing. Bayes factors come first."""
     numbers = [heading for heading in results.headings if heading.gives is Gives.NUMBER]
-    by_formula = {heading.formula.replace(" ", ""): heading for heading in numbers}
-    found = []
-    for heading in results.headings:
-        if heading.gives in (Gives.INTERVAL, Gives.SET) and heading.name == f"{heading.owner}_low":
-            match = re.fullmatch(
-                r"(?:interval|hpd)\((.*),[^,]*\)", heading.formula.replace(" ", "")
-            )
-            wanted = [f"{centre}({match[1]})" for centre in ("mean", "median")] if match else []
-            centre = next((by_formula[each] for each in wanted if each in by_formula), None)
-            found.append(Quantity(centre, heading))
+    centres = {(h.within, h.subject): h for h in numbers[::-1] if h.scale is Scale.CENTRE}
+    found = [
+        Quantity(centres.get((heading.within, heading.subject)), heading)
+        for heading in results.headings
+        if heading.name == f"{heading.owner}_low"
+    ]
     joined = {quantity.centre for quantity in found}
     found += [Quantity(heading, None) for heading in numbers if heading not in joined]
-    return sorted(found, key=lambda quantity: quantity.heading.function != "bf")
+    return sorted(found, key=lambda quantity: quantity.heading.scale is not Scale.BAYES_FACTOR)
 
 
 def list_to_follow(results: Results) -> SweepAxis | None:
     """Without a range: the list that gives a planned size, or else the longest."""
     if any(axis.is_range and axis.count > 1 for axis in results.axes):
         return None
-    formulas = " ".join(heading.formula for heading in results.headings)
-    sizes = set(re.findall(r"\w+", " ".join(re.findall(r"after\s*=([^,)]*)", formulas))))
-    lists = [a for a in results.axes if a.count >= (2 if a.name in sizes else 4)]
+    sizes = {name for heading in results.headings for name in heading.planned_size or ()}
+    lists = [a for a in results.axes if a.count >= (2 if a.name in sizes else FEWEST_ON_A_LINE)]
     return max(lists, key=lambda axis: (axis.name in sizes, axis.count), default=None)

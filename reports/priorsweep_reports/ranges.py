@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from priorsweep.plugin import Gives, Results
+from priorsweep.plugin import Gives, Results, Scale
 from priorsweep.plugin.internal import CheckResult, Extreme, Heading, Label, SweepAxis
 from priorsweep_reports import phrases
-from priorsweep_reports.grid import WITH_LOGS, Grid, out_of_digits, thinned
+from priorsweep_reports.grid import Grid
 from priorsweep_reports.quantities import list_to_follow
 
-MOST_TIES = 1024
 MOST_SIZES = 200_000
 NOISE = 1e-12
 """Values that agree to this share of their size are taken as the same."""
@@ -20,6 +19,8 @@ NOISE = 1e-12
 
 @dataclass(frozen=True)
 class End:
+    """A least or greatest value, its log if that is known, and where it lies."""
+
     value: float
     log: float | None
     at: Label
@@ -31,15 +32,15 @@ class End:
 
 @dataclass(frozen=True)
 class ValueRange:
+    """A column's least and greatest values over the whole run."""
+
     heading: Heading
     least: End
     greatest: End
-    is_rough: bool = False
-    """Whether the ends were picked from a sample of the cells that are past a double's range."""
 
     @property
     def is_level(self) -> bool:
-        slack = NOISE if self.heading.function in ("bf", "odds") else 0
+        slack = NOISE if self.heading.scale.is_ratio and self.least.log is not None else 0
         return bool(np.isclose(self.least.rank, self.greatest.rank, rtol=NOISE, atol=slack))
 
 
@@ -61,7 +62,7 @@ def numeric(results: Results) -> list[Heading]:
         if h.gives in (Gives.NUMBER, Gives.INTERVAL, Gives.SET) and h.name != f"{h.owner}_gaps"
     ]
     return sorted(
-        found, key=lambda heading: (heading.function != "bf", heading.name != heading.owner)
+        found, key=lambda heading: (heading.scale is not Scale.BAYES_FACTOR, heading.is_interval)
     )
 
 
@@ -84,30 +85,19 @@ def _of_extremes(heading: Heading, extremes: list[Extreme]) -> ValueRange | None
 
 
 def _of_table(grid: Grid, heading: Heading) -> ValueRange | None:
-    values = pl.col("value")
-    column = grid.results.scan().select(pl.col(heading.name).alias("value"))
-    ends = column.select(low=values.min(), high=values.max()).collect(engine="streaming").row(0)
+    table, rank = grid.results.stored.scan(logs=True), pl.col(heading.name)
+    if has_logs := heading.log_name in table.collect_schema():
+        rank = pl.coalesce(heading.log_name, rank.log())
+    ends = table.select(low=rank.min(), high=rank.max()).collect(engine="streaming").row(0)
     if ends[0] is None:
         return None
-    has_logs, is_rough, candidates = heading.function in WITH_LOGS, False, []
-    for end in ends:
-        tied = column.with_row_index().filter(values == end).select("index")
-        is_spent = has_logs and bool(out_of_digits(heading, np.array(end)))
-        rows = (tied if is_spent else tied.head(1)).collect(engine="streaming")["index"].to_numpy()
-        candidates.append(rows[thinned(len(rows), MOST_TIES)])
-        is_rough |= len(rows) > MOST_TIES
-    excerpt = grid.excerpt(np.concatenate(candidates).astype(np.intp))
-    numbers = excerpt.numbers(heading.name)
-    ranks = excerpt.log(heading.name) if has_logs else numbers
-    least, greatest = (
-        End(
-            float(numbers[row]),
-            float(ranks[row]) if has_logs else None,
-            excerpt.label(row, grid.results.keys),
-        )
-        for row in (int(np.argmin(ranks)), int(np.argmax(ranks)))
-    )
-    return ValueRange(heading, least, greatest, is_rough)
+
+    def end_at(end: float) -> End:
+        row = table.filter(rank == end).head(1).collect(engine="streaming").row(0, named=True)
+        at = {key: row[key] for key in grid.results.keys}
+        return End(row[heading.name], end if has_logs else None, at)
+
+    return ValueRange(heading, *map(end_at, ends))
 
 
 @dataclass(frozen=True)
@@ -145,7 +135,7 @@ def passing(grid: Grid, check: CheckResult, axis: SweepAxis, most: int) -> list[
 def sizes_for(grid: Grid, check: CheckResult) -> SweepAxis | None:
     """The list along which to follow a check that fails in a study's plan."""
     results, axis = grid.results, list_to_follow(grid.results)
-    plans = any("chance(" in heading.formula for heading in results.headings)
+    plans = any(heading.planned_size is not None for heading in results.headings)
     is_mixed = 0 < check.failed_rows < results.rows
     return axis if axis and plans and is_mixed and axis.count <= MOST_SIZES else None
 

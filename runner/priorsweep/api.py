@@ -30,16 +30,10 @@ def run(
     `set` fixes values or swept variables. `plugins` are modules with hooks, beside the installed
     ones. `scratch` gives a folder for a table too large for memory, in place of a temporary one.
     """
-    document, registry = read_document(spec), load_registry(plugins)
+    document, plugins = read_document(spec), tuple(plugins)
     with document.locating():
-        return run_prepared(
-            prepare(document, registry, set or {}),
-            registry,
-            jobs,
-            dask,
-            scratch,
-            progress,
-        )
+        prepared = prepare(document, load_registry(plugins), set or {})
+        return run_prepared(prepared, plugins, jobs, dask, scratch, progress)
 
 
 def validate(spec: SpecSource, *, plugins: Iterable[object] = ()) -> list[str]:

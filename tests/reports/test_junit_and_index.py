@@ -1,6 +1,7 @@
 from xml.etree import ElementTree
 
 import priorsweep
+from priorsweep.plugin.loading import load_registry
 from reports.reading import Page, report_of
 
 SPEC = """family = "beta-binomial"
@@ -32,7 +33,7 @@ def test_an_index_links_only_to_reports_that_were_written(tmp_path):
         outcomes[name] = results = priorsweep.run(path)
         results.write(tmp_path / name, formats)
     html, markdown = (
-        results.report_formats.get(suffix).index(outcomes)[f"index.{suffix}"]
+        load_registry().reports.get(suffix).index(outcomes)[f"index.{suffix}"]
         for suffix in ("html", "md")
     )
     assert [a["href"] for a in Page(html).each("a")] == ["a%20%28b%29%20%231/report.html"]

@@ -5,6 +5,7 @@ import math
 import pytest
 
 import priorsweep
+from priorsweep.plugin.loading import load_registry
 from reports.reading import SPECS, report_of
 
 FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
@@ -98,7 +99,7 @@ def test_without_a_sweep_the_summaries_come_first(gallery):
 
 def test_the_sizes_that_matter_are_in_the_index_and_the_table(gallery):
     results = priorsweep.run(SPECS / "sample_size.toml")
-    index = results.report_formats.get("md").index({"plan": results})["index.md"]
+    index = load_registry().reports.get("md").index({"plan": results})["index.md"]
     assert "first passes at n = 96, fails again, and passes throughout from n = 110" in index
     assert all(f"\n| {n} |" in gallery["sample_size"].read("report.md") for n in (96, 110))
 

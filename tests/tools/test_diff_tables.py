@@ -3,15 +3,20 @@ from math import inf
 import polars as pl
 import pytest
 
+from priorsweep.plugin import Scale
 from priorsweep.results.diff import tables
 from priorsweep.results.diff.tables import Keyed, compare_tables
 from priorsweep.results.diff.tolerance import Tolerance
+
+SCALES = {"prob": Scale.PROBABILITY, "*": Scale.PLAIN, "mean": Scale.CENTRE, "mode": Scale.LOCATION}
+SCALES |= {"sd": Scale.SPREAD, "bf": Scale.BAYES_FACTOR, "log_bf": Scale.LOG}
 
 
 def moves(old, new, tolerance=1e-8):
     """Between two rows whose columns are named after their functions."""
     sides = (Keyed(pl.LazyFrame([row], dict.fromkeys(row, pl.Float64)), []) for row in (old, new))
-    return [m.column for m in compare_tables(*sides, lambda name: Tolerance(tolerance, name)).moves]
+    rules = {name: Tolerance(tolerance, SCALES[name], sets_unit=name == "sd") for name in old}
+    return [move.column for move in compare_tables(*sides, rules.get).moves]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def evidence_sentence(evidence: Evidence, results: Results) -> str:
     first, second = (f"{quoted(h.name)} ({phrases.claim(h, portrait)})" for h in (best, rival))
     count = portrait.hypothesis_count
     lead = f"Of {count} hypotheses, the" if count > 2 else "The"
-    if evidence.log_bf < 1e-9:
+    if evidence.log_bf < phrases.LOG_TIE:
         text = f"{lead} data favour neither {first} nor {second}: the Bayes factor is 1."
     elif evidence.log_bf == math.inf:
         text = f"The data rule out {second}, and leave {first}."
@@ -85,7 +85,10 @@ def _probability(evidence: Evidence, portrait: PrimaryAnalysis) -> Iterator[str]
         name = quoted(evidence.best.name)
         yield f"The probability of {name} goes from {assumed}{before} to {after}."
     likeliest = max(every, key=lambda h: -math.inf if h.log_posterior is None else h.log_posterior)
-    if after and (likeliest.log_posterior or 0) > (evidence.best.log_posterior or 0) + 1e-9:
+    if (
+        after
+        and (likeliest.log_posterior or 0) > (evidence.best.log_posterior or 0) + phrases.LOG_TIE
+    ):
         yield f"Given the prior probabilities, {quoted(likeliest.name)} is still likelier."
 
 

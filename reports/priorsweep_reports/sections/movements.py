@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from priorsweep.plugin import words
+import numpy as np
+
+from priorsweep.plugin import Scale, words
 from priorsweep.plugin.internal import Heading, SweepAxis, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, PRIOR, Grid
@@ -20,7 +22,7 @@ def title_of(grid: Grid) -> str:
 
 def movements(grid: Grid, most: int) -> Iterator[Paragraph]:
     every = numeric(grid.results) if grid.results.rows > 1 else []
-    whole = [heading for heading in every if heading.name == heading.owner]
+    whole = [heading for heading in every if not heading.is_interval]
     found = sorted(ranges_of(grid, whole[:most] or every[:2]), key=lambda span: span.is_level)
     if found:
         first, *others = (_movement(grid, span) for span in found)
@@ -44,9 +46,9 @@ def _swept(grid: Grid) -> str:
 
 
 def _subject(heading: Heading) -> str:
-    if heading.name != heading.owner:
+    if heading.is_interval:
         return f"the {heading.name.rpartition('_')[2]} end of {clipped(heading.formula, 100)}"
-    is_long = len(heading.formula) > 50 and heading.function != "bf"
+    is_long = len(heading.formula) > 50 and heading.scale is not Scale.BAYES_FACTOR
     return quoted(heading.name) if is_long else phrases.meaning(heading)
 
 
@@ -58,7 +60,7 @@ def _movement(grid: Grid, span: ValueRange) -> str:
     def told(end: End) -> str:
         value = phrases.cell(heading, end.value, end.log, digits)
         at = phrases.place({key: each for key, each in end.at.items() if key in keys}, 4)
-        return f"{'about ' * span.is_rough}{value}{f' ({at})' * bool(at)}"
+        return f"{value}{f' ({at})' * bool(at)}"
 
     if span.is_level:
         return f"{_subject(heading)} stays at {phrases.cell(heading, low, span.least.log)}"
@@ -67,11 +69,13 @@ def _movement(grid: Grid, span: ValueRange) -> str:
 
 
 def _robustness(span: ValueRange) -> str:
-    least, greatest = span.least.log, span.greatest.log
-    if span.heading.function != "bf" or least is None or greatest is None or span.is_level:
+    if span.heading.scale is not Scale.BAYES_FACTOR or span.is_level:
         return ""
+    ends = span.least, span.greatest
+    least, greatest = (float(np.log(end.value)) if end.log is None else end.log for end in ends)
     low, high = (phrases.verdict(log, *span.heading.hypotheses) for log in (least, greatest))
     if low == high:
         return f" That is {low} throughout."
-    differs = "side" if least < -1e-9 and greatest > 1e-9 else "strength, but not its side,"
+    crosses = least < -phrases.LOG_TIE and greatest > phrases.LOG_TIE
+    differs = "side" if crosses else "strength, but not its side,"
     return f" The low is {low} and the high is {high}, so the verdict's {differs} varies."

@@ -127,7 +127,8 @@ def _run_one(
                 scratch=lambda: stack.enter_context(scratch_in(out)),
             )
         reports = results.write(folder, formats)
-        show_results(results, folder, reports)
+        results.stored.follow(folder)  # an index reads it after the scratch folder has gone
+    show_results(results, folder, reports)
     github.annotate_checks(results)
     return results
 

@@ -102,28 +102,10 @@ def _show_rows(results: Results) -> None:
     from_baseline = results.baseline.height > 0 and (
         not whole or (results.rows == 1 and not results.axes)
     )
-    frame = (
-        results.baseline.head(MOST_ROWS)
-        if from_baseline
-        else results.scan().head(MOST_ROWS).collect()
-    )
-    rows = frame.to_dicts()
-    logs: Any = results.baseline_logs
-    if not from_baseline:
-        rounded = any(
-            row[h.name] in (0, 1, float("inf"))
-            for row in rows
-            for h in results.headings
-            if h.function in ("bf", "odds", "prob")
-        )
-        logs = results.logs_at(list(range(len(rows)))) if rounded else {}  # type: ignore[arg-type]
-    cells = [
-        [
-            *(number(row[key], 6) for key in results.keys),
-            *_printed(results, row, {name: float(log[i]) for name, log in logs.items()}),
-        ]
-        for i, row in enumerate(rows)
-    ]
+    baseline = results.baseline.with_columns(results.baseline_logs).lazy()
+    frame = baseline if from_baseline else results.stored.scan(logs=True)
+    rows = frame.head(MOST_ROWS).collect().to_dicts()
+    cells = [[*(number(row[k], 6) for k in results.keys), *_printed(results, row)] for row in rows]
     headings = [*results.keys, *(h.name for h in results.headings if not h.is_check)]
     say()
     if not whole:
@@ -143,16 +125,16 @@ def _show_rows(results: Results) -> None:
         _show_table([headings, *cells])
 
 
-def _printed(results: Results, row: dict[str, Any], logs: dict[str, float]) -> list[str]:
+def _printed(results: Results, row: dict[str, Any]) -> list[str]:
     texts = []
     for heading in (h for h in results.headings if not h.is_check):
         low, high = row.get(f"{heading.owner}_low"), row.get(f"{heading.owner}_high")
         digits = (
             distinct_digits(low, high - low)
-            if heading.name != heading.owner and low is not None and high is not None
+            if heading.is_interval and low is not None and high is not None
             else 4
         )
-        texts.append(value_of(heading.function, row[heading.name], logs.get(heading.name), digits))
+        texts.append(value_of(heading.scale, row[heading.name], row.get(heading.log_name), digits))
     return texts
 
 
@@ -167,11 +149,11 @@ def _show_extremes(results: Results) -> None:
         ),
         bold=True,
     )
-    lines, functions = [], {heading.name: heading.function for heading in results.headings}
+    lines, scales = [], {heading.name: heading.scale for heading in results.headings}
     for name, extremes in results.extremes.items():
         for e in extremes[:MOST_SCENARIOS]:
             least, most = (
-                value_of(functions[name], value, log)
+                value_of(scales[name], value, log)
                 for value, log in ((e.min, e.log_min), (e.max, e.log_max))
             )
             span = (

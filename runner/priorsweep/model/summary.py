@@ -29,15 +29,60 @@ class Gives(Enum):
     CONDITION = "a condition"  # Array of 1, 0 and NaN
 
 
+class Scale(Enum):
+    """What kind of number a summary gives. It decides how that is printed, drawn and compared."""
+
+    PLAIN = "plain"
+    CENTRE = "centre"  # a location that is drawn inside an interval of the same quantity
+    LOCATION = "location"  # in the quantity's own units
+    SPREAD = "spread"  # likewise, and positive
+    POSITIVE = "positive"
+    PROBABILITY = "probability"
+    RATIO = "ratio"
+    BAYES_FACTOR = "bayes factor"  # a ratio, of its first hypothesis over its second
+    LOG = "log"
+
+    @property
+    def is_location(self) -> bool:
+        return self in (Scale.CENTRE, Scale.LOCATION)
+
+    @property
+    def is_ratio(self) -> bool:
+        return self in (Scale.RATIO, Scale.BAYES_FACTOR)
+
+    @property
+    def is_positive(self) -> bool:
+        """Never a difference of larger numbers, so good to its last digits however small."""
+        return self.is_ratio or self in (Scale.SPREAD, Scale.POSITIVE, Scale.PROBABILITY)
+
+
 @dataclass(frozen=True)
 class Summary:
-    """`compute` is called with the arguments in order; the last `optional` may be left out."""
+    """`compute` is called with the arguments in order; the last `optional` may be left out.
+
+    `log` takes the same arguments and gives the result's natural log, which keeps the size of a
+    number that overflows, underflows or rounds to 1.
+    """
 
     name: str
     takes: Mapping[str, Takes]
     compute: Callable[..., Any]
     gives: Gives = Gives.NUMBER
     optional: int = 0
+    scale: Scale = Scale.PLAIN
+    log: Callable[..., Array] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.scale, Scale):
+            raise TypeError(f"the scale of {self.name} must be a Scale, such as Scale.RATIO.")
+        if self.log and not (self.scale.is_positive and self.gives is Gives.NUMBER):
+            raise ValueError(
+                f"{self.name} has a log, so it must give a number on a positive scale, such as "
+                "Scale.RATIO or Scale.PROBABILITY."
+            )
+        pair = list(self.takes.values()).count(Takes.HYPOTHESIS) == 2 and not self.optional
+        if self.scale is Scale.BAYES_FACTOR and not pair:
+            raise ValueError(f"{self.name} is a Bayes factor, so it must take two hypotheses.")
 
     @property
     def written(self) -> dict[str, Takes]:

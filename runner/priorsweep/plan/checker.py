@@ -28,7 +28,6 @@ from priorsweep.plan.columns import (
     SPECIAL,
     Column,
     arguments_of,
-    log_of,
     names_hypotheses,
     outermost,
 )
@@ -66,8 +65,6 @@ class Checker:
                     f"a check is a condition, such as evidence > 3, and this is {gives.value}."
                 )
         column = Column(name, key, text, rewritten(node, self._text_comparison), gives, severity)
-        if log := log_of(node):
-            self.gives(log)
         self.known |= dict.fromkeys(column.headings, Gives.NUMBER) | {name: gives}
         if self._has_chance(node):
             self.with_chance |= {name, *column.headings}

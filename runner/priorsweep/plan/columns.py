@@ -1,6 +1,6 @@
 """Summaries and checks as compiled, and the shapes of the calls in them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,13 +14,18 @@ from priorsweep.formulas.tree import (
     is_call,
     walk,
 )
-from priorsweep.model.summary import Gives
+from priorsweep.model.summary import Gives, Scale, Summary
 
 SETTINGS = ("prior", "baseline")
 """They take a summary, and give it as it is in another analysis."""
 RANDOM = ("future", "approx")
 SAME_TEXT = ":same_text"
 SPECIAL = (*SETTINGS, *RANDOM, "chance")
+OWN_SCALES = {
+    "chance": Scale.PROBABILITY,
+    **dict.fromkeys(("log", "log10", "log1p", "logit", "lgamma"), Scale.LOG),
+}
+"""What the formula language declares of its own functions, as a Summary does of itself."""
 PARTS = {Gives.INTERVAL: ("low", "high"), Gives.SET: ("low", "high", "gaps")}
 
 
@@ -71,21 +76,27 @@ def outermost(node: Node) -> Node:
     return node
 
 
-def log_of(node: Node) -> Node | None:
-    """The formula of a ratio's or a probability's log, which keeps its size."""
+def scale_of(function: str, summaries: Mapping[str, Summary]) -> Scale:
+    if function in OWN_SCALES:
+        return OWN_SCALES[function]
+    return summaries[function].scale if function in summaries else Scale.PLAIN
+
+
+def with_log_twins(summaries: Mapping[str, Summary]) -> dict[str, Summary]:
+    """Each declared log becomes a function too, under a name that no spec can write."""
+    twins = {f":log {name}": replace(s, compute=s.log) for name, s in summaries.items() if s.log}
+    return {**summaries, **twins}
+
+
+def log_of(node: Node, functions: Mapping[str, Summary]) -> Node | None:
+    """The formula of a summary's log, if its function has a twin among `functions`."""
     if not isinstance(node, Call):
         return None
-    if node.function in SETTINGS and node.arguments and (inner := log_of(node.arguments[0])):
-        return call(node.function, inner)
-    if node.function == "odds" and node.arguments:
-        sides = (
-            Call("log_prob", (event,), node.keywords)
-            for event in (node.arguments[0], call("not", node.arguments[0]))
-        )
-        return call("-", *sides)
-    return (
-        replace(node, function=f"log_{node.function}") if node.function in ("bf", "prob") else None
-    )
+    if node.function in SETTINGS and node.arguments:
+        inner = log_of(node.arguments[0], functions)
+        return inner and call(node.function, inner)
+    twin = f":log {node.function}"
+    return replace(node, function=twin) if twin in functions else None
 
 
 def names_hypotheses(event: Node, hypotheses: Collection[str]) -> bool:

@@ -9,9 +9,9 @@ import polars as pl
 
 from priorsweep.arrays import Array, Index, Shape
 from priorsweep.caching import cached_property
-from priorsweep.formulas.tree import Name, Node
-from priorsweep.model.summary import Gives, Summary
-from priorsweep.plan.columns import Column, log_of
+from priorsweep.formulas.tree import Call, Name, Node
+from priorsweep.model.summary import Gives, Scale, Summary
+from priorsweep.plan.columns import Column, log_of, outermost, scale_of
 from priorsweep.plan.expressions import Expression
 from priorsweep.plan.hypotheses import HypothesisPlan
 from priorsweep.plan.model import Model
@@ -126,14 +126,19 @@ class Plan:
     def headings(self) -> dict[str, Column]:
         return {heading: column for column in self.columns.values() for heading in column.headings}
 
+    def scale_of(self, column: str) -> Scale:
+        node = outermost(self.columns[column].node)
+        return scale_of(node.function, self.functions) if isinstance(node, Call) else Scale.PLAIN
+
     @cached_property
     def logs(self) -> dict[str, Node]:
         """The logs of the summaries that may overflow, underflow or round to 1."""
-        return {name: log for name, column in self.columns.items() if (log := log_of(column.node))}
+        logs = {name: log_of(column.node, self.functions) for name, column in self.columns.items()}
+        return {name: log for name, log in logs.items() if log}
 
     @cached_property
     def objectives(self) -> dict[str, Node]:
-        """Each numeric heading, as its extremes are searched."""
+        """What the search for each numeric heading's extremes follows: its log, or else itself."""
         numeric = (Gives.NUMBER, Gives.INTERVAL, Gives.SET)
         return {
             heading: self.logs.get(heading, Name(heading))

@@ -10,7 +10,7 @@ from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted
 from priorsweep.formulas.tree import Call, Node, is_call, names_in
 from priorsweep.plan.checker import Checker
-from priorsweep.plan.columns import PARTS
+from priorsweep.plan.columns import PARTS, with_log_twins
 from priorsweep.plan.expressions import in_order, parsed
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import Variable
@@ -64,12 +64,12 @@ def with_columns(
         plan,
         columns={name: columns[name] for name in written},
         order=tuple(order),
-        functions=checker.used,
+        functions=with_log_twins(checker.used),
         origins=(*plan.origins, *origins),
     )
 
 
-def _reached(
+def names_reached(
     plan: Plan, nodes: Iterable[Node], enter: Callable[[Call], bool] = lambda _: True
 ) -> set[str]:
     """The names that formulas read, directly or through values and summaries."""
@@ -118,7 +118,7 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
             for f in formulas
             if f.key[0] in wanted or (f.key[0] == "hypotheses" and f.key[1] in hypotheses)
         ]
-        return _reached(plan, [*nodes, *(column.node for column in plan.columns.values())])
+        return names_reached(plan, [*nodes, *(column.node for column in plan.columns.values())])
 
     declared = reached(plan.hypotheses, prior_is_used or any(map(inherits, plan.hypotheses)))
     for name in plan.variables:
@@ -137,7 +137,9 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         checker.sizes if plan.model.family and plan.model.family.size_kind is Kind.COUNT else []
     )
     for node, key in counts if plan.ranges else ():
-        smooth = _reached(plan, [node], lambda parent: parent.function not in ("round", "floor"))
+        smooth = names_reached(
+            plan, [node], lambda parent: parent.function not in ("round", "floor")
+        )
         for name in (name for name in plan.ranges if name in smooth):
             problems.add(
                 f"the range {name} sets a count in {dotted(key)}, but counts are whole numbers. "

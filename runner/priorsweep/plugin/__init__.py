@@ -20,7 +20,7 @@ from priorsweep.distributions.numerical import Improper
 from priorsweep.errors import SpecError, Unavailable, require
 from priorsweep.model.family import Family, JointPrior
 from priorsweep.model.prior import Prior
-from priorsweep.model.summary import Analysis, Gives, Hypothesis, Moments, Summary, Takes
+from priorsweep.model.summary import Analysis, Gives, Hypothesis, Moments, Scale, Summary, Takes
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.results import Results, words
 from priorsweep.results.report import Files, ReportFormat
@@ -61,6 +61,7 @@ __all__ = [
     "Request",
     "Results",
     "Rows",
+    "Scale",
     "Source",
     "SpecError",
     "Squares",

@@ -11,7 +11,7 @@ from priorsweep.errors import TooLittleData, dotted, listed, suggestion
 from priorsweep.model.grades import GRADES, grade_of
 from priorsweep.numerics import beta, counts, gamma, student
 from priorsweep.numerics.line import Line
-from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis
+from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis, log_name
 from priorsweep.results.primary import (
     Curve,
     Estimate,
@@ -54,6 +54,7 @@ __all__ = [
     "gamma",
     "grade_of",
     "listed",
+    "log_name",
     "student",
     "suggestion",
 ]

@@ -4,6 +4,8 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from enum import Enum
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -12,22 +14,21 @@ import polars as pl
 from priorsweep.errors import SpecError
 from priorsweep.results.findings import MOST_LISTED
 from priorsweep.results.report import Files
-from priorsweep.results.storage import StoredTable
+from priorsweep.results.storage import save
 
 if TYPE_CHECKING:
     from priorsweep.results.results import Results
 
 FORMAT = 1
+INDEX = "results.json"
 MOST_CSV_ROWS = 100_000
 STARTS_FORMULA = r"^[=+\-@\t\r]"
 IS_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def write_files(results: "Results", reports: Files, folder: Path) -> None:
-    tables = {
-        "table.parquet": results.stored,
-        **{f"{name}.parquet": StoredTable(frame) for name, frame in results.long_lists.items()},
-    }
+    lists = {f"{name}.parquet": frame for name, frame in results.long_lists.items()}
+    tables = results.stored.sources | lists
     texts = {"table.csv": spreadsheet_text(results.table)} if results.rows <= MOST_CSV_ROWS else {}
     for name in reports:
         path = PurePosixPath(name)
@@ -35,18 +36,18 @@ def write_files(results: "Results", reports: Files, folder: Path) -> None:
             path.is_absolute()
             or ".." in path.parts
             or "\\" in name
-            or name in (*tables, "table.csv", "results.json")
+            or name in (*tables, "table.csv", INDEX)
         ):
             raise SpecError(f'a report format tried to write "{name}", which is not its to write.')
     for name, table in tables.items():
-        table.save(folder / name)
+        save(table, folder / name)
     index = json.dumps(
-        _strict(document(results, [*tables, *texts, *reports])),
+        _strict(_index(results, [*tables, *texts, *reports])),
         indent=2,
         ensure_ascii=False,
         allow_nan=False,
     )
-    write_all({**texts, **reports, "results.json": index + "\n"}, folder)
+    write_all({**texts, **reports, INDEX: index + "\n"}, folder)
 
 
 def write_all(files: Files, folder: Path) -> None:
@@ -86,7 +87,7 @@ def spreadsheet_text(table: pl.DataFrame) -> str:
     return re.sub(r"(?m)^\n", '""\n', text) if safe.width == 1 else text
 
 
-def document(results: "Results", files: Iterable[str]) -> dict[str, Any]:
+def _index(results: "Results", files: Iterable[str]) -> dict[str, Any]:
     """The content of results.json."""
     cut = {
         name: {"entries": frame.height, "table": f"{name}.parquet"}
@@ -95,28 +96,30 @@ def document(results: "Results", files: Iterable[str]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "title": results.title,
+        "description": results.description,
         "rows": results.rows,
         "keys": results.keys,
-        "columns": {
-            h.name: {"formula": h.formula, "function": h.function} for h in results.headings
+        "sweep": {
+            "shape": results.shape,
+            "by": results.by,
+            "cumulative": results.cumulative,
+            "prior_names": results.prior_names,
+            "axes": list(map(asdict, results.axes)),
         },
+        "columns": {fields.pop("name"): fields for fields in map(asdict, results.headings)},
         "baseline": results.baseline.head(MOST_LISTED).to_dicts(),
-        "extremes": {
-            name: [
-                {"at": e.at, "max": e.max, "argmax": e.argmax, "min": e.min, "argmin": e.argmin}
-                for e in extremes
-            ]
-            for name, extremes in results.extremes.items()
-        },
+        "baseline_logs": results.baseline_logs.head(MOST_LISTED).to_dicts(),
+        "extremes": {name: list(map(asdict, found)) for name, found in results.extremes.items()},
         "checks": {
             name: {
                 "holds": check.holds,
                 "severity": check.severity,
                 "failed_rows": check.failed_rows,
-                "tipping_points": [
-                    {"at": p.at, "variable": p.variable, "value": p.value}
-                    for p in check.tipping_points
-                ],
+                "fails_between": check.fails_between,
+                "line": check.line,
+                "reads": check.reads,
+                "thresholds": list(map(asdict, check.thresholds)),
+                "tipping_points": list(map(asdict, check.tipping_points)),
                 "stretches": [
                     {"at": s.at, "variable": s.variable, "from": s.low, "to": s.high}
                     for s in check.stretches
@@ -132,6 +135,9 @@ def document(results: "Results", files: Iterable[str]) -> dict[str, Any]:
 
 
 def _strict(value: Any) -> Any:
+    """As strict JSON has it: an infinity is text, and NaN is null."""
+    if isinstance(value, Enum):
+        return value.name.lower()
     if isinstance(value, Mapping):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

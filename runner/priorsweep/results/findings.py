@@ -1,14 +1,18 @@
 """What a sweep found, as plain records."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from priorsweep.model.summary import Gives
+import polars as pl
+
+from priorsweep.model.summary import Gives, Scale
 
 Label = dict[str, Any]
 """Values of the table's first columns."""
 
-MOST_LISTED = 1000
+MOST_LISTED = 1000  # entries of a list in results.json
+FIRST_FEW = 5  # rows that are named as examples
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,37 @@ class Heading:
     """The summary or check. An interval owns NAME_low and NAME_high."""
     formula: str
     gives: Gives
+    is_check: bool
     function: str | None
     """Its outermost function, inside any prior(...) or baseline(...), such as "bf"."""
-    hypotheses: tuple[str, ...]
+    scale: Scale
+    within: tuple[str, ...] = ()
+    """Each "prior" or "baseline" around that function, from the outside in."""
+    subject: str | None = None
+    """The random quantity or event that the function takes, such as "a - b given biased"."""
+    hypotheses: tuple[str, ...] = ()
     """Those that the function takes, in order: the two sides of a Bayes factor."""
-    is_check: bool
+    planned_size: tuple[str, ...] | None = None
+    """The sweep variables that set the size of the data that it plans for; None if it does not."""
+
+    @property
+    def is_interval(self) -> bool:
+        """Whether it is one of an interval's columns."""
+        return self.name != self.owner
+
+    @property
+    def log_name(self) -> str:
+        return log_name(self.name)
+
+
+def log_name(summary: str) -> str:
+    """The column that has a summary's natural log where its value has run out of digits."""
+    return f"{summary}:log"
 
 
 @dataclass(frozen=True)
 class Extreme:
-    """In one scenario. The logs are there for ratios and probabilities, which may overflow."""
+    """A column's least and greatest values in one scenario, with the logs if it declares them."""
 
     at: Label
     min: float | None
@@ -54,6 +79,8 @@ class Extreme:
 
 @dataclass(frozen=True)
 class TippingPoint:
+    """A place along the first range at which a check flips."""
+
     at: Label
     variable: str
     value: float
@@ -71,16 +98,29 @@ class Stretch:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """A fixed number with which a check compares a column."""
+
+    column: str
+    value: float
+
+
+@dataclass(frozen=True)
 class CheckResult:
+    """A check's verdict over the table, the baseline and the ranges between the table's points."""
+
     name: str
     that: str
     severity: Literal["error", "warn"]
     line: int | None
+    reads: list[str]
+    """The columns that its comparisons use."""
+    thresholds: list[Threshold]
     failed_rows: int
     first_failures: list[Label]
     baseline_failures: list[Label]
     fails_between: Label | None
-    """A place off the table at which it fails, if no row does."""
+    """A place off the table at which it fails, if no row does. Empty if it was not recorded."""
     searched: bool
     """Whether there were ranges to search."""
     tipping_points: list[TippingPoint] = field(default_factory=list)
@@ -90,3 +130,9 @@ class CheckResult:
     @property
     def holds(self) -> bool:
         return not (self.failed_rows or self.baseline_failures) and self.fails_between is None
+
+
+def failures_in(table: pl.LazyFrame, check: str, keys: Sequence[str]) -> list[Label]:
+    """The first few rows in which a check fails."""
+    rows = table.filter(~pl.col(check)).head(FIRST_FEW).collect(engine="streaming")
+    return [{key: row[key] for key in keys} for row in rows.to_dicts()]

@@ -1,32 +1,34 @@
 """The results of a run: all that reports, files and programs read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from priorsweep.arrays import Array, Index
 from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
+from priorsweep.plan.plan import Plan
 from priorsweep.registry import Catalogue
 from priorsweep.results.files import write_files
 from priorsweep.results.findings import CheckResult, Extreme, Heading, SweepAxis
 from priorsweep.results.folder import replacing
 from priorsweep.results.primary import PrimaryAnalysis
-from priorsweep.results.report import ReportFormat
+from priorsweep.results.report import Files, ReportFormat
 from priorsweep.results.storage import StoredTable
 from priorsweep.spec.document import Document
 
 
 @dataclass(frozen=True)
 class Results:
+    """What a run found, as plain data: it pickles, and `read` opens a stored one."""
+
     title: str
     description: str | None
     document: Document
-    """The spec: its `text`, and its `path` unless it came as a dict."""
+    """The spec: its `text`, and its `path` unless it came as a dict. A folder keeps neither."""
     shape: tuple[int, ...]
     """Rows are the product of: groups and steps, named priors, then each of `axes`."""
     by: list[str]
@@ -37,26 +39,38 @@ class Results:
     stored: StoredTable
     baseline: pl.DataFrame
     """The primary analysis, a row for each group; no rows if there is none."""
-    baseline_logs: Mapping[str, Array]
-    """For Bayes factors, odds and probabilities."""
+    baseline_logs: pl.DataFrame
+    """Row for row, the logs of its values that have run out of digits; often no columns."""
     extremes: Mapping[str, list[Extreme]]
     checks: Mapping[str, CheckResult]
     long_lists: Mapping[str, pl.DataFrame]
     """Lists that were cut at 1,000 entries, whole."""
     warnings: list[str]
     provenance: Mapping[str, Any]
-    template: Path | None
-    formats: Sequence[str]
-    report_formats: Catalogue[ReportFormat] = field(repr=False)
-    paint: Callable[[], PrimaryAnalysis] = field(repr=False)
-    logs_at: Callable[[Index], Mapping[str, Array]] = field(repr=False)
-    """Works out, for a few rows, the logs that `baseline_logs` has for the baseline."""
-    scratch: object = field(default=None, repr=False)
-    """Keeps a large table's temporary file alive."""
+    template: Path | None = None
+    formats: Sequence[str] = ()
+    plan: Plan | None = field(default=None, repr=False)
+    """The compiled spec, from which `portrait` is worked out."""
+    plugins: Sequence[object] = field(default=(), repr=False)
+    """Those given to the run, for their report formats."""
+
+    @staticmethod
+    def read(folder: str | Path) -> "Results":
+        """Open a folder that a run wrote. One that is missing or damaged raises SpecError."""
+        from priorsweep.results.reading import read_results
+
+        return read_results(Path(folder))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no code of any plugin, so it takes the portrait in place of the plan."""
+        state = {name: value for name, value in vars(self).items() if name != "table"}
+        return state | (
+            {"portrait": self.portrait, "plan": None, "plugins": ()} if self.plan else {}
+        )
 
     @property
     def rows(self) -> int:
-        return int(np.prod(self.shape))
+        return prod(self.shape)
 
     @property
     def keys(self) -> list[str]:
@@ -79,25 +93,44 @@ class Results:
     @cached_property
     def portrait(self) -> PrimaryAnalysis:
         """The primary analysis in detail. It is worked out when first asked for."""
-        return self.paint()
+        from priorsweep.sweep.describing import primary_analysis
+
+        if self.plan is None:
+            raise SpecError(
+                "results that were read from a folder have no portrait, which the html and md "
+                "reports need. Run the spec again."
+            )
+        return primary_analysis(self.plan)
 
     @property
     def holds(self) -> bool:
         """Whether every check of severity "error" holds."""
         return all(check.holds or check.severity == "warn" for check in self.checks.values())
 
-    def write(self, folder: str | Path, formats: Sequence[str] | None = None) -> list[Path]:
-        """Replace the folder with these results, and give the paths of the reports."""
+    def write(
+        self,
+        folder: str | Path,
+        formats: Sequence[str] | None = None,
+        plugins: Iterable[object] = (),
+    ) -> list[Path]:
+        """Replace the folder with these results, and give the paths of the reports.
+
+        `formats` are by default the spec's. `plugins` add to those that the run was given.
+        """
+        from priorsweep.plugin.loading import load_registry
+
         reports: dict[str, str | bytes] = {}
-        with self.document.locating():
-            for name in self.formats if formats is None else formats:
-                reports |= self._rendered(name)
+        if names := self.formats if formats is None else formats:
+            known = load_registry({id(p): p for p in (*self.plugins, *plugins)}.values()).reports
+            with self.document.locating():
+                for name in names:
+                    reports |= self._rendered(name, known)
         with replacing(Path(folder)) as new:
             write_files(self, reports, new)
         return [Path(folder) / name for name in reports if "/" not in name]
 
-    def _rendered(self, name: str) -> Mapping[str, str | bytes]:
-        report, (origin,) = self.report_formats.get(name), self.report_formats.origins[name]
+    def _rendered(self, name: str, known: Catalogue[ReportFormat]) -> Files:
+        report, (origin,) = known.get(name), known.origins[name]
         try:
             with located(("report",), named=False):
                 return dict(report.render(self))

@@ -4,9 +4,11 @@ import io
 import os
 import queue
 import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,39 +20,67 @@ from priorsweep.arrays import Index
 MOST_IN_MEMORY = 1_000_000
 ROW_GROUP = 262_144
 PARQUET: dict[str, Any] = {"compression": "lz4", "row_group_size": ROW_GROUP, "statistics": False}
+TABLE, LOGS = "table.parquet", "logs.parquet"
+
+Source = pl.DataFrame | Path | bytes
+"""Rows in memory, a Parquet file, or such a file's content."""
 
 
-@dataclass(frozen=True)
+class TemporaryFolder:
+    """Removed with the last table that reads from it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="priorsweep-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@dataclass
 class StoredTable:
-    source: pl.DataFrame | Path
+    """The table and, if any value has run out of digits, the logs of those, row for row."""
 
-    def scan(self) -> pl.LazyFrame:
-        return (
-            pl.scan_parquet(self.source, glob=False)
-            if isinstance(self.source, Path)
-            else self.source.lazy()
-        )
+    sources: dict[str, Source]
+    """By the name of its file: TABLE, then any LOGS."""
+    temporary: TemporaryFolder | None = field(default=None, repr=False)
 
-    def rows_at(self, rows: Index) -> pl.DataFrame:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle may outlive a file, so it takes the content."""
+        held = {n: s.read_bytes() if isinstance(s, Path) else s for n, s in self.sources.items()}
+        return type(self), (held,)
+
+    def scan(self, logs: bool = False) -> pl.LazyFrame:
+        table = scanned(self.sources[TABLE])
+        if logs and LOGS in self.sources:
+            return pl.concat([table, scanned(self.sources[LOGS])], how="horizontal")
+        return table
+
+    def rows_at(self, rows: Index, logs: bool = False) -> pl.DataFrame:
         """In the table's order."""
         wanted = pl.col("\0row").is_in(pl.Series(rows, dtype=pl.get_index_type()).implode())
-        return (
-            self.scan()
-            .with_row_index("\0row")
-            .filter(wanted)
-            .drop("\0row")
-            .collect(engine="streaming")
-        )
+        numbered = self.scan(logs).with_row_index("\0row")
+        return numbered.filter(wanted).drop("\0row").collect(engine="streaming")
 
-    def save(self, path: Path) -> None:
-        if isinstance(self.source, pl.DataFrame):
-            self.source.rechunk().write_parquet(content := io.BytesIO(), **PARQUET)
-            path.write_bytes(content.getbuffer())
-            return
+    def follow(self, folder: Path) -> None:
+        """From now on, read any files from this result folder, to which they were saved."""
+        self.sources |= {n: folder / n for n, s in self.sources.items() if isinstance(s, Path)}
+
+
+def scanned(source: Source) -> pl.LazyFrame:
+    if isinstance(source, pl.DataFrame):
+        return source.lazy()
+    return pl.scan_parquet(source, glob=False, hive_partitioning=False)
+
+
+def save(source: Source, path: Path) -> None:
+    if isinstance(source, pl.DataFrame):
+        source.rechunk().write_parquet(content := io.BytesIO(), **PARQUET)
+        path.write_bytes(content.getbuffer())
+    elif isinstance(source, bytes):
+        path.write_bytes(source)
+    else:
         try:
-            os.link(self.source, path)
+            os.link(source, path)
         except OSError:
-            shutil.copyfile(self.source, path)
+            shutil.copyfile(source, path)
 
 
 class TableWriter:
@@ -97,12 +127,12 @@ class TableWriter:
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error)) from None
 
-    def finish(self) -> StoredTable:
+    def finish(self) -> Source:
         if self.path is None or self.sink is None:
-            return StoredTable(pl.concat(self.frames, rechunk=True))
+            return pl.concat(self.frames, rechunk=True)
         self._put(None)
         self.sink.result()
-        return StoredTable(self.path)
+        return self.path
 
     def abandon(self) -> None:
         self.abandoned = True

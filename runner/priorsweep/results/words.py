@@ -6,9 +6,10 @@ import re
 from typing import Any
 
 from priorsweep.errors import listed
+from priorsweep.model.summary import Scale
 from priorsweep.results.findings import CheckResult, Label
 
-PROBABILITIES = ("prob", "p_value", "conflict", "chance")
+LARGEST_LOG = 700  # past about this, exp leaves a double's range
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -28,7 +29,7 @@ def number(value: Any, digits: int = 4) -> str:
 
 def from_log(log: float | None, digits: int = 4) -> str:
     """A ratio at its real size, such as 2.57e355."""
-    if log is None or not math.isfinite(log) or abs(log) < 700:
+    if log is None or not math.isfinite(log) or abs(log) < LARGEST_LOG:
         return number(None if log is None else math.exp(log), digits)
     exponent, fraction = divmod(log / math.log(10), 1)
     mantissa = round(10**fraction, max(digits - 2, 1))
@@ -39,7 +40,7 @@ def probability(p: float | None, log: float | None = None, digits: int = 4) -> s
     """Never 0 or 1 by rounding alone. With its log, the distance from either is known."""
     if p is None and log is None:
         return number(None)
-    if log is not None and log < -700:
+    if log is not None and log < -LARGEST_LOG:
         return from_log(log, digits)
     p = math.exp(log) if log is not None else p or 0.0
     rest = -math.expm1(log) if log is not None else 1 - p
@@ -50,9 +51,9 @@ def probability(p: float | None, log: float | None = None, digits: int = 4) -> s
     )
 
 
-def value_of(function: str | None, value: Any, log: float | None = None, digits: int = 4) -> str:
-    """A summary's value, printed as suits the function that gave it."""
-    if function in PROBABILITIES:
+def value_of(scale: Scale, value: Any, log: float | None = None, digits: int = 4) -> str:
+    """A summary's value, printed as suits its scale."""
+    if scale is Scale.PROBABILITY:
         return probability(value, log, digits)
     return number(value, digits) if log is None else from_log(log, digits)
 
@@ -85,10 +86,8 @@ def check_sentence(check: CheckResult, rows: int) -> str:
             else f"{head} fails."
         )
     elif check.fails_between is not None:
-        text = (
-            f"{head} is true in every cell but fails between them, as at "
-            f"{place(check.fails_between)}."
-        )
+        example = f", as at {place(check.fails_between)}" if check.fails_between else ""
+        text = f"{head} is true in every cell but fails between them{example}."
     else:
         text = f"{head} is true in every cell but fails in the baseline."
     if points := check.tipping_points[:4]:

@@ -1,18 +1,29 @@
-"""What the results say of their plan: its axes, columns, nulls and provenance."""
+"""What the results say of their plan: its axes, columns, nulls, provenance and one analysis."""
 
+from dataclasses import astuple
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from priorsweep.formulas.tree import Call, Name
-from priorsweep.plan.columns import outermost
+from priorsweep.describe import describe
+from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
+from priorsweep.formulas.tree import Call, Name, Node, walk
+from priorsweep.model.summary import Takes
+from priorsweep.plan.columns import Column, arguments_of, outermost
 from priorsweep.plan.plan import Plan
+from priorsweep.plan.usage import names_reached
 from priorsweep.results.findings import Heading, SweepAxis
+from priorsweep.results.primary import PrimaryAnalysis
 from priorsweep.sweep.cells import Cells
-from priorsweep.sweep.evaluation import described
+from priorsweep.sweep.evaluation import described, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
+
+
+def primary_analysis(plan: Plan) -> PrimaryAnalysis:
+    cells = Cells.focus(plan)
+    return describe(evaluator_at(plan, cells), cells.labels(plan)[0])
 
 
 def null_warning(plan: Plan, name: str, tally: Tally) -> str:
@@ -38,29 +49,51 @@ def axes_of(plan: Plan) -> list[SweepAxis]:
 
 
 def headings_of(plan: Plan) -> list[Heading]:
-    found = []
-    for heading, column in plan.headings.items():
-        node = outermost(column.node)
-        function, arguments = (
-            (node.function, node.arguments) if isinstance(node, Call) else (None, ())
-        )
-        sides = tuple(
-            side.name
-            for side in arguments
-            if isinstance(side, Name) and side.name in plan.hypotheses
-        )
-        found.append(
-            Heading(
-                heading,
-                column.name,
-                column.text,
-                column.gives,
-                function,
-                sides,
-                column.severity is not None,
-            )
-        )
-    return found
+    return [_heading(plan, name, column) for name, column in plan.headings.items()]
+
+
+def _heading(plan: Plan, name: str, column: Column) -> Heading:
+    node, subjects, hypotheses = outermost(column.node), list[str](), list[str]()
+    if isinstance(node, Call) and (summary := plan.functions.get(node.function)):
+        arguments = arguments_of(node, summary.written, summary.optional, ["given"])
+        for key, takes in summary.written.items():
+            if key in arguments and takes is not Takes.NUMBER:
+                (hypotheses if takes is Takes.HYPOTHESIS else subjects).append(
+                    _text(arguments[key])
+                )
+        subjects += [f"given {_text(arguments['given'])}"] if "given" in arguments else []
+    around = walk(column.node, lambda parent: parent is not node)
+    chances = [
+        part for part in walk(column.node) if isinstance(part, Call) and part.function == "chance"
+    ]
+    sizes = names_reached(plan, (dict(c.keywords).get("after") or c.arguments[1] for c in chances))
+    return Heading(
+        name=name,
+        owner=column.name,
+        formula=column.text,
+        gives=column.gives,
+        is_check=column.severity is not None,
+        function=node.function if isinstance(node, Call) else None,
+        scale=plan.scale_of(column.name),
+        within=tuple(
+            part.function for part in around if isinstance(part, Call) and part is not node
+        ),
+        subject=" ".join(subjects) or None,
+        hypotheses=tuple(hypotheses),
+        planned_size=tuple(each for each in plan.variables if each in sizes) if chances else None,
+    )
+
+
+def _text(node: Node, is_operand: bool = False) -> str:
+    """A formula in one spelling, however the spec spaced and bracketed it."""
+    if not isinstance(node, Call):
+        return node.name if isinstance(node, Name) else repr(astuple(node)[0])
+    if len(node.arguments) == 2 and node.function in OPERATIONS.keys() - FUNCTIONS.keys():
+        text = f" {node.function} ".join(_text(side, is_operand=True) for side in node.arguments)
+        return f"({text})" if is_operand else text
+    keywords = (f"{key}={_text(value)}" for key, value in node.keywords)
+    function = "-" if node.function == "neg" else node.function
+    return f"{function}({', '.join([*map(_text, node.arguments), *keywords])})"
 
 
 def provenance_of(prepared: Prepared) -> dict[str, Any]:

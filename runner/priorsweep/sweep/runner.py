@@ -1,26 +1,27 @@
 """Run a prepared spec: the baseline, the table, then the searches."""
 
-import shutil
-import tempfile
-import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.arrays import Array, Index, floats
-from priorsweep.describe import describe
+from priorsweep.arrays import Index
 from priorsweep.numerics.batches import measured_effort
 from priorsweep.plan.plan import Plan
-from priorsweep.registry import Registry
 from priorsweep.results import Results
 from priorsweep.results.findings import MOST_LISTED
-from priorsweep.results.storage import MOST_IN_MEMORY, StoredTable, TableWriter
+from priorsweep.results.storage import (
+    LOGS,
+    MOST_IN_MEMORY,
+    TABLE,
+    StoredTable,
+    TableWriter,
+    TemporaryFolder,
+)
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
 from priorsweep.sweep.describing import axes_of, headings_of, null_warning, provenance_of
@@ -28,7 +29,14 @@ from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.search.extremes import RunningBest
 from priorsweep.sweep.search.findings import Search
-from priorsweep.sweep.table import Tally, compute_block, every_column, frame_of, with_objectives
+from priorsweep.sweep.table import (
+    Tally,
+    compute_block,
+    every_column,
+    frame_of,
+    logs_of,
+    with_logs,
+)
 from priorsweep.sweep.workers import Workers, threads
 
 Progress = Callable[[int, int], None]
@@ -73,7 +81,7 @@ def _check_block(plan: Plan, block: Block) -> None:
 @np.errstate(all="ignore")
 def run_prepared(
     prepared: Prepared,
-    registry: Registry,
+    plugins: Sequence[object],
     jobs: int | None,
     dask: str | None,
     scratch: Callable[[], Path] | None,
@@ -83,15 +91,15 @@ def run_prepared(
     pilot = Pilot.of(plan)
     temporary, spool = None, None
     if plan.cells > MOST_IN_MEMORY:
-        spool = scratch() if scratch else (temporary := _TemporaryFolder()).path
+        spool = scratch() if scratch else (temporary := TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
-        swept = _sweep(
-            plan, workers, pilot, TableWriter(spool and spool / "table.parquet"), progress
-        )
+        swept = _sweep(plan, workers, pilot, spool, progress)
+        swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
         search = Search(plan, workers, pilot.block_size, pilot.effort)
         extremes = search.extremes(swept.table_best)
         checks = search.checks(swept.failures, baseline, document, pilot.evaluator)
+    of_baseline = {"baseline": baseline, "baseline_logs": baseline_logs}
     observed = next(iter(plan.samples.values())).observed
     return Results(
         title=prepared.spec.title or (document.path.stem if document.path else "Analysis"),
@@ -109,7 +117,7 @@ def run_prepared(
         extremes=extremes,
         checks=checks,
         long_lists=search.long_lists()
-        | ({"baseline": baseline} if baseline.height > MOST_LISTED else {}),
+        | {name: frame for name, frame in of_baseline.items() if frame.height > MOST_LISTED},
         warnings=[
             *plan.warnings,
             *(null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
@@ -117,23 +125,15 @@ def run_prepared(
         provenance=provenance_of(prepared),
         template=prepared.template,
         formats=prepared.formats,
-        report_formats=registry.reports,
-        paint=partial(describe, pilot.evaluator, Cells.focus(plan).labels(plan)[0]),
-        logs_at=partial(_logs_at, plan),
-        scratch=temporary,
+        plan=plan,
+        plugins=plugins,
     )
-
-
-class _TemporaryFolder:
-    """Removed with the last Results that reads from it."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="priorsweep-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class Swept:
+    """The table, and what was gathered over it: by column, its nulls, failures and best cells."""
+
     table: StoredTable
     nulls: Mapping[str, Tally]
     failures: Mapping[str, Tally]
@@ -141,62 +141,64 @@ class Swept:
 
 
 def _sweep(
-    plan: Plan, workers: Workers, pilot: Pilot, writer: TableWriter, progress: Progress | None
+    plan: Plan, workers: Workers, pilot: Pilot, spool: Path | None, progress: Progress | None
 ) -> Swept:
     nulls: dict[str, Tally] = defaultdict(Tally)
     failures: dict[str, Tally] = defaultdict(Tally)
     table_best: dict[tuple[str, int], RunningBest] = defaultdict(lambda: RunningBest(plan))
     every, done = blocks(plan, innermost_axis(plan), pilot.block_size), 0
-    tried = plan.cells == 1 and not (plan.variables and plan.has_baseline)
+    table, logs = (TableWriter(spool and spool / name) for name in (TABLE, LOGS))
+    has_logs = False
+    is_pilot = plan.cells == 1 and not (plan.variables and plan.has_baseline)
     try:
         for block, computed in (
             ((b, compute_block(plan, b, pilot.evaluator)) for b in every)
-            if tried
+            if is_pilot
             else workers.map(compute_block, every)
         ):
-            writer.add(computed.frame)
+            table.add(computed.frame)
+            if plan.logs:
+                logs.add(computed.logs)
+                has_logs |= any(column.count() for column in computed.logs)
             for totals, tallies in ((nulls, computed.nulls), (failures, computed.failures)):
                 for name, tally in tallies.items():
                     totals[name] += tally
-            for key, records in computed.records.items():
-                table_best[key].add(records)
+            for key, best in computed.best.items():
+                table_best[key].add(best)
             if progress:
                 progress(done := done + block.size, plan.cells)
+        sources = {TABLE: table.finish()} | ({LOGS: logs.finish()} if plan.logs else {})
         return Swept(
-            writer.finish(),
+            StoredTable(sources if has_logs else {TABLE: sources[TABLE]}),
             {name: nulls[name] for name in plan.columns if name in nulls},
             failures,
             table_best,
         )
     finally:
-        writer.abandon()
+        table.abandon()
+        logs.abandon()
 
 
 def _baseline(
     plan: Plan, workers: Workers, pilot: Pilot, table: StoredTable
-) -> tuple[pl.DataFrame, dict[str, Array]]:
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     if not plan.has_baseline:
-        return pl.DataFrame(schema=table.scan().collect_schema()), {}
+        return pl.DataFrame(schema=table.scan().collect_schema()), pl.DataFrame()
     units, size = plan.last_units, pilot.block_size
     if len(units) == 1:
         parts = [_baseline_rows(plan, units, pilot.evaluator)]
     else:
-        parts = [
-            part
-            for _, part in workers.map(
-                _baseline_rows, (units[i : i + size] for i in range(0, len(units), size))
-            )
-        ]
-    return pl.concat(frame for frame, _ in parts), {
-        name: np.concatenate([logs[name] for _, logs in parts]) for name in parts[0][1]
-    }
+        batches = (units[i : i + size] for i in range(0, len(units), size))
+        parts = [part for _, part in workers.map(_baseline_rows, batches)]
+    rows, logs = (pl.concat(frames) for frames in zip(*parts, strict=True))
+    return rows, pl.DataFrame([column for column in logs if column.count()])
 
 
 def _baseline_rows(
     plan: Plan, units: Index, ready: Evaluator | None = None
-) -> tuple[pl.DataFrame, dict[str, Array]]:
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     def ask(evaluator: Evaluator) -> Arrays:
-        return with_objectives(evaluator) | {
+        return with_logs(evaluator) | {
             name: evaluator.scene.values[name] for name in plan.variables
         }
 
@@ -209,12 +211,4 @@ def _baseline_rows(
         frame.insert_column(
             first + offset, pl.Series(name, answers[name].astype(np.int64 if whole else float))
         )
-    return frame, {name: floats(answers[f":{name}"]) for name in plan.logs}
-
-
-def _logs_at(plan: Plan, rows: Index) -> Mapping[str, Array]:
-    return evaluate(
-        plan,
-        Cells.of_rows(plan, np.asarray(rows)),
-        lambda evaluator: {name: evaluator.value(node) for name, node in plan.logs.items()},
-    )
+    return frame, logs_of(plan, answers)

@@ -11,13 +11,15 @@ import polars as pl
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, Mask
 from priorsweep.formulas.tree import Name
-from priorsweep.model.summary import Gives
+from priorsweep.model.summary import Gives, Scale
 from priorsweep.plan.plan import Plan
+from priorsweep.results.findings import FIRST_FEW, log_name
 from priorsweep.sweep.cells import Block, Cells
 from priorsweep.sweep.evaluation import Arrays, evaluate
 
 GAPS = pl.List(pl.List(pl.Float64))
-FIRST_FEW = 5
+SMALLEST, LARGEST, NEAR_ONE = 1e-300, 1e300, 1 - 1e-12
+"""Past these, a double soon loses a number's size, or a probability's distance from 1."""
 
 
 def every_column(evaluator: Evaluator) -> Arrays:
@@ -32,11 +34,27 @@ def every_column(evaluator: Evaluator) -> Arrays:
     return answers
 
 
+def with_logs(evaluator: Evaluator) -> Arrays:
+    """Also the logs of the values that have run out of digits, and NaN for the others."""
+    plan, answers = evaluator.plan, every_column(evaluator)
+    for name, log in plan.logs.items():
+        largest = NEAR_ONE if plan.scale_of(name) is Scale.PROBABILITY else LARGEST
+        spent = (answers[name] < SMALLEST) | (answers[name] > largest)
+        answers[log_name(name)] = (
+            np.where(spent, evaluator.value(log), np.nan) if spent.any() else np.nan
+        )
+    return answers
+
+
 def with_objectives(evaluator: Evaluator) -> Arrays:
-    """Also each number as it is searched: as a log, where that keeps it from overflowing."""
-    return every_column(evaluator) | {
-        f":{heading}": evaluator.value(node) for heading, node in evaluator.plan.objectives.items()
-    }
+    """Also each number as its extremes are searched."""
+    objectives = evaluator.plan.objectives.items()
+    return with_logs(evaluator) | {f":{name}": evaluator.value(node) for name, node in objectives}
+
+
+def logs_of(plan: Plan, answers: Arrays) -> pl.DataFrame:
+    logs = {name: answers[name].ravel() for name in map(log_name, plan.logs)}
+    return pl.DataFrame(logs, nan_to_null=True)
 
 
 def frame_of(plan: Plan, cells: Cells, answers: Arrays) -> pl.DataFrame:
@@ -103,11 +121,14 @@ class BlockBest:
 
 
 @dataclass(frozen=True)
-class Computed:
+class ComputedBlock:
+    """A block's rows, and its share in what is gathered over the table."""
+
     frame: pl.DataFrame
+    logs: pl.DataFrame
     nulls: dict[str, Tally]
     failures: dict[str, Tally]
-    records: dict[tuple[str, int], BlockBest]
+    best: dict[tuple[str, int], BlockBest]
     """By heading and sign: -1 for the least value."""
 
 
@@ -122,12 +143,12 @@ def scenario_of(plan: Plan, coordinates: Sequence[Any]) -> Index:
     return np.asarray(np.ravel_multi_index(tuple(coordinates), scenario_shape(plan), mode="clip"))
 
 
-def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> Computed:
+def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> ComputedBlock:
     cells, first_row = (
         block.cells(plan),
         block.lines.start * plan.shape[block.axis] + block.points.start,
     )
-    answers = evaluate(plan, cells, with_objectives if plan.ranges else every_column, ready)
+    answers = evaluate(plan, cells, with_objectives if plan.ranges else with_logs, ready)
     frame = frame_of(plan, cells, answers)
     nulls = {
         name: Tally.of(frame[column.headings[0]].is_null().to_numpy(), first_row)
@@ -155,4 +176,4 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
                 sign * objectives.flat[places],
                 rows,
             )
-    return Computed(frame, nulls, failures, records)
+    return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, records)

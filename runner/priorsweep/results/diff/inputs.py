@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from priorsweep.results.diff.folders import StoredRun
+from priorsweep.results import Results
 from priorsweep.results.words import place
 
 
-def changed_inputs(old: StoredRun, new: StoredRun) -> list[str]:
-    before, after = old.index["provenance"], new.index["provenance"]
+def changed_inputs(old: Results, new: Results) -> list[str]:
+    before, after = old.provenance, new.provenance
     found = []
     if before["spec"]["sha256"] != after["spec"]["sha256"]:
         found.append("The spec changed.")
-    for column in new.table.values:
-        was, now = (run.described(column, "formula") for run in (old, new))
-        if was and now and was != now:
-            found.append(f'{column} was "{was}", and is now "{now}".')
+    formulas = {heading.name: heading.formula for heading in old.headings}
+    for heading in new.headings:
+        if (was := formulas.get(heading.name, heading.formula)) != heading.formula:
+            found.append(f'{heading.name} was "{was}", and is now "{heading.formula}".')
     if before["set"] != after["set"]:
         was, now = (place(side["set"], 15) or "nothing" for side in (before, after))
         found.append(f"The settings (--set) were {was}, and are now {now}.")

@@ -1,24 +1,31 @@
 """What changed between two runs: in their inputs, checks, baseline, table and searches."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, listed
-from priorsweep.results.diff.folders import ENDS, NTH, StoredRun, is_run, runs_in
+from priorsweep.model.summary import Scale
+from priorsweep.results import Results
+from priorsweep.results.diff import parts
 from priorsweep.results.diff.inputs import changed_inputs
+from priorsweep.results.diff.parts import ENDS, NTH
 from priorsweep.results.diff.tables import Keyed, Move, TableChange, Unmatched, compare_tables
 from priorsweep.results.diff.tolerance import Tolerance
+from priorsweep.results.files import INDEX
+from priorsweep.results.findings import CheckResult, log_name
+from priorsweep.results.reading import faults_in, require_folder
 from priorsweep.results.words import place
 
 
 @dataclass
 class Changes:
+    """What changed in one part of the results."""
+
     title: str
     sentences: list[str] = field(default_factory=list)
     moves: list[tuple[Move, int]] = field(default_factory=list)
@@ -38,7 +45,7 @@ class Changes:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of one spec's results."""
+    """The difference between two runs of one spec."""
 
     name: str
     inputs: list[str]
@@ -54,10 +61,10 @@ def compare_folders(old: Path, new: Path, tolerance: float = 1e-8) -> list[Diffe
     """Two result folders, or two folders of them."""
     if not 0 <= tolerance < 1:
         raise SpecError(f"--tolerance is relative: at least 0 and below 1, not {tolerance:g}.")
-    try:
-        if is_run(old) and is_run(new):
+    with faults_in(f"{old} or {new}"):
+        if _is_run(old) and _is_run(new):
             return [_compare(new.resolve().name, old, new, tolerance)]
-        before, after = ({} if is_run(folder) else runs_in(folder) for folder in (old, new))
+        before, after = ({} if _is_run(folder) else _runs_in(folder) for folder in (old, new))
         if not before or not after:
             one, many, runs = (new, old, before) if before else (old, new, after)
             raise SpecError(
@@ -70,63 +77,74 @@ def compare_folders(old: Path, new: Path, tolerance: float = 1e-8) -> list[Diffe
             else _one_sided(name, before.get(name) or after[name], name in after)
             for name in sorted(before | after)
         ]
-    except OSError as error:
-        raise SpecError(f"cannot read this: {error.strerror}.", file=error.filename) from None
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / INDEX).is_file()
+
+
+def _runs_in(folder: Path) -> dict[str, Path]:
+    """The result folders inside an --out folder."""
+    found = {path.name: path for path in sorted(folder.glob("*")) if _is_run(path)}
+    require_folder(folder, bool(found))
+    return found
 
 
 def _one_sided(name: str, folder: Path, is_new: bool) -> Difference:
-    StoredRun.read(folder)
+    Results.read(folder)
     sentence = "These results are new." if is_new else "These results are gone."
     return Difference(name, [], [Changes("Folder", [sentence])])
 
 
 def _compare(name: str, old: Path, new: Path, tolerance: float) -> Difference:
-    pair = Pair(StoredRun.read(old), StoredRun.read(new), tolerance)
-    try:
+    pair = Pair(Results.read(old), Results.read(new), tolerance)
+    with faults_in(f"{old} or {new}"):
         sections = pair.checks(), pair.tipping(), pair.baseline(), pair.table(), pair.extremes()
         return Difference(name, changed_inputs(pair.old, pair.new), list(filter(None, sections)))
-    except (pl.exceptions.PolarsError, LookupError, TypeError, ValueError, AttributeError) as error:
-        reason = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise SpecError(f"{old} or {new} is damaged ({reason}). Run the spec again.") from error
 
 
 @dataclass(frozen=True)
 class Pair:
-    old: StoredRun
-    new: StoredRun
+    """Two runs of one spec, compared part by part."""
+
+    old: Results
+    new: Results
     tolerance: float
 
     def _tolerance_of(self, column: str) -> Tolerance:
-        unit = 0.0 if column in self.new.table.keys else None
-        return Tolerance(self.tolerance, self.new.described(column, "function"), unit)
-
-    def _shared(self, part: str) -> list[str]:
-        return [name for name in self.new.index[part] if name in self.old.index[part]]
+        """A folder may not know a scale, if its plugin is absent. The other may."""
+        same = [h for run in (self.new, self.old) for h in run.headings if h.name == column]
+        if not same:  # a key, which was given and not computed
+            return Tolerance(self.tolerance, unit=0.0)
+        known = (h for h in same if h.scale is not Scale.PLAIN and h.function == same[0].function)
+        heading = next(known, same[0])
+        sets_unit = heading.scale is Scale.SPREAD or heading.is_interval
+        return Tolerance(self.tolerance, heading.scale, sets_unit=sets_unit)
 
     @cached_property
     def _rows(self) -> TableChange:
-        return compare_tables(self.old.table, self.new.table, self._tolerance_of)
+        return compare_tables(parts.table(self.old), parts.table(self.new), self._tolerance_of)
 
     def checks(self) -> Changes:
         section, before, after = (
             Changes("Checks"),
-            self.old.index["checks"],
-            self.new.index["checks"],
+            self.old.checks,
+            self.new.checks,
         )
-        for name in before | after:
+        for name in {**before, **after}:
             if name not in after:
                 section.sentences.append(f"{name} is gone.")
             elif name not in before:
                 section.sentences.append(f"{name} is new, and {_verdict(after[name])}.")
             elif (was := _verdict(before[name], past=True)) != _verdict(after[name], past=True):
-                flipped = " flipped:" if before[name]["holds"] != after[name]["holds"] else ""
+                flipped = " flipped:" if before[name].holds != after[name].holds else ""
                 section.sentences.append(f"{name}{flipped} {was}, and now {_verdict(after[name])}.")
         return section
 
     def tipping(self) -> Changes:
         section = Changes("Tipping points")
-        for check in self._shared("checks"):
-            old, new = self.old.tipping_points(check), self.new.tipping_points(check)
+        for check in (name for name in self.new.checks if name in self.old.checks):
+            old, new = parts.tipping_points(self.old, check), parts.tipping_points(self.new, check)
             change = compare_tables(old, new, self._tolerance_along, [*{*old.values, *new.values}])
             if not change.matchable or (old.height and new.height and old.values != new.values):
                 section.sentences.append(f"Those of {check} lie in another sweep than before.")
@@ -139,19 +157,17 @@ class Pair:
 
     def _tolerance_along(self, variable: str) -> Tolerance:
         """A root at 0 is known only as well as the range is wide."""
-        column = self.new.table.column(variable)
-        low, high = (
-            self.new.table.frame.select(low=column.min(), high=column.max()).collect().row(0)
-        )
-        return Tolerance(self.tolerance, unit=high - low if low <= 0 <= high else 0.0)
+        axis = next(axis for axis in self.new.axes if axis.name == variable)
+        return Tolerance(self.tolerance, unit=(axis.high - axis.low) * (axis.low <= 0 <= axis.high))
 
     def baseline(self) -> Changes:
         section = Changes("Baseline")
-        section.add(compare_tables(self.old.baseline(), self.new.baseline(), self._tolerance_of))
+        old, new = parts.baseline(self.old), parts.baseline(self.new)
+        section.add(compare_tables(old, new, self._tolerance_of))
         return section
 
     def table(self) -> Changes:
-        section, old, new = Changes("Table"), self.old.table, self.new.table
+        section, old, new = Changes("Table"), parts.table(self.old), parts.table(self.new)
         if set(old.keys) != set(new.keys):
             section.sentences.append(
                 f"Its keys were {listed(old.keys, 'and')}, and are now {listed(new.keys, 'and')}."
@@ -168,28 +184,26 @@ class Pair:
 
     def extremes(self) -> Changes:
         section = Changes("Extremes")
-        if bool(self.old.index["extremes"]) != bool(self.new.index["extremes"]):
-            section.sentences.append(
-                "They are new." if self.new.index["extremes"] else "They are gone."
-            )
-        for summary in self._shared("extremes"):
+        if bool(self.old.extremes) != bool(self.new.extremes):
+            section.sentences.append("They are new." if self.new.extremes else "They are gone.")
+        for summary in (name for name in self.new.extremes if name in self.old.extremes):
             section.moves += self._extremes_of(summary)
         return section
 
     def _extremes_of(self, summary: str) -> Iterator[tuple[Move, int]]:
         """A peak's position is never a change by itself: on a flat top, rounding decides it."""
-        sides = self.old.extremes(summary), self.new.extremes(summary)
-        ruler, (least, greatest) = self._tolerance_of(summary), map(pl.col, ENDS.values())
-        old, new = (_only(side, list(ENDS.values())) for side in sides)
-        heights = compare_tables(old, new, lambda _: ruler)
-        for move in heights.moves:
-            yield replace(move, column=f"{summary}: {move.column}"), heights.matched
-        if not heights.moves and all(move.column != summary for move in self._rows.moves):
+        sides = parts.extremes(self.old, summary), parts.extremes(self.new, summary)
+        rule = self._tolerance_of(summary)
+        least, greatest = map(pl.col, ENDS.values())
+        ends = [*ENDS.values(), *map(log_name, ENDS.values())]
+        old, new = (_only(side, ends) for side in sides)
+        values = compare_tables(old, new, lambda _: rule)
+        for move in values.moves:
+            yield replace(move, column=f"{summary}: {move.column}"), values.matched
+        if not values.moves and all(move.column != summary for move in self._rows.moves):
             return
-        uneven = ruler.moved(least, greatest, pl.lit(None, pl.Float64))
-        old, new = (
-            Keyed(side.frame.filter(uneven).drop(ENDS.values()), side.keys) for side in sides
-        )
+        uneven = rule.moved(least, greatest, pl.lit(None, pl.Float64))
+        old, new = (Keyed(side.frame.filter(uneven).drop(ends), side.keys) for side in sides)
         # A smooth peak's position has half the digits of its height.
         positions = compare_tables(old, new, lambda _: Tolerance(math.sqrt(self.tolerance)))
         for move in positions.moves:
@@ -204,14 +218,12 @@ def _only(table: Keyed, names: list[str]) -> Keyed:
     return Keyed(table.frame.select(map(table.column, [*table.keys, *names])), table.keys)
 
 
-def _verdict(check: Mapping[str, Any], past: bool = False) -> str:
-    if check["holds"]:
+def _verdict(check: CheckResult, past: bool = False) -> str:
+    if check.holds:
         return "held" if past else "holds"
-    count = check["failed_rows"]
+    count = check.failed_rows
     where = f"in {count:,} row{'s' * (count > 1)}" if count else "off the table's rows"
-    return (
-        f"{'failed' if past else 'fails'} {where}{' (a warning)' * (check['severity'] == 'warn')}"
-    )
+    return f"{'failed' if past else 'fails'} {where}{' (a warning)' * (check.severity == 'warn')}"
 
 
 def _rows_sentence(rows: Unmatched, noun: str, verb: str) -> str:

@@ -7,8 +7,10 @@ from typing import Any
 import polars as pl
 
 from priorsweep.caching import cached_property
-from priorsweep.results.diff.tolerance import SPREADS, Tolerance
-from priorsweep.results.findings import Label
+from priorsweep.model.summary import Scale
+from priorsweep.results.diff.tolerance import Tolerance
+from priorsweep.results.findings import Label, log_name
+from priorsweep.results.words import LARGEST_LOG
 
 BATCH_ROWS = 1_000_000
 JOINED_ROWS = 4_000_000
@@ -17,6 +19,8 @@ MOST_EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Keyed:
+    """A table whose `keys` tell its rows apart. Beside a column may be its logs."""
+
     frame: pl.LazyFrame
     keys: Sequence[str]
 
@@ -30,11 +34,16 @@ class Keyed:
 
     @property
     def values(self) -> list[str]:
-        return [name for name in self.schema if name not in self.keys]
+        others = {*self.keys, *map(log_name, self.schema)}
+        return [name for name in self.schema if name not in others]
 
     def column(self, name: str) -> pl.Expr:
         """By position, for a user's name may read as a pattern."""
         return pl.nth(self.schema.names().index(name))
+
+    def logs(self, name: str) -> pl.Expr:
+        has_logs = log_name(name) in self.schema
+        return self.column(log_name(name)) if has_logs else pl.lit(None, pl.Float64)
 
     def varies_in(self, name: str) -> bool:
         column = self.column(name)
@@ -43,6 +52,8 @@ class Keyed:
 
 @dataclass
 class Unmatched:
+    """The rows that only one table has: how many, and the first few."""
+
     count: int = 0
     first: list[Label] = field(default_factory=list)
 
@@ -56,12 +67,14 @@ class Move:
     """How many of a column's values changed, and the largest change."""
 
     column: str
-    function: str | None
+    scale: Scale
     count: int = 0
     distance: float = -1.0
     at: Label = field(default_factory=dict)
     old: Any = None
     new: Any = None
+    logs: tuple[float | None, float | None] = None, None
+    """Of the old and the new, where they are known."""
 
 
 @dataclass
@@ -89,10 +102,10 @@ def compare_tables(
     if any(side.varies_in(key) for side in (old, new) for key in side.keys if key not in keys):
         return TableChange(matchable=False)
     names = [name for name in new.values if name in old.values]
-    rulers = [tolerance_of(name) for name in names]
-    moves = [Move(name, ruler.function) for name, ruler in zip(names, rulers, strict=True)]
+    rules = [tolerance_of(name) for name in names]
+    moves = [Move(name, rule.scale) for name, rule in zip(names, rules, strict=True)]
     labels = [pl.col(f"key{i}").alias(key) for i, key in enumerate(keys)]
-    spreads = [i for i, ruler in enumerate(rulers) if ruler.function in SPREADS]
+    spreads = [i for i, rule in enumerate(rules) if rule.sets_unit]
     for batch in _paired(old, new, keys, names):
         for tag, other, rows in (("old", "new", change.went), ("new", "old", change.came)):
             more = [pl.col(f"{tag}{i}").alias(n) for i, n in enumerate(names) if n in shown]
@@ -101,29 +114,31 @@ def compare_tables(
         change.matched += both.height
         sizes = (pl.col(f"new{i}").abs() for i in spreads if both.schema[f"new{i}"].is_numeric())
         spread = pl.max_horizontal(pl.lit(None, pl.Float64), *sizes)
-        for index, (move, ruler) in enumerate(zip(moves, rulers, strict=True)):
-            _measure(both, index, move, ruler, spread, keys)
+        for index, (move, rule) in enumerate(zip(moves, rules, strict=True)):
+            _measure(both, index, move, rule, spread, keys)
     change.moves = [move for move in moves if move.count]
     return change
 
 
 def _measure(
-    both: pl.DataFrame,
-    index: int,
-    move: Move,
-    ruler: Tolerance,
-    spread: pl.Expr,
-    keys: Sequence[str],
+    both: pl.DataFrame, index: int, move: Move, rule: Tolerance, spread: pl.Expr, keys: list[str]
 ) -> None:
     old, new = pl.col(f"old{index}"), pl.col(f"new{index}")
+    logs = pl.col(f"old{index}log"), pl.col(f"new{index}log")
+    # Within a double's range, or if a log is missing, the values themselves are compared.
+    in_logs = pl.max_horizontal(logs[0].abs(), logs[1].abs()) >= LARGEST_LOG
+    in_logs &= logs[0].is_not_null() & logs[1].is_not_null()
     kind, distance = both.schema[f"old{index}"], pl.lit(0.0)
-    moved = both.filter(old.ne_missing(new))
+    moved = both.filter(old.ne_missing(new) | (logs[0] != logs[1]))
     if moved.height and kind.is_numeric():
         old, new = old.cast(pl.Float64), new.cast(pl.Float64)
-        moved, distance = moved.filter(ruler.moved(old, new, spread)), ruler.distance(old, new)
+        of_logs = Tolerance(rule.relative, Scale.LOG)
+        by_logs = pl.when(in_logs).then(of_logs.moved(*logs, spread))
+        moved = moved.filter(by_logs.otherwise(rule.moved(old, new, spread)))
+        distance = pl.when(in_logs).then(of_logs.distance(*logs)).otherwise(rule.distance(old, new))
     elif moved.height and kind == pl.List:  # the [low, high] gaps of a highest-density set
         ends = (
-            ruler.moved(_gap_end(old, gap, end), _gap_end(new, gap, end), spread)
+            rule.moved(_gap_end(old, gap, end), _gap_end(new, gap, end), spread)
             for gap in range(moved.select(old.list.len().max()).item() or 0)
             for end in (0, 1)
         )
@@ -136,6 +151,7 @@ def _measure(
     if row["distance"] > move.distance:
         move.distance, move.old, move.new = row["distance"], row[f"old{index}"], row[f"new{index}"]
         move.at = {key: row[f"key{i}"] for i, key in enumerate(keys)}
+        move.logs = row[f"old{index}log"], row[f"new{index}log"]
 
 
 def _gap_end(gaps: pl.Expr, gap: int, end: int) -> pl.Expr:
@@ -145,12 +161,13 @@ def _gap_end(gaps: pl.Expr, gap: int, end: int) -> pl.Expr:
 def _paired(
     old: Keyed, new: Keyed, keys: Sequence[str], names: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
-    """Batches with the columns key0..., old0..., new0...; and `old` and `new`, null if absent."""
+    """Batches of key0, old0, old0log, new0...; and `old` and `new`, null if absent."""
     on = [f"key{i}" for i in range(len(keys))]
     left, right = (
         side.frame.select(
             *(_like(side, other, key).alias(as_key) for key, as_key in zip(keys, on, strict=True)),
             *(_like(side, other, name).alias(f"{tag}{i}") for i, name in enumerate(names)),
+            *(side.logs(name).alias(f"{tag}{i}log") for i, name in enumerate(names)),
             pl.nth(0).is_null().alias(tag),
         )
         for side, other, tag in ((old, new, "old"), (new, old, "new"))

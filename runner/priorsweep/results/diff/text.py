@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from priorsweep.model.summary import Scale
 from priorsweep.results.diff.runs import Changes, Difference
 from priorsweep.results.diff.tables import Move
-from priorsweep.results.diff.tolerance import is_log
-from priorsweep.results.words import markdown, number, place
+from priorsweep.results.words import LARGEST_LOG, distinct_digits, from_log, markdown, number, place
 
 HEADINGS = ("what", "changed", "old", "new", "by", "largest at")
 
@@ -65,17 +65,32 @@ def _table(section: Changes) -> list[Sequence[str]]:
 
 def _values(move: Move) -> tuple[str, str]:
     """With enough digits to tell them apart."""
-    pairs = [(number(move.old, digits), number(move.new, digits)) for digits in range(6, 18)]
+
+    def shown(value: object, log: float | None, digits: int) -> str:
+        return from_log(log, digits) if _is_past_range(log) else number(value, digits)
+
+    pairs = [
+        (shown(move.old, move.logs[0], digits), shown(move.new, move.logs[1], digits))
+        for digits in range(6, 18)
+    ]
     return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 
+def _is_past_range(log: float | None) -> bool:
+    return log is not None and LARGEST_LOG <= abs(log) < math.inf
+
+
 def _size(move: Move) -> str:
+    old, new = move.logs
+    if old is not None and new is not None and _is_past_range(old) and _is_past_range(new):
+        return f"x {from_log(new - old, distinct_digits(1, new - old, 3))}"
     if not all(type(value) in (int, float) for value in (move.old, move.new)):
         return ""
     gap: float = move.new - move.old
     if not math.isfinite(gap):
         return ""
-    if is_log(move.function) or not move.old or not move.new or (move.old < 0) != (move.new < 0):
+    crosses_zero = not move.old or not move.new or (move.old < 0) != (move.new < 0)
+    if move.scale is Scale.LOG or crosses_zero:
         return "+" * (gap > 0) + number(gap, 3)
     if not 0.1 < move.new / move.old < 10:
         return f"x {number(move.new / move.old, 3)}"

@@ -9,8 +9,11 @@ import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index
-from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, Number, call
+from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS
+from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, Number, call, walk
+from priorsweep.model.summary import Gives
 from priorsweep.plan.plan import Plan
+from priorsweep.plan.usage import names_reached
 from priorsweep.plan.variables import DIGITS, significant
 from priorsweep.results.findings import (
     MOST_LISTED,
@@ -18,19 +21,23 @@ from priorsweep.results.findings import (
     Extreme,
     Label,
     Stretch,
+    Threshold,
     TippingPoint,
+    failures_in,
 )
 from priorsweep.spec.document import Document
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.search.extremes import Candidates, RunningBest, find_extremes
 from priorsweep.sweep.search.resolution import range_axes
 from priorsweep.sweep.search.tipping import CheckPath, follow_checks, verdicts_at
-from priorsweep.sweep.table import FIRST_FEW, Tally
+from priorsweep.sweep.table import Tally
 from priorsweep.sweep.workers import Workers
 
 
 @dataclass
 class Search:
+    """The searches of one run. `size` is a block's, and `effort` a cell's nodes of quadrature."""
+
     plan: Plan
     workers: Workers
     size: int
@@ -70,7 +77,7 @@ class Search:
             else ()
         ):
             self._peaks += ends
-            is_log, columns = plan.objectives[name] != Name(name), {}
+            is_log, columns = name in plan.logs, {}
             for end, candidates in zip(("min", "max"), ends, strict=True):
                 objective, keys = (
                     candidates.sign * candidates.score + 0.0,
@@ -131,15 +138,15 @@ class Search:
                     None,
                 )
                 between = self._failing_peak(name, focus) if between is None and paths else between
-            failing = baseline.filter(~baseline[name]).head(FIRST_FEW)
             found[name] = CheckResult(
                 name,
                 column.text,
                 column.severity or "error",
                 document.line_of(column.key),
+                *_compared(plan, focus, name),
                 tally.count,
                 Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan),
-                [{key: row[key] for key in keys} for row in failing.to_dicts()],
+                failures_in(baseline.lazy(), name, keys),
                 between,
                 bool(paths),
                 **(self._along_first_range(name, paths[0][name]) if paths else {}),
@@ -213,3 +220,31 @@ class Search:
 
 def _places(row: Mapping[str, Any], prefix: str, plan: Plan) -> Label:
     return {name: row[f"{prefix}.{name}"] for name in plan.ranges}
+
+
+def _compared(plan: Plan, focus: Evaluator, check: str) -> tuple[list[str], list[Threshold]]:
+    """The columns in a check's comparisons, and the fixed numbers with which it compares them."""
+    # A check may spell a summary out in place of naming it.
+    columns: dict[Node, str] = {
+        c.node: c.name
+        for c in plan.columns.values()
+        if c.gives is Gives.NUMBER and isinstance(c.node, Call)
+    }
+    columns |= {Name(name): name for name in plan.headings}
+    fixed = {*CONSTANTS, *plan.values} - plan.variables.keys()
+
+    def is_fixed(node: Node) -> bool:
+        functions = {part.function for part in walk(node) if isinstance(part, Call)}
+        return functions <= OPERATIONS.keys() and names_reached(plan, [node]) <= fixed
+
+    atoms = focus.atoms(Name(check))
+    parts = (part for atom in atoms for part in walk(atom, lambda parent: parent not in columns))
+    thresholds = [
+        Threshold(columns[side], float(np.ravel(focus.value(other))[0]))
+        for atom in atoms
+        if isinstance(atom, Call) and atom.function in COMPARISONS
+        for side, other in (atom.arguments, atom.arguments[::-1])
+        if side in columns and is_fixed(other)
+    ]
+    reads = dict.fromkeys(columns[part] for part in parts if part in columns)
+    return list(reads), [each for each in thresholds if np.isfinite(each.value)]

@@ -1,0 +1,61 @@
+"""The parts of a run's results, each as a table whose keys match its rows to another run's."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+import polars as pl
+
+from priorsweep.results import Results
+from priorsweep.results.diff.tables import Keyed
+from priorsweep.results.findings import Extreme, TippingPoint, log_name
+
+NTH = "number in order"
+"""Tells apart the tipping points of one scenario."""
+ENDS = {"min": "least value", "max": "greatest value"}
+
+
+def table(results: Results) -> Keyed:
+    return Keyed(results.stored.scan(logs=True), results.keys)
+
+
+def baseline(results: Results) -> Keyed:
+    """Keyed by group alone: a baseline that moves to other values is still the baseline."""
+    return Keyed(results.baseline.with_columns(results.baseline_logs).lazy(), results.by)
+
+
+def extremes(results: Results, summary: str) -> Keyed:
+    """Its columns are those of ENDS, their logs, argmin.VARIABLE and argmax.VARIABLE."""
+    if "extremes" in results.long_lists:
+        frame = results.long_lists["extremes"].filter(of=summary).drop("of")
+    else:
+        frame = _flattened(results.extremes[summary])
+    return _by_scenario(frame, ENDS | {f"log_{end}": log_name(ENDS[end]) for end in ENDS})
+
+
+def tipping_points(results: Results, check: str) -> Keyed:
+    """Its one column is named after the variable."""
+    if not (points := results.checks[check].tipping_points):
+        return Keyed(pl.LazyFrame(), [])
+    if "tipping_points" in results.long_lists:
+        frame = results.long_lists["tipping_points"].filter(check=check).drop("check")
+    else:
+        frame = _flattened(points)
+    nth = pl.col("value").rank("ordinal").over(pl.struct(pl.exclude("value"), pl.lit(0)))
+    numbered = frame.drop("variable", "holds_above").with_columns(nth.alias(f"at.{NTH}"))
+    return _by_scenario(numbered, {"value": points[0].variable})
+
+
+def _flattened(records: Iterable[Extreme | TippingPoint]) -> pl.DataFrame:
+    """In the shape of the table that holds such a list when it is long."""
+    columns: dict[str, list[object]] = {}
+    for record in records:
+        for key, value in asdict(record).items():
+            for name, item in value.items() if isinstance(value, dict) else [(None, value)]:
+                columns.setdefault(key if name is None else f"{key}.{name}", []).append(item)
+    return pl.DataFrame(columns).cast({pl.Null: pl.Float64})
+
+
+def _by_scenario(frame: pl.DataFrame, names: Mapping[str, str]) -> Keyed:
+    """Keyed by the columns at.NAME, which lose their prefix; `names` renames others."""
+    keys = {name: name.removeprefix("at.") for name in frame.columns if name.startswith("at.")}
+    return Keyed(frame.rename({**keys, **names}).lazy(), list(keys.values()))

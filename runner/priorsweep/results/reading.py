@@ -1,0 +1,246 @@
+"""A result folder, read back. Release 0.1.0 wrote fewer keys, and the rest are worked out."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from priorsweep.errors import SpecError
+from priorsweep.model.summary import Gives, Scale
+from priorsweep.plan.columns import PARTS, scale_of
+from priorsweep.results.files import FORMAT, INDEX
+from priorsweep.results.findings import (
+    CheckResult,
+    Extreme,
+    Heading,
+    Stretch,
+    SweepAxis,
+    Threshold,
+    TippingPoint,
+    failures_in,
+)
+from priorsweep.results.results import Results
+from priorsweep.results.storage import LOGS, MOST_IN_MEMORY, TABLE, Source, StoredTable, scanned
+from priorsweep.spec.document import Document
+
+NEEDED = {"keys": list, "baseline": list, "extremes": dict, "checks": dict, "provenance": dict}
+REMEDY = "Give a folder that priorsweep run wrote, such as results or results/NAME."
+
+
+def require_folder(folder: Path, has_results: bool) -> None:
+    if not folder.is_dir():
+        fault = "this is not a folder" if folder.exists() else "there is no such folder"
+        raise SpecError(f"{fault}. {REMEDY}", file=str(folder))
+    if not has_results:
+        raise SpecError(f"this folder holds no {INDEX}. {REMEDY}", file=str(folder))
+
+
+@contextmanager
+def faults_in(folders: str) -> Iterator[None]:
+    """Stored results are input like any other, so a fault in them is a SpecError."""
+    try:
+        yield
+    except OSError as error:
+        raise SpecError(f"cannot read this: {error.strerror}.", file=error.filename) from None
+    except (pl.exceptions.PolarsError, LookupError, TypeError, ValueError, AttributeError) as error:
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise SpecError(f"{folders} is damaged ({reason}). Run the spec again.") from error
+
+
+def read_results(folder: Path) -> Results:
+    with faults_in(str(folder)):
+        index = _index_in(folder)
+        names = [TABLE, LOGS] if LOGS in index["files"] else [TABLE]
+        is_small = index["rows"] <= MOST_IN_MEMORY
+        stored = StoredTable({name: _opened(folder / name, is_small) for name in names})
+        lists = {
+            name: scanned(_opened(folder / f"{name}.parquet", True)).collect()
+            for name in index.get("cut", {})
+        }
+        schema = stored.scan().collect_schema()
+        if "sweep" not in index:
+            _complete(index, stored.scan(), lists)
+        sweep, logs = index["sweep"], index["baseline_logs"]
+        baseline = lists.get("baseline", _frame(index["baseline"], schema))
+        log_schema = dict.fromkeys(logs[0] if logs else (), pl.Float64())
+        return Results(
+            title=index["title"],
+            description=index["description"],
+            document=Document(None, "", index["provenance"]["spec"]["sha256"], {}),
+            shape=tuple(sweep["shape"]),
+            by=sweep["by"],
+            cumulative=sweep["cumulative"],
+            prior_names=sweep["prior_names"],
+            axes=[
+                SweepAxis(**axis | {end: float(axis[end]) for end in ("low", "high")})
+                for axis in sweep["axes"]
+            ],
+            headings=[_heading(name, entry) for name, entry in index["columns"].items()],
+            stored=stored,
+            baseline=baseline,
+            baseline_logs=lists.get("baseline_logs", _frame(logs, log_schema)),
+            extremes={
+                name: [Extreme(**_restored(entry, schema)) for entry in entries]
+                for name, entries in index["extremes"].items()
+            },
+            checks={
+                name: _check(name, index, stored.scan(), baseline, lists.get("tipping_points"))
+                for name in index["checks"]
+            },
+            long_lists=lists,
+            warnings=index["warnings"],
+            provenance=index["provenance"],
+        )
+
+
+def _index_in(folder: Path) -> dict[str, Any]:
+    require_folder(folder, (folder / INDEX).is_file())
+    name = str(folder / INDEX)
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+    except ValueError as error:
+        raise SpecError(f"this is not JSON ({error}). Run the spec again.", file=name) from None
+    written = index.get("format") if isinstance(index, dict) else None
+    if isinstance(written, int) and written > FORMAT:
+        raise SpecError(
+            f"these results are of format {written}, and this priorsweep reads up to "
+            f"format {FORMAT}. Upgrade it.",
+            file=name,
+        )
+    if written != FORMAT or not all(isinstance(index.get(k), t) for k, t in NEEDED.items()):
+        raise SpecError(f"these are not priorsweep's results. {REMEDY}", file=name)
+    return dict(index)
+
+
+def _opened(path: Path, load: bool) -> Source:
+    if not path.is_file():
+        raise SpecError(f"{path.name} is missing. Run the spec again.", file=str(path.parent))
+    return scanned(path.absolute()).collect() if load else path.absolute()
+
+
+def _heading(name: str, entry: Mapping[str, Any]) -> Heading:
+    known = {key: entry[key] for key in entry if key in Heading.__dataclass_fields__}
+    known |= {key: tuple(value) for key, value in known.items() if isinstance(value, list)}
+    known |= {"gives": Gives[entry["gives"].upper()], "scale": Scale[entry["scale"].upper()]}
+    return Heading(name, **known)
+
+
+def _check(
+    name: str,
+    index: Mapping[str, Any],
+    table: pl.LazyFrame,
+    baseline: pl.DataFrame,
+    every_point: pl.DataFrame | None,
+) -> CheckResult:
+    entry, keys, schema = index["checks"][name], index["keys"], table.collect_schema()
+    points = [TippingPoint(**_restored(point, schema)) for point in entry["tipping_points"]]
+    stretches = (_restored(stretch, schema) for stretch in entry["stretches"])
+    return CheckResult(
+        name=name,
+        that=index["columns"][name]["formula"],
+        severity=entry["severity"],
+        line=entry["line"],
+        reads=entry["reads"],
+        thresholds=[Threshold(t["column"], float(t["value"])) for t in entry["thresholds"]],
+        failed_rows=entry["failed_rows"],
+        first_failures=failures_in(table, name, keys) if entry["failed_rows"] else [],
+        baseline_failures=failures_in(baseline.lazy(), name, keys),
+        fails_between=entry["fails_between"] and _restored(entry["fails_between"], schema, True),
+        searched=any(axis["is_range"] for axis in index["sweep"]["axes"]),
+        tipping_points=points,
+        tipping_count=len(points if every_point is None else every_point.filter(check=name)),
+        stretches=[Stretch(s["at"], s["variable"], s["from"], s["to"]) for s in stretches],
+    )
+
+
+def _restored(entry: Mapping[str, Any], schema: pl.Schema, is_label: bool = False) -> Any:
+    """With its infinities, which JSON spells as text. A group or a variable may be named inf."""
+
+    def restored(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return _restored(value, schema, is_label=True)
+        is_text = schema[key] == pl.String if is_label else key == "variable"
+        return float(value) if isinstance(value, str) and not is_text else value
+
+    return {key: restored(key, value) for key, value in entry.items()}
+
+
+def _frame(rows: list[dict[str, Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """A variable that is whole throughout the table may have a fraction for its baseline."""
+
+    def floats(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(floats, value))
+        return None if value is None else float(value)
+
+    def column(name: str, kind: pl.DataType) -> pl.Series:
+        items = [row[name] for row in rows]
+        if kind.is_integer() and not all(isinstance(item, int) for item in items):
+            kind = pl.Float64()
+        return pl.Series(name, floats(items) if kind in (pl.Float64, pl.List) else items, kind)
+
+    return pl.DataFrame([column(name, kind) for name, kind in schema.items()])
+
+
+def _complete(
+    index: dict[str, Any], table: pl.LazyFrame, lists: Mapping[str, pl.DataFrame]
+) -> None:
+    """Give the index of release 0.1.0 today's keys, as far as its folder shows them."""
+    from priorsweep.plugin.loading import load_registry
+
+    index |= {"description": None, "baseline_logs": [], "sweep": _sweep_of(index, table)}
+    summaries, schema = load_registry().summaries.items, table.collect_schema()
+    for name, entry in index["columns"].items():
+        summary = summaries.get(entry["function"])
+        by_type = {pl.Boolean: Gives.CONDITION, pl.String: Gives.TEXT}.get(type(schema[name]))
+        gives = by_type or (summary.gives if summary else Gives.NUMBER)
+        entry |= {
+            "owner": name.rpartition("_")[0] if gives in PARTS else name,
+            "gives": gives.name,
+            "is_check": name in index["checks"],
+            "scale": scale_of(entry["function"], summaries).name,
+        }
+    for name, check in index["checks"].items():
+        rows = lists["baseline"].to_dicts() if "baseline" in lists else index["baseline"]
+        is_explained = check["holds"] or check["failed_rows"] or not all(r[name] for r in rows)
+        check |= {"fails_between": None if is_explained else {}}
+        check |= {"line": None, "reads": [], "thresholds": []}
+        if "stretches" in lists:
+            whole = lists["stretches"].filter(pl.col("from") < pl.col("to"), check=name)
+            starts = set(whole.select("^at[.].*$", "from").rows())
+        else:
+            whole_ones = (s for s in check["stretches"] if s["from"] < s["to"])
+            starts = {(*s["at"].values(), s["from"]) for s in whole_ones}
+        for point in check["tipping_points"]:
+            point["holds_above"] = (*point["at"].values(), point["value"]) in starts
+
+
+def _sweep_of(index: Mapping[str, Any], table: pl.LazyFrame) -> dict[str, Any]:
+    """Groups are text. A range shows in the searches, and its spacing is taken to be even."""
+    schema, keys = table.collect_schema(), index["keys"]
+    by = [key for key in keys if schema[key] == pl.String and key != "prior"]
+    ranges = {name for found in index["extremes"].values() for name in found[0]["argmax"]}
+    ranges |= {s["variable"] for check in index["checks"].values() for s in check["stretches"]}
+
+    def distinct(key: str) -> pl.Series:
+        column = table.select(key).unique(maintain_order=True)
+        return column.collect(engine="streaming").to_series()
+
+    priors = distinct("prior").to_list() if "prior" in keys else []
+    variables = {key: distinct(key) for key in keys if key not in (*by, "step", "prior")}
+    inner = [len(priors) or 1, *map(len, variables.values())]
+    return {
+        "shape": [index["rows"] // prod(inner), *inner],
+        "by": by,
+        "cumulative": "step" in keys,
+        "prior_names": priors,
+        "axes": [
+            {"name": name, "count": len(values), "low": values.min(), "high": values.max()}
+            | {"is_range": name in ranges, "is_log": False}
+            for name, values in variables.items()
+        ],
+    }
