@@ -356,19 +356,13 @@ def test_wlan_cards(example):
     )
 
 
-def blocks(language):
-    found = [
-        (page, text)
-        for page in PAGES
-        if (ROOT / page).exists()
-        for text in re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    ]
-    return pytest.mark.parametrize(
-        "text", [text for _, text in found], ids=[page for page, _ in found]
-    )
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@blocks("toml")
+@pytest.mark.parametrize(
+    "text", [pytest.param(text, id=page) for page in PAGES for text in blocks("toml", page)]
+)
 def test_a_spec_in_the_manual_runs(text):
     results = priorsweep.run(tomllib.loads(text))
     assert results.holds and not results.warnings
@@ -377,9 +371,10 @@ def test_a_spec_in_the_manual_runs(text):
         assert row[name] == pytest.approx(float(shown), rel=1e-3)
 
 
-@blocks("python")
-def test_a_program_in_the_manual_runs(text, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", page)])
+def test_a_program_in_the_manual_runs(page, tmp_path, monkeypatch):
+    """A page's blocks are one program: a later one may use what an earlier one made."""
     (tmp_path / "specs").symlink_to(ROOT / "specs")
     monkeypatch.chdir(tmp_path)
-    exec(text, {})
+    exec("\n".join(blocks("python", page)), {})
     assert list(tmp_path.glob("results/*/report.html"))
