@@ -29,6 +29,8 @@ from priorsweep.plugin.internal import NoncentralT, Statistic, TooLittleData, st
 VALUE = pl.col("value")
 NUMBER, COUNT = Kind.NUMBER, Kind.COUNT
 
+ROUNDING = 1e-14  # as a share of the values' size
+
 
 def _sample(values: pl.Expr, suffix: str = "") -> dict[str, Statistic]:
     found: dict[str, Statistic] = {
@@ -77,7 +79,7 @@ class TTest(Family):
             squares, size = given["squares1"] + given["squares2"], abs(given["mean1"])
         sd = np.sqrt(squares / data.df)
         # Paired differences that are all 0.1 but for rounding are constant too.
-        constant = data.informative & ~(sd > 1e-14 * size)
+        constant = data.informative & ~(sd > ROUNDING * size)
         require(
             ~constant,
             "the data are constant, so their variance is 0 and t is undefined. Check the columns.",

@@ -58,6 +58,7 @@ def _batches(path: Path, options: SqliteOptions, request: Request) -> Iterator[p
 def _address(path: Path) -> str:
     """Merely opening a database that is in WAL mode but at rest would make files beside it."""
     with path.open("rb") as file:
+        # Bytes 18 and 19 of the header are 2 in write-ahead mode.
         at_rest = file.read(20)[18:] == b"\2\2" and not Path(f"{path}-wal").exists()
     return f"{path.as_uri()}?mode=ro&immutable={int(at_rest)}"
 

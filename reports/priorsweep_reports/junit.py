@@ -3,13 +3,12 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from priorsweep.plugin import Results, words
-from priorsweep_reports.phrases import tone_of
 from priorsweep_reports.text import printable
 
 
 def junit(results: Results) -> str:
     """A check that only warns is "skipped": CI shows its message and stays green."""
-    path, tones = results.document.path, [tone_of(check) for check in results.checks.values()]
+    path, tones = results.document.path, [check.status for check in results.checks.values()]
     counts = {
         "tests": str(len(tones)),
         "failures": str(tones.count("fails")),

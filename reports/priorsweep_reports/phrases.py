@@ -21,7 +21,6 @@ from priorsweep.plugin.internal import (
 from priorsweep_reports.parts import Tone
 from priorsweep_reports.text import clipped, counted, quoted
 
-LOG_TINY = math.log(1e-6)  # a probability this near 1 is printed as its distance from 1
 LOG_TIE = 1e-9  # logs that are this close differ by rounding alone
 
 
@@ -58,7 +57,7 @@ def share(log: float | None, log_rest: float | None = None) -> str:
     """A probability from its log. Near 1, that of its complement says more."""
     if log is None:
         return ""
-    if log_rest is not None and -math.inf < log_rest < LOG_TINY:
+    if log_rest is not None and -math.inf < log_rest < math.log(words.NEAR_ONE):
         return f"1 - {words.from_log(log_rest, 2)}"
     return words.probability(None, log)
 
@@ -118,10 +117,6 @@ def units(portrait: PrimaryAnalysis) -> str:
     return f" Rates are per {exactly(per)} units of {size}." if size and per and per != 1 else ""
 
 
-def tone_of(check: CheckResult) -> Tone:
-    return "holds" if check.holds else "warns" if check.severity == "warn" else "fails"
-
-
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Where there are tipping points, they say more than a list of cells."""
     brief = replace(check, that=clipped(check.that, 200))
@@ -131,7 +126,7 @@ def check_sentence(check: CheckResult, rows: int) -> str:
 
 
 def status(results: Results) -> tuple[str, Tone]:
-    tones = [tone_of(check) for check in results.checks.values()]
+    tones = [check.status for check in results.checks.values()]
     if not tones:
         return "No checks", ""
     if failed := tones.count("fails"):

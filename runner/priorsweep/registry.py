@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Origin:
+    """The plugin that provides something."""
+
     plugin: str
     package: str
     version: str
@@ -31,6 +33,8 @@ class Origin:
 
 @dataclass
 class Catalogue(Generic[Item]):
+    """The things of one kind by name, each with the plugins that provide it."""
+
     kind: str
     broken: list[str]
     """Why some plugins did not load. Any of them may be the one that has a missing name."""
@@ -43,12 +47,10 @@ class Catalogue(Generic[Item]):
 
     def clash(self, name: str) -> str | None:
         first, *others = self.origins[name]
-        taken = (
-            f'the {self.kind} name "{name}" is taken by {first}, and again by {others[0]}.'
-            if others
-            else None
-        )
-        return taken and f"{taken} Rename or uninstall one."
+        if not others:
+            return None
+        taken = f'the {self.kind} name "{name}" is taken by {first}, and again by {others[0]}.'
+        return f"{taken} Rename or uninstall one."
 
     def unknown(self, name: str) -> str:
         return " ".join(

@@ -39,7 +39,10 @@ def test_the_coin_gives_the_same_bytes_from_anywhere(tmp_path):
 
 def test_several_specs_all_run_and_the_highest_code_is_returned(tmp_path):
     (tmp_path / "bad.toml").write_text(COIN)
-    (tmp_path / "fails.toml").write_text(COIN + 'sweep.a = [1, 20]\nchecks.even = "evidence < 1"')
+    fails = """sweep.a = [1, 20]
+    checks.even = "evidence < 1"
+    """
+    (tmp_path / "fails.toml").write_text(COIN + fails)
     summary = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     done = command("run", ".", "--report", "junit", cwd=tmp_path, env=os.environ | summary)
     assert done.returncode == 2

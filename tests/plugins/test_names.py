@@ -41,4 +41,4 @@ def test_the_manual_and_its_examples_need_only_public_names(path):
     used = {*re.findall(r"\w+", " ".join(imports)), *re.findall(r"\bplugin\.(\w+)\(", text)}
     assert used <= set(plugin.__all__)
     assert "from priorsweep.plugin.internal" not in text
-    assert not set(re.findall(r"`([A-Z]\w+)[`(]", text)) & set(internal.__all__)
+    assert not set(re.findall(r"`([A-Z]\w+)[`(]", text)) & set(vars(internal))

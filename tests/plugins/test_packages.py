@@ -156,10 +156,12 @@ def priorsweep_reports():
 
 def test_a_source_a_function_and_a_report_format_from_outside(install):
     install(EXTRAS)
-    Path("marks.toml").write_text(
-        'family = "beta-binomial"\nprior = "flat"\nsummaries.sharp = "precision(theta)"\n'
-        'data = { tally = "1101", columns.outcome = "mark" }\n'
-    )
+    Path("marks.toml").write_text("""
+    family = "beta-binomial"
+    prior = "flat"
+    data = { tally = "1101", columns.outcome = "mark" }
+    summaries.sharp = "precision(theta)"
+    """)
     priorsweep("run", "marks.toml", "--report", "txt")
     # Beta(4, 2) has the variance 8 / 252.
     assert Path("results/marks/report.txt").read_text() == "31.500000"

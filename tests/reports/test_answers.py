@@ -61,14 +61,21 @@ def test_a_factor_past_a_double_has_its_real_size(tmp_path):
 
 @pytest.mark.parametrize("sweep", ["[10, 100, 1500, 2000]", "[2000, 1500]"])
 def test_a_sweep_past_a_double_has_its_real_size(tmp_path, sweep):
-    spec = COIN.format('"n"', '"n"') + f'sweep.n = {sweep}\nsummaries.b = "bf(biased, fair)"'
-    report = report_of(spec, tmp_path)
+    spec = f"""
+    sweep.n = {sweep}
+    summaries.b = "bf(biased, fair)"
+    """
+    report = report_of(COIN.format('"n"', '"n"') + spec, tmp_path)
     assert "a high of 5.74e598 (n = 2000)" in report.text
     assert any(re.fullmatch(r"1e[4-6]\d\d", x) for words in report.figures.values() for x in words)
 
 
 def test_a_large_offset_keeps_the_digits_that_differ(tmp_path):
-    spec = 'family = "normal-normal"\nprior = "flat"\ndata = { estimate = 2e9, se = 0.01 }'
+    spec = """
+    family = "normal-normal"
+    prior = "flat"
+    data = { estimate = 2e9, se = 0.01 }
+    """
     assert "1999999999.98 to 2000000000.02" in report_of(spec, tmp_path).text
 
 
@@ -161,7 +168,11 @@ def test_the_numbers_behind_a_figure_are_in_a_file(gallery):
 
 def test_of_many_hypotheses_the_best_are_shown(tmp_path):
     points = "".join(f'hypotheses.h{k} = "theta == {k / 40}"\n' for k in range(1, 40))
-    spec = f'family = "beta-binomial"\ndata = {{ successes = 36, trials = 40 }}\n{points}'
+    spec = f"""
+    family = "beta-binomial"
+    data = {{ successes = 36, trials = 40 }}
+    {points}
+    """
     assert "Of 39 hypotheses, the data favour “h36”" in report_of(spec, tmp_path).text
 
 

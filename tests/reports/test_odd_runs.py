@@ -23,7 +23,10 @@ ODD = {
         data = { events = 0, exposure = 3 }
         hypotheses = { low = "theta < 1", high = "theta >= 1" }
     """,
-    "no mean": 'family = "t-test"\nprior.cauchy = { location = 0, scale = 1 }',
+    "no mean": """
+        family = "t-test"
+        prior.cauchy = { location = 0, scale = 1 }
+    """,
     "nulls and infinities": SEEN
     + """
         prior = "flat"

@@ -8,7 +8,10 @@ import priorsweep
 from priorsweep.plugin.loading import load_registry
 from reports.reading import SPECS, report_of
 
-FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
+FLAT = """
+family = "beta-binomial"
+prior = "flat"
+"""
 ARMS = f"""{FLAT}
 arms.old.data = {{ successes = 0, trials = 1 }}
 arms.new.data = {{ successes = 1, trials = 1 }}

@@ -37,11 +37,14 @@ def test_strict_json_exact_csv_and_text_that_stays_text(tmp_path):
 
 
 def test_long_lists_are_cut_and_kept_whole_beside(tmp_path):
-    spec = (
-        'family = "beta-binomial"\nprior = "flat"\nsweep = { c = { from = 1, to = 1200, step = '
-        '1 }, x = { from = 0, to = 2000, points = 2 } }\nsummaries.y = "x - c"\nchecks.under = '
-        '"y < 0"'
-    )
+    spec = """
+    family = "beta-binomial"
+    prior = "flat"
+    sweep.c = { from = 1, to = 1200, step = 1 }
+    sweep.x = { from = 0, to = 2000, points = 2 }
+    summaries.y = "x - c"
+    checks.under = "y < 0"
+    """
     run(spec).write(tmp_path, [])
     written = json.loads((tmp_path / "results.json").read_text())
     assert len(written["checks"]["under"]["tipping_points"]) == 1000

@@ -41,10 +41,13 @@ checks.over = "y > 0"
 BETWEEN = """
 family = "beta-binomial"
 prior = "flat"
+values = { x = 0, limit = 0.25, k = 1.5 }
 sweep.x = { from = 0, to = 1, points = 2 }
+sweep.limit = [0.25, -inf]
+sweep.k = [1, 2]
 summaries.y = "abs(x - 0.5)"
-summaries.unbounded = "1 / x"
-checks.far = "y > 0.25"
+summaries.unbounded = "k / x"
+checks.far = "y > limit"
 """
 
 
@@ -99,6 +102,25 @@ def test_a_folder_of_the_first_release_opens_whole(spec):
         sides = [point.holds_above for point in old.checks[name].tipping_points]
         assert sides == [point.holds_above for point in check.tipping_points]
         assert len(old.checks[name].first_failures) == len(check.first_failures)
+
+
+def test_many_groups_and_one_named_inf_read_back(tmp_path):
+    for count in (2, 1200):
+        rows = "".join(f"{name},7000,10000\n" for name in ["inf", *range(1, count)])
+        (path := tmp_path / "rows.csv").write_text(f"g,k,n\n{rows}")
+        results = run(f"""
+        family = "beta-binomial"
+        data.file = '{path}'
+        data.columns = {{ successes = "k", trials = "n" }}
+        data.by = ["g"]
+        hypotheses = {{ fair = "theta == 0.5", biased.prior = "flat" }}
+        summaries.evidence = "bf(biased, fair)"
+        checks.fair_enough = "evidence < 1"
+        """)
+        results.write(tmp_path / "out", [])
+        assert_same(read := Results.read(tmp_path / "out"), results)
+        logs = read.baseline_logs["evidence:log"].to_list()
+        assert logs == pytest.approx([log_evidence(7000)] * count, rel=1e-12)
 
 
 def test_read_results_say_that_they_have_no_portrait(tmp_path):

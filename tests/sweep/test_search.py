@@ -8,7 +8,10 @@ from mpmath import beta, diff, findroot, mp
 from asking import COIN, run
 from priorsweep.sweep import runner
 
-FLAT = 'family = "beta-binomial"\nprior = "flat"\n'
+FLAT = """
+family = "beta-binomial"
+prior = "flat"
+"""
 
 
 def tips(check):
@@ -20,10 +23,11 @@ def test_the_coin():
     def factor(a):
         return beta(a + 140, a + 110) / beta(a, a) * 2**250
 
-    results = run(
-        COIN + 'sweep.a = { from = 1, to = 1e4, points = 3, scale = "log" }\nchecks = { small = '
-        '"evidence < 1.9", even = "evidence < 1" }'
-    )
+    spec = """
+    sweep.a = { from = 1, to = 1e4, points = 3, scale = "log" }
+    checks = { small = "evidence < 1.9", even = "evidence < 1" }
+    """
+    results = run(COIN + spec)
     peak, (extreme,) = findroot(lambda a: diff(factor, a), 48), results.extremes["evidence"]
     assert extreme.max == pytest.approx(float(factor(peak)), rel=1e-12)
     assert extreme.argmax["a"] == pytest.approx(float(peak), rel=1e-6)
@@ -50,7 +54,11 @@ def test_the_coin():
     ("sqrt(x - 2.5) < 2", [2.5, 6.5], [(2.5, 6.5)]),
 ])  # fmt: skip
 def test_flips(span, condition, points, stretches):
-    check = run(FLAT + f'sweep.x = {{ {span} }}\nchecks.c = "{condition}"').checks["c"]
+    spec = f"""
+    sweep.x = {{ {span} }}
+    checks.c = "{condition}"
+    """
+    check = run(FLAT + spec).checks["c"]
     assert tips(check) == pytest.approx(points, rel=1e-10)
     assert [(s.low, s.high) for s in check.stretches] == [
         pytest.approx(s, rel=1e-10) for s in stretches
@@ -59,15 +67,21 @@ def test_flips(span, condition, points, stretches):
 
 
 def test_a_check_must_hold_at_the_baseline():
-    check = run(FLAT + 'values.x = 0\nsweep.x = [1, 2]\nchecks.c = "x > 0"').checks["c"]
+    spec = """
+    values.x = 0
+    sweep.x = [1, 2]
+    checks.c = "x > 0"
+    """
+    check = run(FLAT + spec).checks["c"]
     assert (check.holds, check.failed_rows) == (False, 0)
 
 
 def test_the_higher_of_two_peaks_wins_though_the_grid_prefers_the_other():
-    formula = "max(1 - (x - 2)**2, 1.001 - 9 * (x - 7.05)**2)"
-    (extreme,) = run(
-        FLAT + f'sweep.x = {{ from = 0, to = 10, points = 101 }}\nsummaries.y = "{formula}"'
-    ).extremes["y"]
+    spec = """
+    sweep.x = { from = 0, to = 10, points = 101 }
+    summaries.y = "max(1 - (x - 2)**2, 1.001 - 9 * (x - 7.05)**2)"
+    """
+    (extreme,) = run(FLAT + spec).extremes["y"]
     assert (extreme.max, extreme.argmax["x"]) == pytest.approx((1.001, 7.05), rel=1e-7)
 
 
@@ -88,10 +102,12 @@ def test_a_slanted_ridge_across_two_ranges():
 
 
 def test_small_blocks_and_threads_change_nothing(monkeypatch):
-    spec = (
-        COIN + 'sweep = { a = { from = 1, to = 1e4, points = 90, scale = "log" }, c = [1, 1.9] '
-        '}\nchecks.small = "evidence < c"'
-    )
+    spec = f"""
+    {COIN}
+    sweep.a = {{ from = 1, to = 1e4, points = 90, scale = "log" }}
+    sweep.c = [1, 1.9]
+    checks.small = "evidence < c"
+    """
     whole = run(spec, jobs=1)
     monkeypatch.setattr(runner, "LARGEST_BLOCK", 7)
     pieces = run(spec, jobs=3)
@@ -105,10 +121,12 @@ def test_small_blocks_and_threads_change_nothing(monkeypatch):
 
 def test_a_large_block_is_split_when_some_cells_need_quadrature():
     """The first cell's mass is a difference of tails; the last ones' are integrated."""
-    spec = (
-        'family = "normal-normal"\nprior.normal = { mean = 0, sd = 1 }\nsweep.w = { from = 1, '
-        'to = 0.01, points = 9000 }\nsummaries.p = "prob(-w < theta < w)"'
-    )
+    spec = """
+    family = "normal-normal"
+    prior.normal = { mean = 0, sd = 1 }
+    sweep.w = { from = 1, to = 0.01, points = 9000 }
+    summaries.p = "prob(-w < theta < w)"
+    """
     table = run(spec).table
     assert table["p"].to_list() == pytest.approx(
         [math.erf(w / 2**0.5) for w in table["w"]], rel=1e-12
@@ -117,7 +135,13 @@ def test_a_large_block_is_split_when_some_cells_need_quadrature():
 
 def test_a_search_may_close_in_on_a_mean_that_stops_existing():
     """The mean of 1 / theta is 1 / (a - 1)."""
-    spec = 'family = "gamma-poisson"\nprior.gamma = { shape = "a", rate = 1 }\nsweep.a = { from = 0.5, to = 4, points = 3 }\nsummaries.m = "mean(1 / theta)"\nchecks.c = "m < 2"'
+    spec = """
+    family = "gamma-poisson"
+    prior.gamma = { shape = "a", rate = 1 }
+    sweep.a = { from = 0.5, to = 4, points = 3 }
+    summaries.m = "mean(1 / theta)"
+    checks.c = "m < 2"
+    """
     assert tips(run(spec).checks["c"]) == pytest.approx([1.5], rel=1e-9)
 
 
@@ -133,17 +157,17 @@ def test_a_verdict_can_be_checked():
 
 
 def test_close_flips_on_a_coarse_range():
-    spec = (
-        FLAT
-        + 'sweep.x = { from = -10, to = 11, points = 3 }\nchecks.c = "(x - 1) * (x - 1.1) * (x - 1.2) > 0"'
-    )
-    assert tips(run(spec).checks["c"]) == pytest.approx([1, 1.1, 1.2])
+    spec = """
+    sweep.x = { from = -10, to = 11, points = 3 }
+    checks.c = "(x - 1) * (x - 1.1) * (x - 1.2) > 0"
+    """
+    assert tips(run(FLAT + spec).checks["c"]) == pytest.approx([1, 1.1, 1.2])
 
 
 def test_a_peak_that_the_grid_sees_only_as_tiny_numbers():
-    span = "{ from = -3, to = 3, points = 3 }"
-    spec = (
-        FLAT
-        + f'sweep = {{ x = {span}, y = {span} }}\nchecks.c = "exp(-50 * ((x - 1.3)**2 + (y - 1.3)**2)) < 0.8"'
-    )
-    assert not run(spec).checks["c"].holds
+    spec = """
+    sweep.x = { from = -3, to = 3, points = 3 }
+    sweep.y = { from = -3, to = 3, points = 3 }
+    checks.c = "exp(-50 * ((x - 1.3)**2 + (y - 1.3)**2)) < 0.8"
+    """
+    assert not run(FLAT + spec).checks["c"].holds

@@ -20,8 +20,6 @@ from priorsweep_reports.figures.chart import (
 )
 from priorsweep_reports.figures.scales import ChartAxis, linear_scale
 
-Span = tuple[float, float]
-
 POSTERIOR, PRIOR, APPROXIMATION = 0, 1, 2
 ARMS = (POSTERIOR, 2, 3, 4, 5, INK)
 """Never the style of a prior."""
@@ -33,12 +31,10 @@ def csv_of(curves: Mapping[str, Curve | None]) -> str:
     lines = ["curve,x,density,probability"]
     for name, curve in curves.items():
         if curve:
-            lines += [
-                f"{name},{x:.15g},{y:.6g}," for x, y in zip(curve.x, curve.density, strict=True)
-            ]
-            lines += [
-                f"{name},{x:.15g},,{p:.6g}" for x, p in zip(curve.spikes, curve.masses, strict=True)
-            ]
+            densities = zip(curve.x, curve.density, strict=True)
+            masses = zip(curve.spikes, curve.masses, strict=True)
+            lines += [f"{name},{x:.15g},{y:.6g}," for x, y in densities]
+            lines += [f"{name},{x:.15g},,{p:.6g}" for x, p in masses]
     return "\n".join(lines) + "\n"
 
 
@@ -47,7 +43,7 @@ def _is_discrete(curve: Curve) -> bool:
 
 
 def _scales(
-    name: str, span: Span, top: float, discrete: Sequence[Curve]
+    name: str, span: tuple[float, float], top: float, discrete: Sequence[Curve]
 ) -> tuple[ChartAxis, ChartAxis]:
     """With discrete curves there is room for the outermost bars, and the heights mean something."""
     whole = bool(discrete) and all(np.all(curve.spikes % 1 == 0) for curve in discrete)
@@ -124,8 +120,8 @@ def posterior_chart(
 ) -> Chart:
     posterior, prior = estimate.posterior, estimate.prior if has_data else None
     discrete = _is_discrete(posterior)
-    rivals = [curve.height for curve in (prior, estimate.approximation) if curve]
-    top = max([posterior.height, *(min(height, 2 * posterior.height) for height in rivals)])
+    others = [curve.height for curve in (prior, estimate.approximation) if curve]
+    top = max([posterior.height, *(min(height, 2 * posterior.height) for height in others)])
     x, y = _scales(estimate.name, estimate.span, top, [posterior] if discrete else [])
     layers = _shading(posterior, estimate.figures, POSTERIOR, "95% interval")
     own = "Posterior" if has_data else "Prior"
@@ -133,10 +129,8 @@ def posterior_chart(
         if curve and discrete:
             layers += _bars(curve, x, style, label, style if prior else 0, 2 if prior else 1)
         elif curve:
-            layers += [
-                Polyline(curve.x, curve.density, style, label),
-                *_spikes(curve, x, top, style),
-            ]
+            layers.append(Polyline(curve.x, curve.density, style, label))
+            layers += _spikes(curve, x, top, style)
     if curve := estimate.likelihood:
         layers.append(Polyline(curve.x, curve.density, MUTED, "Likelihood", is_backdrop=True))
     if curve := estimate.approximation:
@@ -148,9 +142,9 @@ def posterior_chart(
 
 def arms_chart(arms: Sequence[Estimate]) -> Chart:
     ends = np.array([(arm.figures.low, arm.figures.high) for arm in arms], dtype=float)
-    reach = ends + 0.6 * np.diff(ends) * [-1, 1]
+    widened = ends + 0.6 * np.diff(ends) * [-1, 1]
     spans = np.array([arm.span for arm in arms])
-    span = max(reach.min(), spans.min()), min(reach.max(), spans.max())
+    span = max(widened.min(), spans.min()), min(widened.max(), spans.max())
     discrete = [arm.posterior for arm in arms if _is_discrete(arm.posterior)]
     top = max(arm.posterior.height for arm in arms)
     x, y = _scales("Value in each arm", span, top, discrete if len(discrete) == len(arms) else [])
@@ -161,10 +155,8 @@ def arms_chart(arms: Sequence[Estimate]) -> Chart:
             layers += _bars(curve, x, style, arm.name, slot, len(arms))
         else:
             layers += _shading(curve, arm.figures, style, "")
-            layers += [
-                Polyline(curve.x, curve.density, style, arm.name),
-                *_spikes(curve, x, top, style),
-            ]
+            layers.append(Polyline(curve.x, curve.density, style, arm.name))
+            layers += _spikes(curve, x, top, style)
     return Chart(x, y, layers)
 
 
@@ -179,11 +171,8 @@ def predictions_chart(curves: Mapping[str, Curve], outcome: str, observed: float
             layers += _bars(curve, x, style, name, style, len(curves))
         else:
             layers.append(Polyline(curve.x, curve.density, style, name))
-    return Chart(
-        x,
-        y,
-        [*layers, ReferenceLine("x", observed, caption=f"observed: {words.number(observed, 7)}")],
-    )
+    seen = ReferenceLine("x", observed, caption=f"observed: {words.number(observed, 7)}")
+    return Chart(x, y, [*layers, seen])
 
 
 def forecast_chart(forecast: Forecast, outcome: str) -> Chart:

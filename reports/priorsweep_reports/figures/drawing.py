@@ -35,12 +35,13 @@ from priorsweep_reports.text import printable
 WIDTH, PLOT_HEIGHT, ROW_HEIGHT = 400, 180, 15  # in points
 SIDES = {"right": 0.99, "left": 0.01, "center": 0.5}
 LEGEND_ROW, LEGEND_KEY = 15, 33
+LETTER_WIDTH = 0.57  # on average, as a share of the font's size
 
 
 def width_of(text: str) -> float:
     """A generous guess, for the reader's browser chooses the font."""
     wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
-    return FONT * (0.57 * (len(text) - wide) + wide)
+    return FONT * (LETTER_WIDTH * (len(text) - wide) + wide)
 
 
 def fitted(text: str, width: float) -> str:
@@ -95,17 +96,14 @@ def _legend_columns(labels: list[str]) -> int:
 
 
 def _figure(chart: Chart) -> Figure:
+    """Bare numbers here and below are margins and offsets, in points."""
     labels = [fitted(text, WIDTH - 60) for layer in chart.layers for text in _labels(layer)]
     columns = _legend_columns(labels)
     y_ticks = {y: fitted(text, 160) for y, text in chart.y.ticks.items()}
     left = max(map(width_of, y_ticks.values()), default=0) + (26 if chart.y.title else 12)
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
-    top = (
-        20
-        if any(isinstance(each, layers.ReferenceLine) and each.caption for each in chart.layers)
-        else 8
-    )
-    top = 30 if chart.x.sides else top
+    captioned = any(isinstance(it, layers.ReferenceLine) and it.caption for it in chart.layers)
+    top = 30 if chart.x.sides else 20 if captioned else 8  # room for two lines of text, one or none
     bottom = 42 + LEGEND_ROW * -(-len(labels) // columns)
     plot = ROW_HEIGHT * (chart.rows + 1) if chart.rows else PLOT_HEIGHT
     height, across = top + plot + bottom, WIDTH - left - right

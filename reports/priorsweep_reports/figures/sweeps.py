@@ -33,7 +33,7 @@ from priorsweep_reports.grid import Excerpt
 from priorsweep_reports.quantities import Quantity
 from priorsweep_reports.ranges import moves
 
-Point = tuple[float, float]
+XY = tuple[float, float]
 
 SHAPES: dict[str, Shape] = {
     "Baseline": "ring",
@@ -69,7 +69,7 @@ def _agrees(label: Label, excerpt: Excerpt, but: Sequence[str]) -> bool:
     return all(excerpt.frame[key][0] == value for key, value in label.items() if key not in but)
 
 
-def _marks(groups: dict[str, list[Point]]) -> list[Layer]:
+def _marks(groups: dict[str, list[XY]]) -> list[Layer]:
     layers: list[Layer] = []
     for label, shape in SHAPES.items():
         if points := [point for point in groups.get(label, []) if np.isfinite(point).all()]:
@@ -94,7 +94,7 @@ def lines_chart(
 ) -> Chart:
     """`sizes` are further places to mark on each line, by their label in the legend."""
     layers: list[Layer] = []
-    marked: dict[str, list[Point]] = {}
+    marked: dict[str, list[XY]] = {}
     thresholds, main = quantity.thresholds(results), quantity.columns[0]
     coordinates: list[Array] = [np.array(thresholds)]
     tips = [p for check in quantity.checks(results) for p in check.tipping_points]
@@ -157,7 +157,7 @@ def heat_chart(
     x = _along(across, excerpt.numbers(across.name)[:columns])
     y = _along(up, excerpt.numbers(up.name)[::columns])
     z = quantity.coordinates(excerpt, quantity.columns[0]).reshape(-1, columns)
-    marked: dict[str, list[Point]] = {}
+    marked: dict[str, list[XY]] = {}
     for name, point in _extremes(results, quantity, axes, excerpt):
         marked[name] = [(point[0], point[1])]
     if results.baseline.height and all(

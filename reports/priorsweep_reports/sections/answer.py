@@ -147,9 +147,9 @@ def _failing_groups(grid: Grid, check: CheckResult) -> str:
 def _checks(grid: Grid) -> Iterator[Paragraph]:
     results = grid.results
     urgency = list(reversed(LEADS))
-    checks = sorted(results.checks.values(), key=lambda c: urgency.index(phrases.tone_of(c)))
+    checks = sorted(results.checks.values(), key=lambda c: urgency.index(c.status))
     for check in checks[:MOST_NOTICES]:
-        text, tone = phrases.check_sentence(check, results.rows), phrases.tone_of(check)
+        text, tone = phrases.check_sentence(check, results.rows), check.status
         if sizes := _along_sizes(grid, check):
             head = f"{check.name} ({clipped(check.that, 200)})"
             text = f"{head} fails in {check.failed_rows:,} of {results.rows:,} cells. {sizes}"

@@ -45,22 +45,13 @@ def summarise(outcomes: Mapping[str, Results | str]) -> None:
         if isinstance(results, str):
             lines += [f"### {markdown(name)}: error", "", markdown(results), ""]
             continue
-        verdict = (
-            "no checks"
-            if not results.checks
-            else "checks hold"
-            if results.holds
-            else "a check fails"
-        )
+        verdict = "checks hold" if results.holds else "a check fails"
         lines += [
-            f"### {markdown(results.title)}: {verdict}",
+            f"### {markdown(results.title)}: {verdict if results.checks else 'no checks'}",
             "",
-            f"- {markdown(name)}: {results.rows:,} rows",
         ]
-        lines += [
-            f"- {markdown(check_sentence(check, results.rows))}"
-            for check in results.checks.values()
-        ]
+        lines.append(f"- {markdown(name)}: {results.rows:,} rows")
+        lines += [f"- {markdown(check_sentence(c, results.rows))}" for c in results.checks.values()]
         lines += [*(f"- Warning: {markdown(warning)}" for warning in results.warnings), ""]
     # The results are safe already, so a summary that cannot be written is no failure.
     with contextlib.suppress(OSError), Path(path).open("a", encoding="utf-8") as file:

@@ -18,20 +18,15 @@ from priorsweep.spec.document import SUFFIXES
 INDEX_MARK = "priorsweep index"
 
 
+def _is_spec(path: Path) -> bool:
+    is_other = path.name.startswith(".") or path.name == "pyproject.toml"
+    return path.suffix.lower() in SUFFIXES and not is_other
+
+
 def specs_in(paths: Sequence[Path]) -> list[Path]:
     found = []
     for path in paths:
-        inside = (
-            [
-                p
-                for p in sorted(path.iterdir())
-                if p.suffix.lower() in SUFFIXES
-                and not p.name.startswith(".")
-                and p.name != "pyproject.toml"
-            ]
-            if path.is_dir()
-            else [path]
-        )
+        inside = list(filter(_is_spec, sorted(path.iterdir()))) if path.is_dir() else [path]
         if not inside:
             raise SpecError("this folder has no .toml or .yaml spec.", file=str(path))
         found += inside
@@ -61,15 +56,8 @@ def run_all(
 ) -> int:
     try:
         specs, settings, reports = specs_in(paths), _parsed_settings(texts), load_registry().reports
-        formats = (
-            None
-            if report is None
-            else [
-                name
-                for name in dict.fromkeys(report.lower().replace(",", " ").split())
-                if name != "none"
-            ]
-        )
+        asked = dict.fromkeys((report or "").lower().replace(",", " ").split())
+        formats = None if report is None else [name for name in asked if name != "none"]
         for name in formats or ():
             reports.get(name)
         stem, count = Counter(spec.stem.casefold() for spec in specs).most_common(1)[0]
@@ -91,11 +79,8 @@ def run_all(
             outcomes[spec.stem] = "The spec or its data have a mistake: see the run's output."
     done = [results for results in outcomes.values() if isinstance(results, Results)]
     if len(specs) > 1 and done:
-        for name in dict.fromkeys(
-            formats
-            if formats is not None
-            else (name for results in done for name in results.formats)
-        ):
+        own = (name for results in done for name in results.formats)
+        for name in dict.fromkeys(own if formats is None else formats):
             if index := reports.get(name).index:
                 _write_index(dict(index(outcomes)), out)
     github.summarise(outcomes)
@@ -135,11 +120,7 @@ def _run_one(
 
 def _recap(outcomes: Mapping[str, Results | str]) -> None:
     refused = [name for name, results in outcomes.items() if isinstance(results, str)]
-    failed = [
-        name
-        for name, results in outcomes.items()
-        if not isinstance(results, str) and not results.holds
-    ]
+    failed = [name for name, r in outcomes.items() if isinstance(r, Results) and not r.holds]
     say(f"Ran {len(outcomes) - len(refused)} of {len(outcomes)} specs.", bold=True)
     for what, names in (("A check failed in", failed), ("Nothing was written for", refused)):
         if names:

@@ -13,9 +13,17 @@ import typer
 from priorsweep.cli import github
 from priorsweep.errors import SpecError
 from priorsweep.results import Results
-from priorsweep.results.words import check_sentence, distinct_digits, number, place, value_of
+from priorsweep.results.words import (
+    aligned,
+    check_sentence,
+    distinct_digits,
+    number,
+    place,
+    value_of,
+)
 
 MOST_ROWS, MOST_SCENARIOS, MOST_PROBLEMS = 12, 4, 20
+MARKS = {"holds": ("ok", "green"), "warns": ("warn", "yellow"), "fails": ("FAIL", "red")}
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -79,13 +87,7 @@ def show_results(results: Results, folder: Path, reports: Sequence[Path]) -> Non
     if results.checks or results.warnings:
         say()
     for check in results.checks.values():
-        word, colour = (
-            ("ok", "green")
-            if check.holds
-            else ("warn", "yellow")
-            if check.severity == "warn"
-            else ("FAIL", "red")
-        )
+        word, colour = MARKS[check.status]
         say(f"{word}: {check_sentence(check, results.rows)}", colour)
     for warning in results.warnings:
         say(f"Warning: {warning}", "yellow")
@@ -106,20 +108,15 @@ def _show_rows(results: Results) -> None:
     frame = baseline if from_baseline else results.stored.scan(logs=True)
     rows = frame.head(MOST_ROWS).collect().to_dicts()
     cells = [[*(number(row[k], 6) for k in results.keys), *_printed(results, row)] for row in rows]
-    headings = [*results.keys, *(h.name for h in results.headings if not h.is_check)]
+    summaries = [heading for heading in results.headings if not heading.is_check]
+    headings = [*results.keys, *(h.name for h in summaries)]
     say()
     if not whole:
         total = results.baseline.height if from_baseline else results.rows
-        say(
-            ("Baseline" if from_baseline else "Table")
-            + (f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""),
-            bold=True,
-        )
+        cut = f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""
+        say(("Baseline" if from_baseline else "Table") + cut, bold=True)
     if len(rows) == 1:
-        formulas = [
-            *[""] * len(results.keys),
-            *(h.formula for h in results.headings if not h.is_check),
-        ]
+        formulas = [*[""] * len(results.keys), *(h.formula for h in summaries)]
         _show_table(list(zip(headings, cells[0], formulas, strict=True)))
     else:
         _show_table([headings, *cells])
@@ -142,13 +139,9 @@ def _show_extremes(results: Results) -> None:
     if not results.extremes:
         return
     say()
-    say(
-        "Across "
-        + " and ".join(
-            f"{a.name} from {number(a.low)} to {number(a.high)}" for a in results.axes if a.is_range
-        ),
-        bold=True,
-    )
+    ranges = [axis for axis in results.axes if axis.is_range]
+    spans = (f"{axis.name} from {number(axis.low)} to {number(axis.high)}" for axis in ranges)
+    say(f"Across {' and '.join(spans)}", bold=True)
     lines, scales = [], {heading.name: heading.scale for heading in results.headings}
     for name, extremes in results.extremes.items():
         for e in extremes[:MOST_SCENARIOS]:
@@ -168,11 +161,5 @@ def _show_extremes(results: Results) -> None:
 
 
 def _show_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say(
-            "  "
-            + "  ".join(
-                text.ljust(width) for text, width in zip(row, widths, strict=True) if width
-            ).rstrip()
-        )
+    for line in aligned(rows):
+        say(line)

@@ -39,7 +39,7 @@ class Scale(Enum):
     POSITIVE = "positive"
     PROBABILITY = "probability"
     RATIO = "ratio"
-    BAYES_FACTOR = "bayes factor"  # a ratio, of its first hypothesis over its second
+    BAYES_FACTOR = "bayes_factor"  # a ratio, of its first hypothesis over its second
     LOG = "log"
 
     @property

@@ -20,7 +20,7 @@ from priorsweep.plan.usage import check_size
 from priorsweep.plan.variables import Variable, compile_variable
 from priorsweep.registry import Registry
 from priorsweep.spec.limits import MOST_VARIABLES
-from priorsweep.spec.models import Hypothesis, Spec
+from priorsweep.spec.models import Spec, WrittenHypothesis
 
 
 def with_settings(spec: Spec, settings: Mapping[str, float | str]) -> Spec:
@@ -269,7 +269,7 @@ class Compiler:
     def _hypothesis(
         self,
         name: str,
-        written: Hypothesis,
+        written: WrittenHypothesis,
         model: Model,
         parameters: tuple[str, ...],
         prior: PriorPlan | None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from importlib.metadata import entry_points
+from itertools import chain
 from typing import Any
 
 import pluggy
@@ -26,15 +27,10 @@ KINDS = {
 def load_registry(extra: Iterable[object] = ()) -> Registry:
     """The installed plugins, and `extra` modules or objects with hooks of their own."""
     registry = Registry()
-    found: list[tuple[Origin, Any]] = [
-        (
-            Origin(
-                point.name, *((point.dist.name, point.dist.version) if point.dist else ("", ""))
-            ),
-            point.load,
-        )
-        for point in entry_points(group="priorsweep")
-    ]
+    found: list[tuple[Origin, Any]] = []
+    for point in entry_points(group="priorsweep"):
+        package = (point.dist.name, point.dist.version) if point.dist else ("", "")
+        found.append((Origin(point.name, *package), point.load))
     found.sort(key=lambda pair: (not pair[0].is_built_in, pair[0].package, pair[0].plugin))
     for plugin in extra:
         name = getattr(plugin, "__name__", type(plugin).__name__)
@@ -69,9 +65,7 @@ def _provided_by(plugin: object) -> list[tuple[str, Any]]:
     manager.check_pending()
     provided = []
     for kind, expected in KINDS.items():
-        for item in (
-            item for items in getattr(manager.hook, f"priorsweep_{kind}")() for item in items
-        ):
+        for item in chain.from_iterable(getattr(manager.hook, f"priorsweep_{kind}")()):
             is_family = expected is Family and isinstance(item, type) and issubclass(item, Family)
             if not is_family and (expected is Family or not isinstance(item, expected)):
                 raise TypeError(

@@ -131,6 +131,10 @@ class CheckResult:
     def holds(self) -> bool:
         return not (self.failed_rows or self.baseline_failures) and self.fails_between is None
 
+    @property
+    def status(self) -> Literal["holds", "warns", "fails"]:
+        return "holds" if self.holds else "warns" if self.severity == "warn" else "fails"
+
 
 def failures_in(table: pl.LazyFrame, check: str, keys: Sequence[str]) -> list[Label]:
     """The first few rows in which a check fails."""

@@ -38,6 +38,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class SummaryStatistics:
+    """A distribution's centre, spread and interval."""
+
     mean: float | None
     sd: float | None
     median: float | None
@@ -48,6 +50,8 @@ class SummaryStatistics:
 
 @dataclass(frozen=True)
 class SampleFacts:
+    """The data of the spec, or of one arm."""
+
     arm: str | None
     source: dict[str, Any] | None
     """As in the provenance; None for data in the spec itself."""
@@ -57,6 +61,8 @@ class SampleFacts:
 
 @dataclass(frozen=True)
 class PriorFacts:
+    """A prior as written, and with its formulas worked out."""
+
     owner: Owner
     name: str
     written: Any
@@ -97,6 +103,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class HypothesisFacts:
+    """A hypothesis, its probability and its evidence, in natural logs."""
+
     name: str
     where: str | None
     why: str | None
@@ -127,6 +135,8 @@ class Forecast:
 
 @dataclass(frozen=True)
 class PrimaryAnalysis:
+    """One cell of the table in full: its data, priors, posteriors and predictions."""
+
     at: Label
     """The baseline of the first group, or without a baseline the table's first cell of it."""
     is_baseline: bool

@@ -5,29 +5,30 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
+from pydantic import TypeAdapter
 
 from priorsweep.errors import SpecError
-from priorsweep.model.summary import Gives, Scale
+from priorsweep.model.summary import Gives
 from priorsweep.plan.columns import PARTS, scale_of
 from priorsweep.results.files import FORMAT, INDEX
 from priorsweep.results.findings import (
     CheckResult,
     Extreme,
     Heading,
-    Stretch,
     SweepAxis,
-    Threshold,
-    TippingPoint,
     failures_in,
 )
 from priorsweep.results.results import Results
 from priorsweep.results.storage import LOGS, MOST_IN_MEMORY, TABLE, Source, StoredTable, scanned
 from priorsweep.spec.document import Document
 
+Records = TypeVar("Records")
+
 NEEDED = {"keys": list, "baseline": list, "extremes": dict, "checks": dict, "provenance": dict}
+NUMERIC = ("baseline", "baseline_logs", "extremes", "checks")
 REMEDY = "Give a folder that priorsweep run wrote, such as results or results/NAME."
 
 
@@ -62,11 +63,19 @@ def read_results(folder: Path) -> Results:
             for name in index.get("cut", {})
         }
         schema = stored.scan().collect_schema()
+        texts = {name for name, kind in schema.items() if kind == pl.String}
+        index |= {part: _with_infinities(index[part], texts) for part in NUMERIC if part in index}
         if "sweep" not in index:
             _complete(index, stored.scan(), lists)
-        sweep, logs = index["sweep"], index["baseline_logs"]
+        logs = index["baseline_logs"]
         baseline = lists.get("baseline", _frame(index["baseline"], schema))
         log_schema = dict.fromkeys(logs[0] if logs else (), pl.Float64())
+        headings = [
+            entry | {"name": name, "gives": Gives[entry["gives"].upper()]}
+            for name, entry in index["columns"].items()
+        ]
+        checks = {name: _check(name, index, stored, baseline, lists) for name in index["checks"]}
+        sweep = index["sweep"]
         return Results(
             title=index["title"],
             description=index["description"],
@@ -75,22 +84,13 @@ def read_results(folder: Path) -> Results:
             by=sweep["by"],
             cumulative=sweep["cumulative"],
             prior_names=sweep["prior_names"],
-            axes=[
-                SweepAxis(**axis | {end: float(axis[end]) for end in ("low", "high")})
-                for axis in sweep["axes"]
-            ],
-            headings=[_heading(name, entry) for name, entry in index["columns"].items()],
+            axes=_records(list[SweepAxis], sweep["axes"]),
+            headings=_records(list[Heading], headings),
             stored=stored,
             baseline=baseline,
             baseline_logs=lists.get("baseline_logs", _frame(logs, log_schema)),
-            extremes={
-                name: [Extreme(**_restored(entry, schema)) for entry in entries]
-                for name, entries in index["extremes"].items()
-            },
-            checks={
-                name: _check(name, index, stored.scan(), baseline, lists.get("tipping_points"))
-                for name in index["checks"]
-            },
+            extremes=_records(dict[str, list[Extreme]], index["extremes"]),
+            checks=_records(dict[str, CheckResult], checks),
             long_lists=lists,
             warnings=index["warnings"],
             provenance=index["provenance"],
@@ -122,68 +122,48 @@ def _opened(path: Path, load: bool) -> Source:
     return scanned(path.absolute()).collect() if load else path.absolute()
 
 
-def _heading(name: str, entry: Mapping[str, Any]) -> Heading:
-    known = {key: entry[key] for key in entry if key in Heading.__dataclass_fields__}
-    known |= {key: tuple(value) for key, value in known.items() if isinstance(value, list)}
-    known |= {"gives": Gives[entry["gives"].upper()], "scale": Scale[entry["scale"].upper()]}
-    return Heading(name, **known)
+def _records(kind: type[Records], entries: object) -> Records:
+    """pydantic checks the types, and skips keys of later versions."""
+    return TypeAdapter(kind).validate_python(entries)
 
 
 def _check(
     name: str,
-    index: Mapping[str, Any],
-    table: pl.LazyFrame,
+    index: dict[str, Any],
+    stored: StoredTable,
     baseline: pl.DataFrame,
-    every_point: pl.DataFrame | None,
-) -> CheckResult:
-    entry, keys, schema = index["checks"][name], index["keys"], table.collect_schema()
-    points = [TippingPoint(**_restored(point, schema)) for point in entry["tipping_points"]]
-    stretches = (_restored(stretch, schema) for stretch in entry["stretches"])
-    return CheckResult(
-        name=name,
-        that=index["columns"][name]["formula"],
-        severity=entry["severity"],
-        line=entry["line"],
-        reads=entry["reads"],
-        thresholds=[Threshold(t["column"], float(t["value"])) for t in entry["thresholds"]],
-        failed_rows=entry["failed_rows"],
-        first_failures=failures_in(table, name, keys) if entry["failed_rows"] else [],
-        baseline_failures=failures_in(baseline.lazy(), name, keys),
-        fails_between=entry["fails_between"] and _restored(entry["fails_between"], schema, True),
-        searched=any(axis["is_range"] for axis in index["sweep"]["axes"]),
-        tipping_points=points,
-        tipping_count=len(points if every_point is None else every_point.filter(check=name)),
-        stretches=[Stretch(s["at"], s["variable"], s["from"], s["to"]) for s in stretches],
-    )
+    lists: Mapping[str, pl.DataFrame],
+) -> dict[str, Any]:
+    """The fields of its CheckResult, with those that the rest of the folder shows."""
+    entry, keys = index["checks"][name], index["keys"]
+    is_cut = "tipping_points" in lists
+    points = lists["tipping_points"].filter(check=name) if is_cut else entry["tipping_points"]
+    return {
+        **entry,
+        "name": name,
+        "that": index["columns"][name]["formula"],
+        "first_failures": failures_in(stored.scan(), name, keys) if entry["failed_rows"] else [],
+        "baseline_failures": failures_in(baseline.lazy(), name, keys),
+        "searched": any(axis["is_range"] for axis in index["sweep"]["axes"]),
+        "tipping_count": len(points),
+        "stretches": [s | {"low": s["from"], "high": s["to"]} for s in entry["stretches"]],
+    }
 
 
-def _restored(entry: Mapping[str, Any], schema: pl.Schema, is_label: bool = False) -> Any:
-    """With its infinities, which JSON spells as text. A group or a variable may be named inf."""
-
-    def restored(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return _restored(value, schema, is_label=True)
-        is_text = schema[key] == pl.String if is_label else key == "variable"
-        return float(value) if isinstance(value, str) and not is_text else value
-
-    return {key: restored(key, value) for key, value in entry.items()}
+def _with_infinities(value: Any, texts: set[str]) -> Any:
+    """JSON spells them as text. In the columns `texts`, "inf" is a word."""
+    if isinstance(value, dict):
+        words = {k: v for k, v in value.items() if k in texts and isinstance(v, str)}
+        return {k: _with_infinities(v, texts) for k, v in value.items()} | words
+    if isinstance(value, list):
+        return [_with_infinities(item, texts) for item in value]
+    return float(value) if value in ("inf", "-inf") else value
 
 
 def _frame(rows: list[dict[str, Any]], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """A variable that is whole throughout the table may have a fraction for its baseline."""
-
-    def floats(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(floats, value))
-        return None if value is None else float(value)
-
-    def column(name: str, kind: pl.DataType) -> pl.Series:
-        items = [row[name] for row in rows]
-        if kind.is_integer() and not all(isinstance(item, int) for item in items):
-            kind = pl.Float64()
-        return pl.Series(name, floats(items) if kind in (pl.Float64, pl.List) else items, kind)
-
-    return pl.DataFrame([column(name, kind) for name, kind in schema.items()])
+    fractions = {name for row in rows for name in schema if isinstance(row[name], float)}
+    return pl.DataFrame(rows, {**schema, **dict.fromkeys(fractions, pl.Float64)})
 
 
 def _complete(
@@ -202,13 +182,13 @@ def _complete(
             "owner": name.rpartition("_")[0] if gives in PARTS else name,
             "gives": gives.name,
             "is_check": name in index["checks"],
-            "scale": scale_of(entry["function"], summaries).name,
+            "scale": scale_of(entry["function"], summaries),
         }
     for name, check in index["checks"].items():
         rows = lists["baseline"].to_dicts() if "baseline" in lists else index["baseline"]
         is_explained = check["holds"] or check["failed_rows"] or not all(r[name] for r in rows)
-        check |= {"fails_between": None if is_explained else {}}
-        check |= {"line": None, "reads": [], "thresholds": []}
+        between: object = None if is_explained else {}
+        check |= {"fails_between": between, "line": None, "reads": [], "thresholds": []}
         if "stretches" in lists:
             whole = lists["stretches"].filter(pl.col("from") < pl.col("to"), check=name)
             starts = set(whole.select("^at[.].*$", "from").rows())

@@ -105,7 +105,7 @@ class Results:
     @property
     def holds(self) -> bool:
         """Whether every check of severity "error" holds."""
-        return all(check.holds or check.severity == "warn" for check in self.checks.values())
+        return all(check.status != "fails" for check in self.checks.values())
 
     def write(
         self,

@@ -3,13 +3,17 @@
 import html
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from priorsweep.errors import listed
 from priorsweep.model.summary import Scale
-from priorsweep.results.findings import CheckResult, Label
+from priorsweep.results.findings import FIRST_FEW, CheckResult, Label
 
 LARGEST_LOG = 700  # past about this, exp leaves a double's range
+LARGEST_WHOLE = 1e7  # below this, a number is written out and takes no exponent
+NEAR_ONE = 1e-6  # a probability this near 1 is printed as its distance from 1
+MOST_TIPS = 4
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -21,7 +25,7 @@ def number(value: Any, digits: int = 4) -> str:
         return f"[{', '.join(number(item, digits) for item in value)}]"
     if isinstance(value, str | int) or math.isinf(value):
         return str(value)
-    if 10**digits <= abs(value) < 1e7:
+    if 10**digits <= abs(value) < LARGEST_WHOLE:
         return f"{value:.0f}"
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
@@ -44,7 +48,7 @@ def probability(p: float | None, log: float | None = None, digits: int = 4) -> s
         return from_log(log, digits)
     p = math.exp(log) if log is not None else p or 0.0
     rest = -math.expm1(log) if log is not None else 1 - p
-    if 0 < rest < 1e-6:
+    if 0 < rest < NEAR_ONE:
         return f"1 - {number(rest, 2)}"
     return number(
         p, digits if rest > 0.01 or rest <= 0 else max(digits, 1 - math.floor(math.log10(rest)))
@@ -77,7 +81,7 @@ def check_sentence(check: CheckResult, rows: int) -> str:
         between = ", and a search between them found no exception" if check.searched else ""
         return f"{head} holds{everywhere}{between}."
     if check.failed_rows:
-        most = 1 if check.searched else 5  # along a range, the tipping points say more
+        most = 1 if check.searched else FIRST_FEW  # along a range, the tipping points say more
         first = "; ".join(filter(None, map(place, check.first_failures[:most])))
         some = "at" if check.failed_rows <= min(most, len(check.first_failures)) else "such as"
         text = (
@@ -90,19 +94,23 @@ def check_sentence(check: CheckResult, rows: int) -> str:
         text = f"{head} is true in every cell but fails between them{example}."
     else:
         text = f"{head} is true in every cell but fails in the baseline."
-    if points := check.tipping_points[:4]:
+    if points := check.tipping_points[:MOST_TIPS]:
         tips = [
             f"{p.variable} = {number(p.value, 6)} ({'holds' if p.holds_above else 'fails'} "
             f"above{', for ' + place(p.at) if p.at else ''})"
             for p in points
         ]
-        more = (
-            [f"{check.tipping_count - len(points):,} more places"]
-            if check.tipping_count > len(points)
-            else []
-        )
-        text += f" It tips at {listed(tips + more, 'and')}."
+        more = check.tipping_count - len(points)
+        tips += [f"{more:,} more places"] if more else []
+        text += f" It tips at {listed(tips, 'and')}."
     return text
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The indented lines of a table in plain text. Empty columns are left out."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    padded = (filter(None, map(str.ljust, row, widths)) for row in rows)
+    return [f"  {'  '.join(cells)}".rstrip() for cells in padded]
 
 
 def markdown(text: str) -> str:

@@ -17,6 +17,8 @@ from priorsweep.registry import Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.scaffold.writing import render
 
+MOST_PLACES = 400  # more decimals than any double has before its last digit
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -70,6 +72,7 @@ def _written(
     registry: Registry,
     plugins: Iterable[object],
 ) -> str:
+    # The starter checks a probability against 0.9, so a threshold between these makes it hold.
     quantiles = {"low": f"quantile({parameter}, 0.04)", "high": f"quantile({parameter}, 0.08)"}
     spec = {**family.example, **vars(draft), "family": family.name, "summaries": quantiles}
     table = api.run(spec, plugins=plugins).table
@@ -98,7 +101,7 @@ def _round_number(low: float, high: float) -> float:
     """One with few digits, from low up to high."""
     if not low < high:
         return float(low - 1)
-    for places in range(-math.ceil(math.log10(max(abs(low), abs(high)))), 400):
+    for places in range(-math.ceil(math.log10(max(abs(low), abs(high)))), MOST_PLACES):
         if low <= (middle := round(float(low + high) / 2, places)) <= high:
             break
     return middle + 0.0

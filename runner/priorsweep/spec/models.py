@@ -50,7 +50,7 @@ Number = Annotated[
 ]
 
 
-class Hypothesis(Table):
+class WrittenHypothesis(Table):
     where: str | None = Field(default=None, description="A region, such as theta > 0.5.")
     prior: Any = None
     probability: Number | None = Field(default=None, description="Its prior probability.")
@@ -98,7 +98,7 @@ class Spec(Table):
     data: dict[str, Any] | None = None
     prior: Any = None
     priors: dict[str, Any] = Field(default={}, description="Named priors, each used in turn.")
-    hypotheses: dict[str, Annotated[Hypothesis, _short_for("where")]] = {}
+    hypotheses: dict[str, Annotated[WrittenHypothesis, _short_for("where")]] = {}
     arms: dict[str, Arm] = {}
     sweep: dict[str, Any] = {}
     summaries: dict[str, Number] = Field(default={}, description="A column of the table for each.")

@@ -44,11 +44,8 @@ class Cells:
     def focus(cls, plan: Plan) -> "Cells":
         """The cell that reports describe: the first group's baseline, or else its first cell."""
         unit = plan.last_units[:1]
-        return (
-            cls.baseline(unit)
-            if plan.has_baseline
-            else cls.at(plan, [unit, *[0] * (len(plan.shape) - 1)])
-        )
+        first = [unit, *[0] * (len(plan.shape) - 1)]
+        return cls.baseline(unit) if plan.has_baseline else cls.at(plan, first)
 
     def moved(self, /, **places: Array) -> "Cells":
         return replace(self, variables={**self.variables, **places})
@@ -57,11 +54,9 @@ class Cells:
         """Some of the cells, in a row."""
 
         def take(values: Any) -> Any:
-            return (
-                values
-                if np.ndim(values) == 0
-                else np.broadcast_to(values, self.shape).ravel()[chosen.ravel()]
-            )
+            if np.ndim(values) == 0:
+                return values
+            return np.broadcast_to(values, self.shape).ravel()[chosen.ravel()]
 
         count = int(chosen.sum()) if chosen.dtype == bool else chosen.size
         return Cells(
@@ -82,11 +77,9 @@ class Cells:
             columns.append(pl.Series("prior", plan.prior_names).gather(spread(self.prior)))
         for name, variable in plan.variables.items():
             if name in self.variables:
-                values = self.variables[name]
+                kind = np.int64 if variable.is_whole else np.float64
                 columns.append(
-                    pl.Series(
-                        name, spread(values.astype(np.int64) if variable.is_whole else values)
-                    )
+                    pl.Series(name, spread(self.variables[name].astype(kind, copy=False)))
                 )
         return columns
 

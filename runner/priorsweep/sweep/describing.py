@@ -36,16 +36,12 @@ def null_warning(plan: Plan, name: str, tally: Tally) -> str:
 
 
 def axes_of(plan: Plan) -> list[SweepAxis]:
-    ends = {
-        name: v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
-        for name, v in plan.variables.items()
-    }
-    return [
-        SweepAxis(
-            name, v.count, float(ends[name].min()), float(ends[name].max()), v.is_range, v.is_log
-        )
-        for name, v in plan.variables.items()
-    ]
+    axes = []
+    for name, v in plan.variables.items():
+        ends = v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
+        low, high = float(ends.min()), float(ends.max())
+        axes.append(SweepAxis(name, v.count, low, high, v.is_range, v.is_log))
+    return axes
 
 
 def headings_of(plan: Plan) -> list[Heading]:

@@ -29,6 +29,7 @@ from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.search.extremes import RunningBest
 from priorsweep.sweep.search.findings import Search
+from priorsweep.sweep.search.resolution import Job
 from priorsweep.sweep.table import (
     Tally,
     compute_block,
@@ -43,7 +44,7 @@ Progress = Callable[[int, int], None]
 """Told the cells done, and the cells in all."""
 
 LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are spread thin
-NODES_IN_A_BLOCK = 2_000_000
+NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def run_prepared(
         swept = _sweep(plan, workers, pilot, spool, progress)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
-        search = Search(plan, workers, pilot.block_size, pilot.effort)
+        search = Search(Job(plan, workers, pilot.block_size, pilot.effort))
         extremes = search.extremes(swept.table_best)
         checks = search.checks(swept.failures, baseline, document, pilot.evaluator)
     of_baseline = {"baseline": baseline, "baseline_logs": baseline_logs}

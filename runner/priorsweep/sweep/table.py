@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -61,14 +60,8 @@ def frame_of(plan: Plan, cells: Cells, answers: Arrays) -> pl.DataFrame:
     columns = cells.keys(plan)
     for heading, column in plan.headings.items():
         if f"*{heading}" in answers:
-            ends = answers[f"*{heading}"]
-            columns.append(
-                _gaps(
-                    heading,
-                    ends.reshape(len(ends), prod(cells.shape)),
-                    np.isnan(answers[f"{column.name}_low"]).ravel(),
-                )
-            )
+            ends, null = answers[f"*{heading}"], np.isnan(answers[f"{column.name}_low"]).ravel()
+            columns.append(_gaps(heading, ends.reshape(len(ends), len(null)), null))
             continue
         values = answers[heading].ravel()
         if column.gives is Gives.TEXT:
@@ -113,7 +106,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class BlockBest:
-    """Candidates for a scenario's greatest value: its number, the value, and the value's row."""
+    """A block's highest scores (sign times objective), each with its scenario and its row."""
 
     scenario: Index
     score: Array
@@ -133,6 +126,7 @@ class ComputedBlock:
 
 
 def scenario_shape(plan: Plan) -> tuple[int, ...]:
+    """A scenario is a combination of everything but the ranges."""
     return (
         *plan.shape[:2],
         *(1 if variable.is_range else variable.count for variable in plan.variables.values()),
@@ -144,10 +138,8 @@ def scenario_of(plan: Plan, coordinates: Sequence[Any]) -> Index:
 
 
 def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> ComputedBlock:
-    cells, first_row = (
-        block.cells(plan),
-        block.lines.start * plan.shape[block.axis] + block.points.start,
-    )
+    cells = block.cells(plan)
+    first_row = block.lines.start * plan.shape[block.axis] + block.points.start
     answers = evaluate(plan, cells, with_objectives if plan.ranges else with_logs, ready)
     frame = frame_of(plan, cells, answers)
     nulls = {
@@ -156,24 +148,23 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
         if frame[column.headings[0]].has_nulls()
     }
     failures = {name: Tally.of(answers[name] != 1, first_row) for name in plan.checks}
-    records = {}
-    along_range = scenario_shape(plan)[block.axis] == 1
-    for heading in plan.objectives if plan.ranges else ():
-        for sign in (-1, 1):
-            objectives = answers[f":{heading}"]
-            if along_range:
-                best = (np.argmax if sign > 0 else np.argmin)(objectives, axis=1)
-                if np.isnan(objectives[np.arange(len(best)), best]).any():
-                    best = np.argmax(
-                        np.nan_to_num(sign * objectives, nan=-np.inf, posinf=np.inf), axis=1
-                    )
-                places = np.arange(len(best)) * len(block.points) + best
-            else:
-                places = np.arange(block.size)
-            rows = places + first_row
-            records[heading, sign] = BlockBest(
-                scenario_of(plan, np.unravel_index(rows, plan.shape)),
-                sign * objectives.flat[places],
-                rows,
-            )
-    return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, records)
+    best = {
+        (heading, sign): _best_of(plan, block, first_row, answers[f":{heading}"], sign)
+        for heading in (plan.objectives if plan.ranges else ())
+        for sign in (-1, 1)
+    }
+    return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, best)
+
+
+def _best_of(plan: Plan, block: Block, first_row: int, objective: Array, sign: int) -> BlockBest:
+    """Along a range, the best of each line. Along a list, every cell is a scenario of its own."""
+    if scenario_shape(plan)[block.axis] == 1:
+        best = (np.argmax if sign > 0 else np.argmin)(objective, axis=1)
+        if np.isnan(objective[np.arange(len(best)), best]).any():
+            best = np.argmax(np.nan_to_num(sign * objective, nan=-np.inf, posinf=np.inf), axis=1)
+        places = np.arange(len(best)) * len(block.points) + best
+    else:
+        places = np.arange(block.size)
+    rows = places + first_row
+    scenarios = scenario_of(plan, np.unravel_index(rows, plan.shape))
+    return BlockBest(scenarios, sign * objective.flat[places], rows)

@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Workers:
+    """Threads or a cluster, with at most `in_flight` tasks started and not yet taken."""
+
     submit: Callable[[Callable[[Plan, Any], Any], Any], Any]
     """Starts a task on an item, and gives a future."""
     in_flight: int

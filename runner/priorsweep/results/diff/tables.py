@@ -79,6 +79,8 @@ class Move:
 
 @dataclass
 class TableChange:
+    """The rows that came and went, and the moves in those that were matched."""
+
     matchable: bool = True
     """False if a key that tells one table's rows apart is not a key of the other."""
     matched: int = 0

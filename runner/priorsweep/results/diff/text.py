@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 from priorsweep.model.summary import Scale
 from priorsweep.results.diff.runs import Changes, Difference
 from priorsweep.results.diff.tables import Move
-from priorsweep.results.words import LARGEST_LOG, distinct_digits, from_log, markdown, number, place
+from priorsweep.results.words import (
+    LARGEST_LOG,
+    aligned,
+    distinct_digits,
+    from_log,
+    markdown,
+    number,
+    place,
+)
 
 HEADINGS = ("what", "changed", "old", "new", "by", "largest at")
 
@@ -17,9 +25,7 @@ def as_text(differences: Sequence[Difference], tolerance: float) -> Iterator[str
         for section in _sections(difference):
             yield from ("", section.title)
             yield from (f"  {sentence}" for sentence in section.sentences)
-            rows = _table(section)
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            yield from (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
+            yield from aligned(_table(section))
         if len(differences) > 1 and _sections(difference):
             yield ""
 

@@ -11,34 +11,40 @@ from priorsweep.arrays import Array, Index, floats
 from priorsweep.formulas.tree import Node
 from priorsweep.numerics.peaks import refine_peaks, turning_points
 from priorsweep.plan.plan import Plan
-from priorsweep.sweep.cells import Block, Cells, blocks
+from priorsweep.sweep.cells import Block, Cells
 from priorsweep.sweep.evaluation import explore
-from priorsweep.sweep.search.resolution import is_affordable, range_axes, subdivided, subdivisions
+from priorsweep.sweep.search.resolution import Job, range_axes, subdivided
 from priorsweep.sweep.table import BlockBest, scenario_of, scenario_shape
-from priorsweep.sweep.workers import Workers
 
 MOST_PEAKS = 3  # peaks that are refined in each scenario, where that is affordable
+LEVEL = 1e-11  # a rise of this share of a line's largest value is rounding, and makes no peak
+TINY = 1e-290  # stands in for the largest value of a line of zeros
+MOST_ROUNDS, SETTLED = 40, 1e-13  # across several ranges, until a round gains only this share
+RIDGE_STRIDE = 300.0  # how many times its last move a round may go on along a ridge
 
 
 class RunningBest:
-    """The best record so far in each scenario. Of equals, the first stays."""
+    """The table's best row so far in each scenario, and its score. Of equals, the first stays."""
 
     def __init__(self, plan: Plan) -> None:
         count = prod(scenario_shape(plan))
         self.score, self.row = np.full(count, np.nan), np.zeros(count, dtype=np.intp)
 
-    def add(self, records: BlockBest) -> None:
-        before = self.score[records.scenario]
-        np.fmax.at(self.score, records.scenario, records.score)
+    def add(self, block: BlockBest) -> None:
+        before = self.score[block.scenario]
+        np.fmax.at(self.score, block.scenario, block.score)
         wins = np.flatnonzero(
-            (records.score == self.score[records.scenario]) & (records.score != before)
+            (block.score == self.score[block.scenario]) & (block.score != before)
         )[::-1]
-        self.row[records.scenario[wins]] = records.row[wins]
+        self.row[block.scenario[wins]] = block.row[wins]
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Starting points. `places` has a row for each range, in units of the table's points."""
+    """Places that may hold a scenario's extreme: with `sign` -1 its least, with 1 its greatest.
+
+    `score` is sign times the objective. `places` has a row for each range, in the table's points.
+    """
 
     scenario: Index
     sign: Array
@@ -52,12 +58,8 @@ class Candidates:
 
     @staticmethod
     def joined(parts: "list[Candidates]") -> "Candidates":
-        return Candidates(
-            *(
-                np.concatenate([getattr(part, name) for part in parts], axis=-1)
-                for name in ("scenario", "sign", "score", "places")
-            )
-        )
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        return Candidates(*(np.concatenate(arrays, axis=-1) for arrays in by_field))
 
     def cells(self, plan: Plan) -> Cells:
         coordinates = list(np.unravel_index(self.scenario, scenario_shape(plan)))
@@ -67,14 +69,10 @@ class Candidates:
 
 
 def find_extremes(
-    plan: Plan,
-    objectives: Mapping[str, Node],
-    table_best: Mapping[tuple[str, int], RunningBest],
-    workers: Workers,
-    size: int,
-    effort: int,
+    job: Job, objectives: Mapping[str, Node], table_best: Mapping[tuple[str, int], RunningBest]
 ) -> dict[str, tuple[Candidates, Candidates]]:
     """For each number, its least and its greatest, with one entry for each scenario."""
+    plan, workers, size = job.plan, job.workers, job.block_size
     axes, count = range_axes(plan), prod(scenario_shape(plan))
     starts: dict[str, list[Candidates]] = {name: [] for name in objectives}
     for (name, sign), best in table_best.items():
@@ -82,10 +80,9 @@ def find_extremes(
         starts[name].append(
             Candidates(np.arange(count), np.full(count, float(sign)), best.score, places)
         )
-    parts = subdivisions(plan, axes[0], effort)
-    if is_affordable(plan.cells * parts, effort) or not table_best:
-        finer = subdivided(plan, axes[0], parts)
-        tasks = ((block, parts, objectives) for block in blocks(finer, axes[0], size, overlap=1))
+    parts = job.subdivisions(axes[0])
+    if job.affords(parts) or not table_best:
+        tasks = ((block, parts, objectives) for block in job.finer_blocks(axes[0], parts))
         for _, peaks in workers.map(_local_peaks, tasks):
             for name, candidates in peaks.items():
                 starts[name].append(candidates)
@@ -103,22 +100,14 @@ def find_extremes(
     return found
 
 
-def _best(candidates: Candidates, most: int) -> Candidates:
+def _best(found: Candidates, most: int) -> Candidates:
     """The highest few different starts for each scenario and sign; of equals, the earliest."""
-    candidates = candidates[
-        np.lexsort(
-            (*candidates.places[::-1], -candidates.score, candidates.sign, candidates.scenario)
-        )
-    ]
-    same = (np.diff(candidates.scenario, prepend=-1) == 0) & (
-        np.diff(candidates.sign, prepend=0) == 0
-    )
-    repeated = same & np.all(np.diff(candidates.places, prepend=-1) == 0, axis=0)
-    candidates, same = candidates[np.flatnonzero(~repeated)], same[~repeated]
+    found = found[np.lexsort((*found.places[::-1], -found.score, found.sign, found.scenario))]
+    same = (np.diff(found.scenario, prepend=-1) == 0) & (np.diff(found.sign, prepend=0) == 0)
+    repeated = same & np.all(np.diff(found.places, prepend=-1) == 0, axis=0)
+    found, same = found[np.flatnonzero(~repeated)], same[~repeated]
     order = np.arange(len(same))
-    return candidates[
-        np.flatnonzero(order - np.maximum.accumulate(np.where(same, 0, order)) < most)
-    ]
+    return found[np.flatnonzero(order - np.maximum.accumulate(np.where(same, 0, order)) < most)]
 
 
 def _local_peaks(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dict[str, Candidates]:
@@ -135,8 +124,8 @@ def _local_peaks(plan: Plan, task: tuple[Block, int, Mapping[str, Node]]) -> dic
         some = []
         for sign in (-1.0, 1.0):
             with np.errstate(all="ignore"):
-                scale = np.max(abs(values), axis=1, where=np.isfinite(values), initial=1e-290)
-                peaks = turning_points(sign * values.T / scale, 1e-11)[0].T
+                scale = np.max(abs(values), axis=1, where=np.isfinite(values), initial=TINY)
+                peaks = turning_points(sign * values.T / scale, LEVEL)[0].T
             peaks[:, 0] |= ~peaks.any(axis=1)
             at = [index[peaks] for index in grid]
             places = floats(
@@ -171,10 +160,8 @@ def _refine(node: Node, radius: float | None, plan: Plan, candidates: Candidates
 
         def score_at(step: Array) -> Array:
             cells = Candidates(part.scenario, part.sign, part.score, moved(step)).cells(plan)
-            return floats(
-                part.sign
-                * explore(plan, cells, lambda evaluator: {"score": evaluator.value(node)})["score"]
-            )
+            found = explore(plan, cells, lambda evaluator: {"objective": evaluator.value(node)})
+            return floats(part.sign * found["objective"])
 
         step, score[active] = refine_peaks(score_at, low, np.zeros_like(low), high, score[active])
         places[:, active] = moved(step)
@@ -183,13 +170,13 @@ def _refine(node: Node, radius: float | None, plan: Plan, candidates: Candidates
     with np.errstate(all="ignore"):
         if radius is not None and active.size:
             line_search(directions[0], radius, radius)
-        for _ in range(40 if radius is None else 0):
+        for _ in range(MOST_ROUNDS if radius is None else 0):
             if not active.size:
                 break
             before, score_before = places[:, active], score[active]
             for direction in directions[::-1]:
                 line_search(direction, 1.0, 1.0)
-            line_search(places[:, active] - before, 1.0, 300.0)
+            line_search(places[:, active] - before, 1.0, RIDGE_STRIDE)
             gain = score[active] - score_before
-            active = active[(gain > 1e-13 * abs(score_before)) & np.isfinite(gain)]
+            active = active[(gain > SETTLED * abs(score_before)) & np.isfinite(gain)]
     return Candidates(candidates.scenario, candidates.sign, score, places)

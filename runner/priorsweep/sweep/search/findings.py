@@ -1,7 +1,6 @@
 """Checks and extremes, from the sweep's tallies and the searches to plain records."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,22 +27,18 @@ from priorsweep.results.findings import (
 from priorsweep.spec.document import Document
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.search.extremes import Candidates, RunningBest, find_extremes
-from priorsweep.sweep.search.resolution import range_axes
+from priorsweep.sweep.search.resolution import Job, range_axes
 from priorsweep.sweep.search.tipping import CheckPath, follow_checks, verdicts_at
 from priorsweep.sweep.table import Tally
-from priorsweep.sweep.workers import Workers
 
 
-@dataclass
 class Search:
-    """The searches of one run. `size` is a block's, and `effort` a cell's nodes of quadrature."""
+    """The searches of one run. Extremes come first, for checks are also tried at them."""
 
-    plan: Plan
-    workers: Workers
-    size: int
-    effort: int
-    _lists: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
-    _peaks: list[Candidates] = field(default_factory=list)
+    def __init__(self, job: Job) -> None:
+        self.job, self.plan = job, job.plan
+        self._lists: dict[str, list[pl.DataFrame]] = {}
+        self._peaks: list[Candidates] = []
 
     def long_lists(self) -> dict[str, pl.DataFrame]:
         return {
@@ -68,46 +63,26 @@ class Search:
     def extremes(
         self, table_best: Mapping[tuple[str, int], RunningBest]
     ) -> dict[str, list[Extreme]]:
-        plan, found = self.plan, {}
-        for name, ends in (
-            find_extremes(
-                plan, plan.objectives, table_best, self.workers, self.size, self.effort
-            ).items()
-            if table_best
-            else ()
-        ):
-            self._peaks += ends
-            is_log, columns = name in plan.logs, {}
-            for end, candidates in zip(("min", "max"), ends, strict=True):
-                objective, keys = (
-                    candidates.sign * candidates.score + 0.0,
-                    candidates.cells(plan).keys(plan),
-                )
-                columns[end] = np.exp(objective) if is_log else objective
-                columns[f"log_{end}"] = objective if is_log else np.full(len(objective), np.nan)
-                columns |= {
-                    f"arg{end}.{key.name}": np.where(np.isnan(objective), np.nan, key)
-                    for key in keys
-                    if key.name in plan.ranges
-                }
-            found[name] = [
-                Extreme(
-                    at,
-                    row["min"],
-                    _places(row, "argmin", plan),
-                    row["max"],
-                    _places(row, "argmax", plan),
-                    row["log_min"],
-                    row["log_max"],
-                )
-                for at, row in self._keep(
-                    "extremes",
-                    {"of": name},
-                    [key for key in keys if key.name not in plan.ranges],
-                    **columns,
-                )
-            ]
-        return found
+        found = find_extremes(self.job, self.plan.objectives, table_best) if table_best else {}
+        self._peaks += [candidates for ends in found.values() for candidates in ends]
+        return {name: self._extremes_of(name, ends) for name, ends in found.items()}
+
+    def _extremes_of(self, name: str, ends: tuple[Candidates, Candidates]) -> list[Extreme]:
+        plan, is_log, columns = self.plan, name in self.plan.logs, {}
+        for end, candidates in zip(("min", "max"), ends, strict=True):
+            objective = candidates.sign * candidates.score + 0.0
+            keys = {key.name: key for key in candidates.cells(plan).keys(plan)}
+            columns[end] = np.exp(objective) if is_log else objective
+            columns[f"log_{end}"] = objective if is_log else np.full(len(objective), np.nan)
+            for each in plan.ranges:
+                columns[f"arg{end}.{each}"] = np.where(np.isnan(objective), np.nan, keys.pop(each))
+
+        def extreme(at: Label, row: dict[str, Any]) -> Extreme:
+            low, high = ({r: row[f"arg{end}.{r}"] for r in plan.ranges} for end in ("min", "max"))
+            return Extreme(at, row["min"], low, row["max"], high, row["log_min"], row["log_max"])
+
+        kept = self._keep("extremes", {"of": name}, list(keys.values()), **columns)
+        return [extreme(at, row) for at, row in kept]
 
     def checks(
         self,
@@ -117,27 +92,13 @@ class Search:
         focus: Evaluator,
     ) -> dict[str, CheckResult]:
         plan, found = self.plan, {}
-        paths = (
-            [
-                follow_checks(plan, axis, self.workers, self.size, self.effort)
-                for axis in range_axes(plan)
-            ]
-            if plan.checks
-            else []
-        )
+        paths = [follow_checks(self.job, axis) for axis in range_axes(plan) if plan.checks]
         keys = [name for name in baseline.columns if name not in plan.headings]
         for name, column in plan.checks.items():
             tally, between = failures[name], None
-            if not tally.count:
-                between = next(
-                    (
-                        place
-                        for along in paths
-                        if (place := self._failing_place(along[name])) is not None
-                    ),
-                    None,
-                )
-                between = self._failing_peak(name, focus) if between is None and paths else between
+            if paths and not tally.count:
+                places = (self._failing_place(along[name]) for along in paths)
+                between = next(filter(None, places), None) or self._failing_peak(name, focus)
             found[name] = CheckResult(
                 name,
                 column.text,
@@ -160,13 +121,10 @@ class Search:
 
     def _failing_place(self, path: CheckPath) -> Label | None:
         name, lines, starts, ends = self._stretches(path, holding=False)
-        return (
-            path.cells(self.plan, lines[:1])
-            .moved(**{name: (starts + ends)[:1] / 2})
-            .labels(self.plan)[0]
-            if len(lines)
-            else None
-        )
+        if not len(lines):
+            return None
+        middle = path.cells(self.plan, lines[:1]).moved(**{name: (starts + ends)[:1] / 2})
+        return middle.labels(self.plan)[0]
 
     def _failing_peak(self, check: str, focus: Evaluator) -> Label | None:
         """At the summaries' extremes; and at the margins', which may lie on no line of a grid."""
@@ -177,18 +135,14 @@ class Search:
                 objective = varying[0] if len(varying) == 1 else call("-", *atom.arguments)
                 if not (isinstance(objective, Name) and objective.name in self.plan.objectives):
                     objectives[str(len(objectives))] = objective
-        found = (
-            find_extremes(self.plan, objectives, {}, self.workers, self.size, self.effort)
-            if objectives
-            else {}
-        )
+        found = find_extremes(self.job, objectives, {}) if objectives else {}
         peaks = [*self._peaks, *(candidates for ends in found.values() for candidates in ends)]
         if not peaks:
             return None
         candidates = Candidates.joined(peaks)
         candidates = candidates[np.flatnonzero(np.any(candidates.places % 1 != 0, axis=0))]
-        for first in range(0, len(candidates.sign), self.size):
-            cells = candidates[first : first + self.size].cells(self.plan)
+        for first in range(0, len(candidates.sign), self.job.block_size):
+            cells = candidates[first : first + self.job.block_size].cells(self.plan)
             if (fails := ~verdicts_at(self.plan, cells, check).holds).any():
                 return cells[np.flatnonzero(fails)[:1]].labels(self.plan)[0]
         return None
@@ -216,10 +170,6 @@ class Search:
             "tipping_count": len(flips.line),
             "stretches": [Stretch(at, name, row["from"], row["to"]) for at, row in stretches],
         }
-
-
-def _places(row: Mapping[str, Any], prefix: str, plan: Plan) -> Label:
-    return {name: row[f"{prefix}.{name}"] for name in plan.ranges}
 
 
 def _compared(plan: Plan, focus: Evaluator, check: str) -> tuple[list[str], list[Threshold]]:

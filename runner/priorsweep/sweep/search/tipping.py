@@ -1,6 +1,6 @@
 """Where each check flips along a range, and the stretches on which it holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +10,9 @@ from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.formulas.tree import Name
 from priorsweep.numerics.crossings import Flips, Verdicts, find_flips
 from priorsweep.plan.plan import Plan
-from priorsweep.sweep.cells import Block, Cells, blocks
+from priorsweep.sweep.cells import Block, Cells
 from priorsweep.sweep.evaluation import Arrays, explore
-from priorsweep.sweep.search.resolution import subdivided, subdivisions
-from priorsweep.sweep.workers import Workers
+from priorsweep.sweep.search.resolution import Job, subdivided
 
 
 @dataclass(frozen=True)
@@ -27,16 +26,9 @@ class CheckPath:
     def cells(self, plan: Plan, lines: Index) -> Cells:
         """These lines' cells, less the range itself."""
         others = (*plan.shape[: self.axis], 1, *plan.shape[self.axis + 1 :])
-        cells, name = (
-            Cells.at(plan, np.unravel_index(lines, others)),
-            list(plan.variables)[self.axis - 2],
-        )
-        return Cells(
-            cells.unit,
-            cells.prior,
-            {k: v for k, v in cells.variables.items() if k != name},
-            cells.shape,
-        )
+        cells = Cells.at(plan, np.unravel_index(lines, others))
+        name = list(plan.variables)[self.axis - 2]
+        return replace(cells, variables={k: v for k, v in cells.variables.items() if k != name})
 
     def stretches(self, low: float, high: float, holding: bool) -> tuple[Index, Array, Array]:
         """The line, start and end of each stretch on which the check holds, or fails."""
@@ -49,16 +41,11 @@ class CheckPath:
 
 
 def _ask(checks: list[str], evaluator: Evaluator) -> Arrays:
-    found = {name: evaluator.verdicts(Name(name)) for name in checks}
-    return {
-        key: value
-        for name, v in found.items()
-        for key, value in (
-            (name, v.holds),
-            (f"*truths {name}", v.truths),
-            (f"*margins {name}", v.margins),
-        )
-    }
+    answers: Arrays = {}
+    for name in checks:
+        v = evaluator.verdicts(Name(name))
+        answers |= {name: v.holds, f"*truths {name}": v.truths, f"*margins {name}": v.margins}
+    return answers
 
 
 def _verdicts(answers: Arrays, name: str) -> Verdicts:
@@ -100,30 +87,18 @@ def _search_block(plan: Plan, task: tuple[Block, int]) -> dict[str, tuple[Mask, 
     return found
 
 
-def follow_checks(
-    plan: Plan, axis: int, workers: Workers, size: int, effort: int
-) -> dict[str, CheckPath]:
-    parts = subdivisions(plan, axis, effort)
-    # Blocks share their end points, so that no interval is missed.
-    tasks = (
-        (block, parts) for block in blocks(subdivided(plan, axis, parts), axis, size, overlap=1)
-    )
-    starts: dict[str, list[Mask]] = {name: [] for name in plan.checks}
-    flips: dict[str, list[Flips]] = {name: [] for name in plan.checks}
-    for (block, _), found in workers.map(_search_block, tasks):
+def follow_checks(job: Job, axis: int) -> dict[str, CheckPath]:
+    parts = job.subdivisions(axis)
+    tasks = ((block, parts) for block in job.finer_blocks(axis, parts))
+    starts: dict[str, list[Mask]] = {name: [] for name in job.plan.checks}
+    flips: dict[str, list[Flips]] = {name: [] for name in job.plan.checks}
+    for (block, _), found in job.workers.map(_search_block, tasks):
         for name, (holds, some) in found.items():
             starts[name] += [holds] if block.points.start == 0 else []
             flips[name] += [some] if len(some.line) or not flips[name] else []
-    return {
-        name: CheckPath(
-            axis,
-            np.concatenate(starts[name]),
-            Flips(
-                *(
-                    np.concatenate([getattr(f, part) for f in flips[name]])
-                    for part in ("line", "place", "holds_after")
-                )
-            ),
-        )
-        for name in plan.checks
-    }
+    return {n: CheckPath(axis, np.concatenate(starts[n]), _joined(flips[n])) for n in starts}
+
+
+def _joined(parts: list[Flips]) -> Flips:
+    by_field = zip(*((part.line, part.place, part.holds_after) for part in parts), strict=True)
+    return Flips(*map(np.concatenate, by_field))
