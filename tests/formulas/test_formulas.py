@@ -6,7 +6,8 @@ import pytest
 
 from asking import ask, expect, run
 from priorsweep import SpecError
-from priorsweep.formulas.evaluate import FormulaOf
+from priorsweep.formulas.algebra import derivative
+from priorsweep.formulas.evaluate import bind, evaluate_at
 from priorsweep.formulas.parser import parse
 
 SPEC = 'family = "beta-binomial"\nprior = "flat"\nvalues = { lambda = 2, "σ" = 3, "दर" = 5 }'  # noqa: RUF001
@@ -45,7 +46,8 @@ def test_the_deepest_nesting_allowed():
     ("logit(x / 4)", 1), ("-abs(1 - x)", -1), ("max(1, x, 0)", 1), ("lgamma(x)", 1 - np.euler_gamma),
 ])  # fmt: skip
 def test_slopes(formula, slope):
-    assert FormulaOf(parse(formula), "x").slope(np.array(2.0)) == pytest.approx(slope, rel=1e-14)
+    found = derivative(bind(parse(formula), ["x"], None), "x")
+    assert evaluate_at(found, {"x": np.array(2.0)}) == pytest.approx(slope, rel=1e-14)
 
 
 def test_any_formula_gives_a_result_or_a_clear_error():

@@ -1,20 +1,16 @@
-"""The values of summaries and checks in a scene. Each part of a formula is worked out once."""
+"""The values of summaries and checks in an analysis. Each part of a formula is worked out once."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.chance import chance
-from priorsweep.analysis.quantities import Random, Standpoint
-from priorsweep.analysis.scene import Scene
-from priorsweep.analysis.weighing import Contender, Weighing
 from priorsweep.arrays import Array, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.errors import located
+from priorsweep.errors import SpecError, located
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS, bind, evaluate
 from priorsweep.formulas.tree import (
     COMPARISONS,
@@ -24,30 +20,32 @@ from priorsweep.formulas.tree import (
     Node,
     Text,
     is_call,
+    names_in,
     rewritten,
 )
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.random_variable import RandomVariable
 from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
 from priorsweep.plan.columns import RANDOM, SAME_TEXT, arguments_of, names_hypotheses
 
+DERIVED = ":derived"
+"""The name of a future(...) or an approx(...) in a formula of it."""
+
 
 class Evaluator:
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self.plan, self.weighing = scene, scene.plan, Weighing(scene)
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.plan = analysis, analysis.plan
         self._known: dict[Node, Any] = {}
-        self._distributions: dict[tuple[Node, str | None], Distribution] = {}
+        self._variables: dict[tuple[Node, str], RandomVariable] = {}
 
     @cached_property
     def before(self) -> "Evaluator":
-        return Evaluator(self.scene.before())
+        return Evaluator(self.analysis.before)
 
     @cached_property
     def baseline(self) -> "Evaluator":
-        return Evaluator(self.scene.baseline())
-
-    def check(self) -> None:
-        self.scene.check()
-        self.weighing.check()
+        return Evaluator(self.analysis.baseline())
 
     def value(self, node: Node) -> Any:
         """An array, or for an interval an Interval."""
@@ -99,7 +97,7 @@ class Evaluator:
         if name in self.plan.headings:
             owner = self.plan.headings[name].name
             return getattr(self.value(Name(owner)), name.removeprefix(f"{owner}_"))
-        return self.scene.values[name]
+        return self.analysis.values[name]
 
     def _called(self, node: Call) -> Any:
         if node.function in ("prior", "baseline"):
@@ -115,85 +113,83 @@ class Evaluator:
             return self._chance(arguments_of(node, ["condition", "after"], extra=["given", "at"]))
         function = self.plan.functions[node.function]
         written = arguments_of(node, function.written, function.optional, ["given"])
-        standpoint = self.standpoint(written.get("given"))
+        analysis = self._given(written.get("given"))
         arguments = [
-            standpoint
-            if takes is Takes.ANALYSIS
-            else self._argument(written[name], takes, standpoint)
+            analysis if takes is Takes.ANALYSIS else self._argument(written[name], takes, analysis)
             for name, takes in function.takes.items()
             if takes is Takes.ANALYSIS or name in written
         ]
         result = function.compute(*arguments)
         return floats(result) if function.gives in (Gives.NUMBER, Gives.CONDITION) else result
 
-    def standpoint(self, given: Node | None) -> Standpoint:
-        return Standpoint(self.weighing, given.name if isinstance(given, Name) else None)
+    def _given(self, hypothesis: Node | None) -> Analysis:
+        return self.analysis.given(hypothesis.name if isinstance(hypothesis, Name) else None)
 
-    def _argument(self, node: Node, takes: Takes, standpoint: Standpoint) -> Any:
+    def _argument(self, node: Node, takes: Takes, analysis: Analysis) -> Any:
         if takes is Takes.NUMBER:
             return self.value(node)
-        if takes is Takes.HYPOTHESIS and isinstance(node, Name):
-            return Contender(self.scene, node.name)
+        if takes is Takes.HYPOTHESIS:
+            return self._given(node)
         if takes is Takes.EVENT and names_hypotheses(node, self.plan.hypotheses):
-            return self.weighing.chances(node)
-        if takes is Takes.QUANTITY:
-            return self.distribution(node, standpoint)
-        random = self.random(node, standpoint)
-        return random.chances() if takes is Takes.EVENT else random
+            return analysis.comparison.chances(node)
+        variable = self.variable(node, analysis)
+        if takes is Takes.FORMULA:
+            return variable
+        return variable.chances() if takes is Takes.EVENT else variable.distribution()
 
-    def distribution(self, node: Node, standpoint: Standpoint) -> Distribution:
-        if (key := (node, standpoint.given)) not in self._distributions:
-            if isinstance(node, Call) and node.function in RANDOM:
-                self._distributions[key] = self._derived(node, standpoint)
-            else:
-                self._distributions[key] = self.random(node, standpoint).distribution()
-        return self._distributions[key]
+    def variable(self, node: Node, analysis: Analysis) -> RandomVariable:
+        """A formula of parameters, or of one future(...) or approx(...)."""
+        if (key := (node, analysis.name)) in self._variables:
+            return self._variables[key]
+        calls: set[Call] = set()
 
-    def _derived(self, node: Call, standpoint: Standpoint) -> Distribution:
-        if node.function == "future":
-            return standpoint.belief.predictive(
-                standpoint.future(self.value(arguments_of(node, ["size"])["size"]))
+        def named(part: Node) -> Node | None:
+            if isinstance(part, Call) and part.function in RANDOM:
+                calls.add(part)
+                return Name(DERIVED)
+            return None if is_call(part, *OPERATIONS) else part
+
+        formula = bind(rewritten(node, named), [*self.plan.random_names, DERIVED], self.value)
+        if not calls:
+            variable = analysis.variable(formula)
+        elif len(calls) > 1 or len(names_in(formula)) > 1:
+            raise SpecError(
+                "future(...) and approx(...) cannot be combined with another random quantity."
             )
+        elif node in calls:
+            joint = OneParameter(DERIVED, self._derived(calls.pop(), analysis))
+            variable = RandomVariable(joint, formula)
+        else:
+            variable = RandomVariable(self.variable(calls.pop(), analysis).joint, formula)
+        self._variables[key] = variable
+        return variable
+
+    def _derived(self, node: Call, analysis: Analysis) -> Distribution:
+        if node.function == "future":
+            size = self.value(arguments_of(node, ["size"])["size"])
+            return analysis.joint.predictive(analysis.future(size))
         arguments = arguments_of(node, ["parameter"], extra=["at"])
-        return standpoint.approximation(
-            self.random(arguments["parameter"], standpoint), arguments.get("at") == Text("mle")
-        )
-
-    def random(self, node: Node, standpoint: Standpoint) -> Random:
-        placeholders: dict[Node, str] = {}
-
-        def placeholder(part: Node) -> Node | None:
-            if is_call(part, *RANDOM):
-                return Name(placeholders.setdefault(part, f":{len(placeholders)}"))
-            return part if isinstance(part, Call) and part.function not in OPERATIONS else None
-
-        formula = rewritten(node, placeholder)
-        derived: dict[str, Callable[[], Distribution]] = {
-            name: partial(self.distribution, part, standpoint)
-            for part, name in placeholders.items()
-        }
-        return Random(
-            bind(formula, [*self.plan.random_names, *derived], self.value), standpoint, derived
-        )
+        variable = self.variable(arguments["parameter"], analysis)
+        return analysis.approximation(variable, arguments.get("at") == Text("mle"))
 
     def _chance(self, arguments: dict[str, Node]) -> Array:
-        standpoint = self.standpoint(arguments.get("given"))
-        future = standpoint.future(size := self.value(arguments["after"]))
-        standpoint.likelihood.pooled(future)  # a family that cannot pool says so first
+        analysis = self._given(arguments.get("given"))
+        future = analysis.future(size := self.value(arguments["after"]))
+        analysis.likelihood.pooled(future)  # a family that cannot pool says so first
         condition = arguments["condition"]
         if not np.any(future.informative):
             return floats(self.value(condition) == 1)
         # Where no more data will come, the outcome is of no consequence: draw it as for some size.
-        drawn = standpoint.future(np.where(future.informative, size, np.max(size)))
+        drawn = analysis.future(np.where(future.informative, size, np.max(size)))
         if "at" in arguments:
             x = self.value(arguments["at"])
-            self.scene.space(self.plan.parameters).require_inside(x)
+            self.analysis.space().require_inside(x)
             outcomes = adopt(drawn.sampling(x))
         else:
-            outcomes = standpoint.belief.predictive(drawn)
+            outcomes = analysis.joint.predictive(drawn)
 
         def judge(outcome: Array) -> Verdicts:
             more = future.seen(np.where(future.informative, outcome, 0.0))
-            return Evaluator(self.scene.after(more)).verdicts(condition)
+            return Evaluator(self.analysis.after(more)).verdicts(condition)
 
         return chance(outcomes, judge)

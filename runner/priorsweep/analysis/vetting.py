@@ -1,40 +1,67 @@
-"""A plugin's family must not pass off NaN, or one number for many cells, as a result."""
+"""A family of a plugin's, or a spec's formula, must not pass off NaN as a likelihood."""
 
 from typing import Any
 
 import numpy as np
 
-from priorsweep.arrays import Shape, shape_of, stacked
+from priorsweep.arrays import Shape, leading, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.errors import SpecError, require
-from priorsweep.model.arms import Arms
-from priorsweep.model.belief import Belief
-from priorsweep.model.guide import typical
-from priorsweep.model.single import Single
+from priorsweep.distributions.base import typical
+from priorsweep.errors import SpecError, located, require
+from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.model.independent import Independent
+from priorsweep.model.joint import Data, Joint
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.restricted import Restricted
 from priorsweep.model.update import is_conjugate
+from priorsweep.plan.model import Model
 from priorsweep.registry import Origin
 
+LEVELS = (1e-9, 1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3, 1 - 1e-9)
 
-def vet(belief: Belief, origin: Origin) -> None:
-    for _, leaf in belief.weighted():
-        if isinstance(leaf, Arms):
+
+def vet(prior: Joint, posterior: Joint, data: Data, model: Model) -> None:
+    for arm, sample in data.items():
+        if isinstance(sample, FormulaLikelihood) and model.formula:
+            with located(model.formula.key):
+                _vet_formula(prior, sample, [arm] if arm else list(sample.names))
+    if not model.origins[-1].is_built_in:
+        with located(("family",), named=False):
+            _vet_family(posterior, model.origins[-1])
+
+
+def _vet_formula(prior: Joint, likelihood: FormulaLikelihood, names: list[str]) -> None:
+    """Try it across the prior, one parameter at a time."""
+    if not np.all(prior.prior_is_proper) or not np.any(likelihood.informative):
+        return
+    marginals = [prior.stated(name) for name in names]
+    medians = [marginal.quantile(0.5) for marginal in marginals]
+    shape = shape_of(likelihood.log_likelihood(*medians), *medians)
+    for index, marginal in enumerate(marginals):
+        probes = marginal.quantile(leading(LEVELS, shape))
+        likelihood.require_defined(*medians[:index], probes, *medians[index + 1 :])
+
+
+def _vet_family(joint: Joint, origin: Origin) -> None:
+    for _, leaf in joint.prior_parts():
+        if isinstance(leaf, Restricted):
+            _vet_family(leaf.whole, origin)
+        elif isinstance(leaf, Independent):
             for arm in leaf.arms.values():
-                vet(arm, origin)
-        elif isinstance(leaf, Single) and any(np.any(d.informative) for d in leaf.likelihoods):
-            _vet_single(leaf, origin)
+                _vet_family(arm, origin)
+        elif isinstance(leaf, OneParameter) and any(np.any(d.informative) for d in leaf.data):
+            _vet_parameter(leaf, origin)
 
 
-def _vet_single(belief: Single, origin: Origin) -> None:
-    data = belief.likelihoods[0]
+def _vet_parameter(joint: OneParameter, origin: Origin) -> None:
+    data = joint.data[0]
     remedy = f"Run: priorsweep plugin check {data.name}"
     seen = shape_of(
         *(getattr(data, getattr(data, role, data.size)) for role in ("outcome", "size"))
     )
-    cells = np.broadcast_shapes(seen, belief.prior.shape)
+    cells = np.broadcast_shapes(seen, joint.prior.shape)
     inputs = (
-        value
-        for one in belief.likelihoods
-        for value in (*one.statistics().values(), *one.model.values())
+        value for one in joint.data for value in (*one.statistics().values(), *one.model.values())
     )
     widest = shape_of(*inputs)
 
@@ -47,10 +74,10 @@ def _vet_single(belief: Single, origin: Origin) -> None:
             )
         require(~np.isnan(result), f"{origin} gave NaN from {method}. {remedy}.")
 
-    x = typical(belief.prior)
-    if not isinstance(belief.prior, Atoms):
+    x = typical(joint.prior)
+    if not isinstance(joint.prior, Atoms):
         x = stacked([x, x], cells)
     inspect("log_likelihood", data.log_likelihood(x), np.broadcast_shapes(x.shape, seen))
-    if belief.conjugate and is_conjugate(belief.prior):
-        inspect("update", sum(belief.marginal(belief.name).bulk()[0]), cells)
-        inspect("log_evidence", belief.log_marginal, cells)
+    if joint.conjugate and is_conjugate(joint.prior):
+        inspect("update", sum(joint.marginal(joint.name).bulk()[0]), cells)
+        inspect("log_evidence", joint.log_evidence, cells)

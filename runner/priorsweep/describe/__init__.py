@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.analysis.scene import Scene
 from priorsweep.describe.curves import single
 from priorsweep.describe.estimates import contrasts_of, estimates_of
 from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilities
@@ -15,24 +15,25 @@ from priorsweep.results.primary import PrimaryAnalysis
 
 @np.errstate(all="ignore")
 def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
-    scene, plan = evaluator.scene, evaluator.plan
-    values = {name: single(value) for name, value in scene.values.items()}
-    samples = [sample_of(scene, arm) for arm in plan.samples]
-    outcome, observed = outcome_of(scene)
+    analysis, plan = evaluator.analysis, evaluator.plan
+    values = {name: single(value) for name, value in analysis.values.items()}
+    samples = [sample_of(analysis, arm) for arm in plan.samples]
+    outcome, observed = outcome_of(analysis)
     return PrimaryAnalysis(
         at=at | {name: values[name] for name in plan.variables if name not in at},
         is_baseline=plan.has_baseline,
         family=plan.model.name,
-        likelihood=_likelihood(scene),
+        likelihood=_likelihood(analysis),
         is_formula=plan.model.family is None,
-        is_exact=plan.model.conjugate is not None or _is_summed(scene),
+        is_exact=plan.model.conjugate is not None or _is_summed(analysis),
         has_data=any(sample.totals for sample in samples),
         values=values,
         settings={
-            name: single(setting.at(scene.values)) for name, setting in plan.model.settings.items()
+            name: single(setting.at(analysis.values))
+            for name, setting in plan.model.settings.items()
         },
         samples=samples,
-        priors=priors_of(scene),
+        priors=priors_of(analysis),
         estimates=estimates_of(evaluator),
         contrasts=contrasts_of(evaluator),
         ignores_hypotheses=bool(plan.hypotheses) and not plan.averages,
@@ -50,14 +51,16 @@ def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
     )
 
 
-def _likelihood(scene: Scene) -> str | None:
-    family, formula = scene.plan.model.family, scene.plan.formula
+def _likelihood(analysis: Analysis) -> str | None:
+    family, formula = analysis.plan.model.family, analysis.plan.model.formula
     if family:
         return family.likelihood_name or family.name
     return formula.text if formula else None
 
 
-def _is_summed(scene: Scene) -> bool:
-    plan = scene.plan
-    priors = map(scene.prior, [*([None] if plan.has_own_prior else []), *plan.hypotheses])
+def _is_summed(analysis: Analysis) -> bool:
+    plan = analysis.plan
+    priors = [
+        analysis.given(name).joint_prior for name in [*[""] * plan.has_own_prior, *plan.hypotheses]
+    ]
     return all(prior.stated(name).discrete for prior in priors for name in prior.names)

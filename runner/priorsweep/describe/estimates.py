@@ -58,12 +58,12 @@ def _leaving_open(evaluator: Evaluator, name: str) -> list[str]:
         h.name
         for h in evaluator.plan.hypotheses.values()
         if name in h.parameters and name not in h.fixed
-        if not evaluator.scene.prior(h.name).is_point
+        if not evaluator.analysis.given(h.name).joint_prior.is_point
     ][:4]
 
 
 def _distribution(evaluator: Evaluator, node: Node, given: str | None) -> Distribution:
-    return evaluator.distribution(node, evaluator.standpoint(Name(given) if given else None))
+    return evaluator.variable(node, evaluator.analysis.given(given)).distribution()
 
 
 def _is_averaged(evaluator: Evaluator) -> bool:
@@ -92,7 +92,7 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
     likelihood = attempt(_likelihood, evaluator, name, given)
 
     marks = [
-        x for h in plan.hypotheses.values() for x in marks_of(evaluator.scene, h).get(name, ())
+        x for h in plan.hypotheses.values() for x in marks_of(evaluator.analysis, h).get(name, ())
     ]
     places = [attempt(prior.quantile, p) for p in (0.1, 0.9)] if prior else []
     places += [attempt(likelihood.mle)] if likelihood else []
@@ -101,7 +101,9 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
     if posterior.discrete:
         span = window(_core_of_atoms(posterior, core), limits, marks)
     else:
-        span = window(core, limits if likelihood and plan.model.family else posterior.ends(), marks)
+        span = window(
+            core, limits if likelihood and not likelihood.may_vanish else posterior.ends(), marks
+        )
 
     curve = curve_of(posterior, span)
     asked = [c for c in calls_of(plan, "approx") if c.arguments == (node,)]
@@ -130,7 +132,7 @@ def _core_of_atoms(posterior: Distribution, interval: Span) -> Span:
 
 def _likelihood(evaluator: Evaluator, name: str, given: str | None) -> Family | None:
     """If it is a function of this parameter alone, and there are data."""
-    likelihood = evaluator.scene.likelihoods(given)[name if evaluator.plan.arms else None]
+    likelihood = (data := evaluator.analysis.given(given).data).get(name) or data[None]
     alone = len(likelihood.parameters) == 1
     return likelihood if alone and np.any(likelihood.informative) else None
 
@@ -154,11 +156,13 @@ def _contrast(evaluator: Evaluator, first: str, second: str) -> Estimate | None:
         return None
 
     def log_chance(relation: str) -> float | None:
-        event = evaluator.random(call(relation, *sides), evaluator.standpoint(None))
+        event = evaluator.variable(call(relation, *sides), evaluator.analysis)
         return defined(event.chances().log_true)
 
     averaged, hypotheses = _is_averaged(evaluator), evaluator.plan.hypotheses
-    opens = [h.name for h in hypotheses.values() if averaged and not is_point(evaluator.scene, h)]
+    opens = [
+        h.name for h in hypotheses.values() if averaged and not is_point(evaluator.analysis, h)
+    ]
     given_each = _given_each(evaluator, call("-", *sides), opens[:4])
     if core[0] == core[1]:
         core = next(filter(None, map(interval_of, given_each.values())), core)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.analysis.scene import Scene
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.arrays import Array, floats
 from priorsweep.describe.curves import attempt, defined, figures_of, single
 from priorsweep.distributions.atoms import Atoms
@@ -15,7 +15,7 @@ from priorsweep.distributions.mixture import Mixture
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Improper, Numerical, OnScale
 from priorsweep.distributions.truncated import Truncated
-from priorsweep.model.joint_conjugate import Conjugate
+from priorsweep.model.conjugate import Conjugate
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.results.primary import Owner, PriorFacts, SampleFacts
 from priorsweep.results.words import number
@@ -23,59 +23,67 @@ from priorsweep.results.words import number
 MOST_PRIORS = 40
 
 
-def sample_of(scene: Scene, arm: str | None) -> SampleFacts:
-    observed = scene.plan.samples[arm].observed
+def sample_of(analysis: Analysis, arm: str | None) -> SampleFacts:
+    observed = analysis.plan.samples[arm].observed
     totals = {
         name: single(value)
-        for name, value in _totals(scene, arm).items()
+        for name, value in _totals(analysis, arm).items()
         if not name.startswith("remainder")  # the rounding error of a mean
     }
     return SampleFacts(arm, observed.provenance if observed else None, totals)
 
 
-def _totals(scene: Scene, arm: str | None) -> dict[str, Array]:
-    sample, data = scene.plan.samples[arm], scene.families.get(arm)
-    if data is None:
-        rows = floats(sample.rows(scene.values, scene.unit)[1].sum())
+def _totals(analysis: Analysis, arm: str | None) -> dict[str, Array]:
+    sample = analysis.plan.samples[arm]
+    if analysis.model.family is None:
+        rows = floats(sample.rows(analysis.values, analysis.unit)[1].sum())
         return {"rows": rows} if rows.any() else {}
+    data = analysis.data[arm]
     if not np.any(data.informative):
         return {}
-    given = sample.given(scene.values, scene.unit)
+    given = sample.given(analysis.values, analysis.unit)
     if (sample.observed or sample.list_layout) and hasattr(data, "outcome"):
         given.setdefault(data.outcome, getattr(data, data.outcome))
     return given
 
 
-def priors_of(scene: Scene) -> list[PriorFacts]:
-    plan = scene.plan
+def priors_of(analysis: Analysis) -> list[PriorFacts]:
+    plan = analysis.plan
     owned: list[tuple[Owner, str, PriorPlan]] = [
         ("named" if name else "spec", name, prior) for name, prior in plan.priors.items()
     ]
     owned += [("arm", name, prior) for name, prior in plan.arm_priors.items()]
     owned += [("hypothesis", name, h.prior) for name, h in plan.hypotheses.items() if h.prior]
-    return [facts for entry in owned[:MOST_PRIORS] if (facts := attempt(_prior, scene, *entry))]
+    return [facts for entry in owned[:MOST_PRIORS] if (facts := attempt(_prior, analysis, *entry))]
 
 
-def _prior(scene: Scene, owner: Owner, name: str, prior: PriorPlan) -> PriorFacts:
-    plan = scene.plan
-    has_own_names = owner == "hypothesis" and not plan.arms
-    names = plan.hypotheses[name].parameters if has_own_names else plan.parameters
-    space = scene.space(names, name if owner == "arm" else None)
-    belief = prior.belief(scene.values, space)
-    proper = bool(np.all(belief.prior_is_proper))
-    stated = {each: belief.stated(each) for each in names}
-    if isinstance(belief, Conjugate) and proper:
-        text = resolved(belief.prior)
+def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> PriorFacts:
+    plan = analysis.plan
+    # A spec with no likelihood of its own lends its prior to the hypotheses.
+    user = (
+        name
+        if owner == "hypothesis"
+        else None
+        if plan.model.family or plan.model.formula
+        else next(iter(plan.hypotheses))
+    )
+    space = analysis.given(user).space(name if owner == "arm" else None)
+    names, has_own_names = space.names, owner == "hypothesis" and not plan.arms
+    joint = prior.joint(analysis.values, space)
+    proper = bool(np.all(joint.prior_is_proper))
+    stated = {each: joint.stated(each) for each in names}
+    if isinstance(joint, Conjugate) and proper:
+        text = resolved(joint.prior)
     else:
         lead = "{} ~ " if len(names) > 1 else ""
         text = "; ".join(lead.format(each) + resolved(stated[each]) for each in names)
     cut_to = plan.hypotheses[name].where if has_own_names else None
     if cut_to:
-        belief = scene.prior(name)
-        proper = bool(np.all(belief.prior_is_proper))
-    figures = {each: figures_of(belief.stated(each)) for each in names} if proper else {}
+        joint = analysis.given(name).joint_prior
+        proper = bool(np.all(joint.prior_is_proper))
+    figures = {each: figures_of(joint.marginal(each)) for each in names} if proper else {}
     size = None
-    if proper and space.likelihood and len(names) == 1 and not cut_to:
+    if proper and len(names) == 1 and not cut_to:
         family, only = space.likelihood, stated[names[0]]
         size = defined(attempt(lambda: family.prior_size(only.mean(), only.var())))
     return PriorFacts(owner, name, prior.written, text, prior.why, cut_to, proper, figures, size)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import floats
 from priorsweep.data.layouts import Kind
 from priorsweep.describe.curves import (
@@ -17,7 +17,7 @@ from priorsweep.describe.curves import (
     window,
 )
 from priorsweep.distributions.base import Distribution
-from priorsweep.formulas.tree import Call, Name, walk
+from priorsweep.formulas.tree import Call, walk
 from priorsweep.model.family import Family
 from priorsweep.plan.plan import Plan
 from priorsweep.results.primary import Curve, Forecast
@@ -29,23 +29,27 @@ def calls_of(plan: Plan, function: str) -> list[Call]:
     return [node for node in nodes if isinstance(node, Call) and node.function == function]
 
 
-def outcome_of(scene: Scene) -> tuple[str | None, float | None]:
+def _sample(analysis: Analysis) -> Family | None:
+    """The data, if they are one sample with an outcome."""
+    return analysis.data.get(None) if hasattr(analysis.model.family, "outcome") else None
+
+
+def outcome_of(analysis: Analysis) -> tuple[str | None, float | None]:
     """The family's name for it, and its value if it has been seen."""
-    data = scene.families.get(None)
-    if data is None or not hasattr(data, "outcome"):
+    if (data := _sample(analysis)) is None:
         return None, None
     return data.outcome, defined(getattr(data, data.outcome)) if np.any(data.informative) else None
 
 
 def predictions_of(evaluator: Evaluator, hypotheses: list[str]) -> dict[str, Curve]:
     """On one common stretch, so that they can be compared."""
-    _, observed = outcome_of(evaluator.scene)
+    _, observed = outcome_of(evaluator.analysis)
     if observed is None:
         return {}
     found = {
         name: predictive
         for name in hypotheses
-        if (predictive := attempt(evaluator.standpoint(Name(name)).prior_predictive))
+        if (predictive := attempt(evaluator.analysis.given(name).prior_predictive))
     }
     span = attempt(_common_span, list(found.values()), observed) if found else None
     if span is None:
@@ -66,9 +70,9 @@ def _common_span(predictives: list[Distribution], observed: float) -> Span | Non
 
 
 def forecast_of(evaluator: Evaluator) -> Forecast | None:
-    data = evaluator.scene.families.get(None)
+    data = _sample(evaluator.analysis)
     # Without a conjugate prior it is an integral at every point: too slow for a figure.
-    if data is None or not hasattr(data, "outcome") or data.conjugate is None:
+    if data is None or data.conjugate is None:
         return None
     return attempt(_forecast, evaluator, data)
 
@@ -76,8 +80,7 @@ def forecast_of(evaluator: Evaluator) -> Forecast | None:
 def _forecast(evaluator: Evaluator, data: Family) -> Forecast | None:
     if not (size := _next_size(evaluator, data)):
         return None
-    standpoint = evaluator.standpoint(None)
-    predictive = standpoint.belief.predictive(standpoint.future(floats(size)))
+    predictive = evaluator.analysis.joint.predictive(evaluator.analysis.future(floats(size)))
     figures = figures_of(predictive)
     if (core := interval_of(figures)) is None:
         return None

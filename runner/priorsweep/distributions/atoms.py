@@ -1,6 +1,5 @@
 """A distribution on finitely many values: a point mass, or a table."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, pick, shape_of
 from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLine
 from priorsweep.distributions.levels import joined
-from priorsweep.distributions.region import Region
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.line import Line
 from priorsweep.numerics.logs import complementary, log_sum
@@ -81,13 +79,12 @@ class Atoms(Distribution):
         side, log_weights = self._sides(low)
         return self._log_total((side > 0) & (self._sides(high)[0] < 0), log_weights)
 
-    def selected(self, region: Region) -> tuple["Atoms", Array]:
-        """The atoms in a region, renormalised, and their log mass."""
-        values, _ = self.rows(*(floats(part) for stretch in region.stretches for part in stretch))
-        inside = Atoms(values[None], np.zeros(1)).log_mass(region) == 0
-        log_weights = np.where(inside, leading(self.log_weights, values.shape[1:]), -np.inf)
+    def selected(self, holds: Function) -> tuple["Atoms", Array]:
+        """The atoms at which a condition holds, renormalised, and their log mass."""
+        truths, log_weights = self.at_each(holds)
+        log_weights = np.where(truths == 1, log_weights, -np.inf)
         log_mass = log_sum(log_weights)
-        return Atoms(values, log_weights - log_mass), log_mass
+        return Atoms(self.values, log_weights - log_mass), log_mass
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
         values, log_weights = np.broadcast_arrays(*self.rows(p))
@@ -111,7 +108,7 @@ class Atoms(Distribution):
             np.sum(np.where(log_weights == -np.inf, 0.0, np.exp(log_weights) * results), axis=0)
         )
 
-    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
+    def log_expect(self, log_g: OnLine) -> Array:
         logs, log_weights = self.at_each(lambda x: log_g(Line(), x))
         return log_sum(np.where(log_weights == -np.inf, -np.inf, log_weights + logs))
 

@@ -1,10 +1,10 @@
 """What every distribution answers, and the answers that follow from its tails."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -48,22 +48,6 @@ class Interval:
     gaps: Array | None = None
 
 
-class Formula(Protocol):
-    def __call__(self, x: Array) -> Array: ...
-    def slope(self, x: Array) -> Array: ...
-
-
-@dataclass(frozen=True, eq=False)
-class SquaredDeviation:
-    """(g(x) - centre) ** 2, in parts, so that g can be followed past the last double first."""
-
-    g: Function
-    centre: Array
-
-    def __call__(self, x: Array) -> Array:
-        return (self.g(x) - self.centre) ** 2
-
-
 class Distribution(ABC):
     @abstractmethod
     def support(self) -> tuple[Numbers, Numbers]: ...
@@ -84,12 +68,12 @@ class Distribution(ABC):
         """The mean of g(X), or NaN if it has none."""
 
     @abstractmethod
-    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
-        """The log of the mean of a positive function, however small. Known kinks save work."""
+    def log_expect(self, log_g: OnLine) -> Array:
+        """The log of the mean of a positive function, however small."""
 
-    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
+    def log_chance(self, log_p: OnLine) -> Array:
         """The same for a probability, which cannot make a remote tail matter more than it is."""
-        return self.log_expect(log_p, kinks)
+        return self.log_expect(log_p)
 
     @abstractmethod
     def mode(self) -> Array:
@@ -103,7 +87,8 @@ class Distribution(ABC):
         """The log probability of the values that are no likelier than x."""
 
     discrete = False
-    has_no_gaps = False
+    score_tolerance = 0.0
+    """How near a quantile's normal score must come. At 0, a level CDF gives its near end."""
     noise = 1e-12
     """The relative error of its density, within which two values tie."""
 
@@ -188,8 +173,8 @@ class Distribution(ABC):
             """As a normal score, which is nearly linear."""
             below, above = tails(u)
             over = special.ndtri_exp(np.minimum(np.where(from_above, above, below), 0)) - target
-            if self.has_no_gaps:
-                over = np.where(abs(over) < self.noise / 1000, 0.0, over)
+            if self.score_tolerance:
+                over = np.where(abs(over) < self.score_tolerance, 0.0, over)
                 return np.where(from_above, -over, over)
             # The nudge picks the near end of a stretch over which the CDF is level.
             return floats(np.where(from_above, -over, over) + 3e-15)
@@ -223,6 +208,13 @@ def on_line(line: Line, centre: Array, width: Array) -> tuple[Array, Array]:
     return u, np.maximum(
         np.where(line.curved, np.fmin(scale, 1), scale), 4 * np.spacing(abs(u)) + 1e-150
     )
+
+
+def typical(distribution: Distribution) -> Array:
+    """A value that it may well take."""
+    if distribution.discrete:
+        return distribution.quantile(0.5)
+    return distribution.line.inside(on_line(distribution.line, *distribution.bulk()[0])[0])
 
 
 def limits_on(line: Line, low: Numbers, high: Numbers) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Distributions on the whole numbers from 0."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 from math import prod
@@ -97,7 +96,7 @@ class Counts(Distribution):
     def expect(self, g: Function) -> Array:
         return self.enumerated().expect(g)
 
-    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
+    def log_expect(self, log_g: OnLine) -> Array:
         return self.enumerated().log_expect(log_g)
 
     def mode(self) -> Array:

@@ -1,33 +1,49 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading, shape_of
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading, shape_of, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions import levels
 from priorsweep.distributions.base import (
     Distribution,
     Interval,
     OnLine,
-    SquaredDeviation,
     flat_landmarks,
     limits_on,
     on_line,
 )
 from priorsweep.errors import Inexact, require
 from priorsweep.numerics.allowance import Allowance
-from priorsweep.numerics.batches import admit, batched, flat, signed_on_batch
+from priorsweep.numerics.batches import admit, batched, flat, flat_rows, signed_on_batch
 from priorsweep.numerics.cumulative import Cumulative
-from priorsweep.numerics.landmarks import Landmarks, find_peaks
+from priorsweep.numerics.landmarks import find_peaks
 from priorsweep.numerics.line import Line
-from priorsweep.numerics.logs import complementary
-from priorsweep.numerics.quadrature import Integral, Panels, integrate, refine, unsigned
+from priorsweep.numerics.logs import SignedLog, complementary, log_difference
+from priorsweep.numerics.quadrature import (
+    Integral,
+    Panels,
+    Signed,
+    has_pole,
+    integrate,
+    refine,
+    unsigned,
+)
 from priorsweep.numerics.roots import Function
 
+SignedOnLine = Callable[[Line, Array], SignedLog]
+
 GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+NO_CUTS = np.empty(0)
+LOOSEST = 1e-6
+"""The relative error that is allowed with three quantities, or dependent ones."""
+LOG_REMOTE = -45.0  # panels with less of the mass are left out, unless the result is small
 
 
 class Continuous(Distribution):
@@ -51,7 +67,7 @@ class Density(Continuous):
     promise = 1e-8
     """What it must reach, or else refuse."""
     noise = 1e-10
-    has_no_gaps = True
+    score_tolerance = 1e-14
 
     def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
         """logpdf(x) - logpdf(anchor). Override it to keep digits where both are huge."""
@@ -72,30 +88,38 @@ class Density(Continuous):
         log_f: Function,
         shape: Shape,
         limits: tuple[Array, Array] | None = None,
-        kinks: Sequence[Array] | None = None,
+        cuts: Array | None = None,
+        slack: float = 1.0,
     ) -> Integral:
         low, high = (
             flat(limit, shape) for limit in limits or limits_on(self.line, *self.support())
         )
         near, f = flat_landmarks(self.line, self.bulk(), shape), batched(log_f, shape)
-        if kinks is not None:  # the integrand is not the density, and may peak elsewhere
+        if cuts is not None:  # the integrand is not the density, and may peak elsewhere
             near += find_peaks(f, low, high, near, nodes=21, most=2)[0]
-        for kink in kinks or ():
-            u = flat(self.line.coordinate(kink), shape)
-            near += Landmarks(np.where((u > low) & (u < high), u, near.centre[:1]), near.scale[:1])
-        return integrate(unsigned(f), low, high, near, self.tolerance)
+            cuts = flat_rows(cuts, shape)
+        return integrate(unsigned(f), low, high, near, self.tolerance * slack, cuts=cuts)
+
+    def _promise(self, slack: float) -> float:
+        return min(self.promise * slack, LOOSEST)
 
     def _vouch(
-        self, integral: Integral, shape: Shape, in_logs: bool = True, bounded: bool = False
+        self,
+        integral: Integral,
+        shape: Shape,
+        in_logs: bool = True,
+        bounded: bool = False,
+        slack: float = 1.0,
     ) -> Array:
         """Its log. Part of a proper density is `bounded`: it cannot diverge."""
         error = np.where(integral.endless & (not bounded), np.inf, integral.error)
         # Below the least double only a log is left, and its error counts relative to itself.
-        slack = np.where(in_logs & (abs(integral.log) > 700), abs(integral.log), 1)
+        size = np.where(in_logs & (abs(integral.log) > 700), abs(integral.log), 1)
+        promise = self._promise(slack)
         require(
-            ~(error > self.promise * slack).reshape(shape),
-            f"quadrature cannot reach a relative error of {self.promise:g} (it reached {{error}}). "
-            "Look for a spike, a jump or an endless tail in the prior or the likelihood.",
+            ~(error > promise * size).reshape(shape),
+            f"quadrature cannot reach a relative error of {promise:g} (it reached {{error}}). "
+            "Look for a spike, a pole or an endless tail in the model or in the formula.",
             Inexact,
             error=np.round(error, 10).reshape(shape),
         )
@@ -181,9 +205,34 @@ class Density(Continuous):
             tiny, gauss, np.where(narrow, self._vouch(piece, narrow.shape, bounded=True), mass)
         )
 
-    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
-        line = self.line
-        shape = np.broadcast_shapes(self.shape, np.shape(log_g(line, self._probe())))
+    def log_masses(self, edges: Array, wanted: Mask) -> Array:
+        """Of the wanted stretches between sorted coordinates, from the first limit to the last."""
+        low, high = edges[0], edges[-1]
+        inner = np.where((edges > low) & (edges < high), edges, np.nan)[1:-1]
+        tails = self.line_tails(self.line, inner) if len(inner) else (inner, inner)
+        below, above = (stacked([np.nan, *tail, np.nan], edges.shape[1:]) for tail in tails)
+        below = np.where(edges <= low, -np.inf, np.where(edges >= high, 0.0, below))
+        above = np.where(edges <= low, 0.0, np.where(edges >= high, -np.inf, above))
+        from_below = below[1:] < above[:-1]
+        tail = np.where(from_below, below[1:], above[:-1])
+        masses = log_difference(tail, np.where(from_below, below[:-1], above[1:]))
+        if np.any(narrow := wanted & (masses < tail - 5)):  # the tails nearly cancel
+            half = np.where(narrow, np.diff(edges, axis=0) / 2, np.nan)
+            logs = self.line_logpdf(
+                self.line, edges[:-1] + half * (1 + leading(GAUSS_NODES, half.shape))
+            )
+            gauss = logs[0] + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(logs - logs[0]), 1))
+            masses = np.where(narrow & (np.ptp(logs, axis=0) < 0.2), gauss, masses)
+        return np.where(wanted, masses, -np.inf)
+
+    def _shape_with(self, f: Callable[[Line, Array], Array], cuts: Array) -> Shape:
+        shape = np.shape(f(self.line, self._probe() + np.nan))
+        admit(shape := np.broadcast_shapes(self.shape, shape, cuts.shape[1:]))
+        return shape
+
+    def log_expect(self, log_g: OnLine, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
+        """`cuts` are coordinates at which log_g is not smooth. `slack` widens the tolerance."""
+        line, shape = self.line, self._shape_with(log_g, cuts)
 
         def log_f(u: Array) -> Array:
             density = self.line_logpdf(line, u)
@@ -193,75 +242,71 @@ class Density(Continuous):
         allowance = Allowance(np.log(1e-10))
         while True:
             with allowance.granted():
-                integral = self._integrate(log_f, shape, kinks=kinks)
+                integral = self._integrate(log_f, shape, cuts=cuts, slack=slack)
             needed = np.log(1e-9) + np.fmin.reduce(integral.log, initial=0.0)
             if not allowance.log_used > needed:
-                return self._vouch(integral, shape)
+                return self._vouch(integral, shape, slack=slack)
             allowance = Allowance(
                 needed - 3 if allowance.log_limit > -25 and needed > -50 else -np.inf
             )
 
-    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
+    def log_chance(self, log_p: OnLine, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
         """On the density's own panels, less the remote ones, unless the result is small."""
-        line = self.line
-        shape = np.broadcast_shapes(self.shape, np.shape(log_p(line, self._probe())))
-        admit(shape)
-        panels = self._main_panels.spread_to(self.shape, shape)
-        chance = batched(lambda u: log_p(line, u), shape)
-        integrand = batched(lambda u: self.line_logpdf(line, u) + log_p(line, u), shape)
-        with Allowance(np.log(1e-10)).granted() as allowance:
-            weighted = panels.times(unsigned(chance), panels.nodes()[0])
-            integral = refine(weighted, unsigned(integrand), prod(shape), self.tolerance)
-        least = max(np.log(1e-7), allowance.log_used - np.log(1e-9))
-        if np.any((integral.log < least) | (integral.error > self.promise / 10)):
-            return self.log_expect(log_p, kinks)
-        return integral.log.reshape(shape)
+        shape, panels = self._shape_with(log_p, cuts), self._own_panels
+        panels = panels[panels.log_terms.max(axis=0, initial=-np.inf) > LOG_REMOTE]
+        with Allowance(np.log(1e-10)).granted() as inner:
+            integral, _ = self._weighted(lambda *at: (log_p(*at), 1.0), panels, shape, cuts, slack)
+        left_out = np.logaddexp(inner.log_used, LOG_REMOTE + 3)
+        log_error = np.logaddexp(left_out, integral.log + np.log(integral.error))
+        rough = log_error > integral.log + np.log(self._promise(slack) / 10)
+        if (allowance := Allowance.current()) is not None:
+            rough &= ~allowance.covers(np.where(rough, log_error, -np.inf))
+        return self.log_expect(log_p, cuts, slack) if rough.any() else integral.log.reshape(shape)
 
     @cached_property
-    def _main_panels(self) -> Panels:
+    def _own_panels(self) -> Panels:
         self._vouch(self.whole, self.shape, in_logs=False)
-        panels = self.whole.panels
-        return panels[panels.log_terms.max(axis=0, initial=-np.inf) > -45]
+        return self.whole.panels.rescaled(-self.whole.log)
 
-    def expect(self, g: Function) -> Array:
+    def _weighted(
+        self, f: SignedOnLine, panels: Panels, shape: Shape, cuts: Array, slack: float
+    ) -> tuple[Integral, Signed]:
+        """The integral of f times the density, starting from panels that hold the density."""
         line = self.line
-        shape = np.broadcast_shapes(self.shape, shape_of(g(line.inside(self._probe()))))
         density = batched(lambda u: self.line_logpdf(line, u), shape)
 
-        def factor(u: Array, cell: Index, log_density: Array) -> tuple[Array, Array]:
-            log_size, sign = signed_on_batch(lambda u: _along(line, g, u)[::-1], shape, cell, u)
-            # A formula that overflows where there is no probability left does no harm.
+        def factor(u: Array, cell: Index, log_density: Array) -> SignedLog:
+            log_size, sign = signed_on_batch(partial(f, line), shape, cell, u)
+            # What overflows where there is no probability left does no harm.
             return np.where((log_density < -720) & ~(log_size < np.inf), -np.inf, log_size), sign
 
-        def integrand(u: Array, cell: Index) -> tuple[Array, Array]:
-            log_density = density(u, cell)
-            log_size, sign = factor(u, cell, log_density)
+        def integrand(u: Array, cell: Index) -> SignedLog:
+            log_size, sign = factor(u, cell, log_density := density(u, cell))
             return np.where(log_density == -np.inf, -np.inf, log_density + log_size), sign
 
-        if prod(shape) == prod(self.shape):
-            self._vouch(self.whole, shape, in_logs=False)
-            panels = self.whole.panels.rescaled(-self.whole.log)
-            u, stretch = panels.nodes()
-            weighted = panels.times(
-                lambda u, cell: factor(u, cell, panels.log_terms - np.log(stretch)), u
-            )
-            integral = refine(weighted, integrand, prod(shape), self.tolerance)
-        else:
-            low, high = (flat(limit, shape) for limit in limits_on(line, *self.support()))
-            integral = integrate(
-                integrand, low, high, flat_landmarks(line, self.bulk(), shape), self.tolerance
-            )
-        diverges = integral.endless | ~(integral.error < 1e-2)  # a heavy tail, or a pole
-        self._vouch(integral.without(diverges), shape)
-        return np.where(diverges, np.nan, integral.sign * np.exp(integral.log)).reshape(shape)
+        whole, pieces = panels.spread_to(self.shape, shape).split_at(flat_rows(cuts, shape))
+        u, stretch = whole.nodes()
+        panels = whole.times(partial(factor, log_density=whole.log_terms - np.log(stretch)), u)
+        panels = panels + pieces.evaluated(integrand) if len(pieces.cell) else panels
+        return refine(panels, integrand, prod(shape), self.tolerance * slack), integrand
 
+    def signed_expect(
+        self, f: SignedOnLine, cuts: Array | None = None, slack: float = 1.0
+    ) -> SignedLog:
+        """The mean of f, or NaN if it has none. Any pole of f must be among the cuts, if given."""
+        known = NO_CUTS if cuts is None else cuts
+        shape = self._shape_with(lambda line, u: f(line, u)[0], known)
+        integral, integrand = self._weighted(f, self._own_panels, shape, known, slack)
+        low, high = (flat(limit, shape) for limit in limits_on(self.line, *self.support()))
+        scale = flat(on_line(self.line, *self.bulk()[0])[1], shape)
+        diverges = integral.endless | has_pole(integrand, flat_rows(known, shape), low, high, scale)
+        diverges |= ~(integral.error < (1e-2 if cuts is None else np.inf))
+        log_size = self._vouch(integral.without(diverges), shape, slack=slack)
+        return np.where(diverges.reshape(shape), np.nan, log_size), integral.sign.reshape(shape)
 
-def _along(line: Line, g: Function, u: Array) -> tuple[Array, Array]:
-    if not isinstance(g, SquaredDeviation):
-        return line.along(g, u)
-    value, log_size = line.along(g.g, u)
-    deviation = value - g.centre
-    return deviation**2, 2 * np.where(np.isinf(value), log_size, np.log(abs(deviation)))
+    def expect(self, g: Function) -> Array:
+        log_size, sign = self.signed_expect(lambda line, u: line.along(g, u)[::-1])
+        return floats(sign * np.exp(log_size))
 
 
 class ClosedForm(Density):

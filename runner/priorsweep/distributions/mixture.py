@@ -19,10 +19,10 @@ from priorsweep.distributions.base import (
     on_line,
 )
 from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.density import Continuous
+from priorsweep.distributions.density import Continuous, Density
 from priorsweep.distributions.levels import joined
 from priorsweep.numerics.line import Line
-from priorsweep.numerics.logs import complementary, log_sum
+from priorsweep.numerics.logs import SignedLog, complementary, log_sum, signed_sum
 from priorsweep.numerics.roots import Function, solve_increasing
 
 Part = tuple[Array, Distribution]
@@ -56,8 +56,22 @@ def weighted_mean(terms: Iterable[tuple[Array, Numbers]]) -> Array:
     return floats(sum(np.where(w == -np.inf, 0.0, np.exp(w) * value) for w, value in terms))
 
 
+def mixed_variance(terms: Sequence[tuple[Array, Array, Array]]) -> Array:
+    """From each component's log weight, mean and variance."""
+    overall = weighted_mean((w, mean) for w, mean, _ in terms)
+    return weighted_mean((w, variance + (mean - overall) ** 2) for w, mean, variance in terms)
+
+
 def weighted_log_sum(terms: Iterable[tuple[Array, Numbers]]) -> Array:
     return floats(reduce(np.logaddexp, (_weighted(*term) for term in terms), floats(-np.inf)))
+
+
+def weighted_signed_sum(terms: Iterable[tuple[Array, SignedLog]]) -> SignedLog:
+    logs, signs = zip(*((_weighted(w, log), sign) for w, (log, sign) in terms), strict=True)
+    if len(logs) == 1:
+        return logs[0], signs[0]
+    shape = shape_of(*logs, *signs)
+    return signed_sum(stacked(logs, shape), stacked(signs, shape))
 
 
 def mixed_chances(terms: Iterable[tuple[Array, tuple[Array, Array]]]) -> Chances:
@@ -101,6 +115,12 @@ class Mixture(Continuous):
     @property
     def noise(self) -> float:  # type: ignore[override]
         return max(part.noise for _, part in self.parts)
+
+    @property
+    def score_tolerance(self) -> float:  # type: ignore[override]
+        """Closed forms are solved to the last digit, for the CDF may be level between them."""
+        loosest = max(part.score_tolerance for _, part in self.parts)
+        return loosest if loosest > Density.score_tolerance else 0.0
 
     @property
     def proper(self) -> Mask:
@@ -172,22 +192,17 @@ class Mixture(Continuous):
     def expect(self, g: Function) -> Array:
         return weighted_mean((w, part.expect(g)) for w, part in self.parts)
 
-    def log_expect(self, log_g: OnLine, kinks: Sequence[Array] = ()) -> Array:
-        return self._log_sum(lambda part: part.log_expect(log_g, kinks))
+    def log_expect(self, log_g: OnLine) -> Array:
+        return self._log_sum(lambda part: part.log_expect(log_g))
 
-    def log_chance(self, log_p: OnLine, kinks: Sequence[Array] = ()) -> Array:
-        return self._log_sum(lambda part: part.log_chance(log_p, kinks))
+    def log_chance(self, log_p: OnLine) -> Array:
+        return self._log_sum(lambda part: part.log_chance(log_p))
 
     def mean(self) -> Array:
         return weighted_mean((w, part.mean()) for w, part in self.parts)
 
     def var(self) -> Array:
-        means = [part.mean() for _, part in self.parts]
-        mean = weighted_mean((w, m) for (w, _), m in zip(self.parts, means, strict=True))
-        return weighted_mean(
-            (w, part.var() + (m - mean) ** 2)
-            for (w, part), m in zip(self.parts, means, strict=True)
-        )
+        return mixed_variance([(w, part.mean(), part.var()) for w, part in self.parts])
 
     def spikes(self) -> Atoms | None:
         """The point masses, with their weights in the whole."""

@@ -145,7 +145,7 @@ class Normal(Symmetric):
 
     @property
     def proper(self) -> Mask:
-        return np.asarray(np.less(self.sd, np.inf))
+        return np.asarray(np.not_equal(self.sd, np.inf))
 
     def _z(self, x: Numbers) -> Array:
         return floats((np.subtract(x, self.location) - self.remainder) / self.sd)

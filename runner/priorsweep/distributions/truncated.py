@@ -1,20 +1,17 @@
 """A distribution cut to a region and renormalised."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.caching import cached_property
-from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Bulk, Distribution, SquaredDeviation
+from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm, Density
-from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.region import Region
-from priorsweep.errors import Unavailable
+from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.line import Line
-from priorsweep.numerics.logs import complementary
+from priorsweep.numerics.logs import SignedLog, complementary
 
 FAR = -300.0  # a log mass below this has cost digits
 
@@ -123,7 +120,12 @@ class Truncated(Density):
     def var(self) -> Array:
         if not self.is_far.any():
             return super().var()
-        return self.expect(SquaredDeviation(lambda x: x - self.anchor, self._mean_offset))
+
+        def log_square(line: Line, u: Array) -> SignedLog:
+            offset = (line.value(u) - Extended(self.anchor)).rounded
+            return 2 * np.log(abs(offset - self._mean_offset)), 1.0
+
+        return np.exp(self.signed_expect(log_square)[0])
 
     @cached_property
     def _uses_base(self) -> bool:
@@ -165,23 +167,12 @@ class Truncated(Density):
         return np.where(lost, super().quantile(p, upper), x) if lost.any() else x
 
 
-def cut(distribution: Distribution, region: Region) -> tuple[Distribution, Array]:
-    """The distribution given that it lies in the region, and the log mass that it had there."""
-    if isinstance(distribution, Atoms):
-        return distribution.selected(region)
-    if isinstance(distribution, Mixture):
-        pieces = [(log_weight, *cut(part, region)) for log_weight, part in distribution.parts]
-        parts = [(weighted_log_sum([(w, mass)]), part) for w, part, mass in pieces]
-    elif region.misses_only_points():
-        return distribution, floats(0.0)
-    elif isinstance(distribution, Density):
-        parts = [_piece(distribution, *stretch) for stretch in region.included_stretches()]
-    else:
-        raise Unavailable("this quantity cannot be taken under a hypothesis about another.")
-    if not parts:
-        return distribution, floats(-np.inf)
-    total = floats(reduce(np.logaddexp, (w for w, _ in parts)))
-    return mix((np.where(total == -np.inf, -np.inf, w - total), part) for w, part in parts), total
+def pieces(density: Density, region: Region) -> list[tuple[Array, Distribution]]:
+    """The density on each stretch of a region, with the log mass that it had there."""
+    if region.misses_only_points():
+        return [(floats(0.0), density)]
+    found = [_piece(density, *stretch) for stretch in region.included_stretches()]
+    return found or [(floats(-np.inf), density)]
 
 
 def _piece(base: Density, low: Array, high: Array, inside: Mask) -> tuple[Array, Distribution]:

@@ -1,18 +1,16 @@
 """The value of a formula in every cell. A condition is 1 or 0, and anything undefined is NaN."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from functools import cache, partial, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import special
 
 from priorsweep.arrays import Array, floats
-from priorsweep.caching import cached_property
-from priorsweep.formulas.slopes import derivative
 from priorsweep.formulas.tree import Call, Known, Name, Node, Number
 
+Value = TypeVar("Value")
 Operations = Mapping[str, Callable[..., Any]]
 Resolver = Callable[[Node], Array]
 """The value of a name, or of a call that is not plain arithmetic."""
@@ -22,7 +20,7 @@ RELATIONS = {
     "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
     "==": np.equal, "!=": np.not_equal,
 }  # fmt: skip
-TIE = 2e-14
+TIE = 2e-14  # the relative rounding error of a short formula
 
 
 def _compare(relation: np.ufunc, left: Array, right: Array) -> Array:
@@ -49,7 +47,7 @@ OPERATIONS: Operations = {
     "and": np.minimum, "or": np.maximum, "not": lambda truth: 1 - truth,
     # Only the core writes these, for their names are not identifiers.
     ":sign": np.sign, ":digamma": special.digamma, ":log_expit": special.log_expit,
-    ":logaddexp": np.logaddexp,
+    ":logaddexp": np.logaddexp, ":undefined": np.isnan,
 }  # fmt: skip
 
 
@@ -71,30 +69,31 @@ def evaluate_at(
     return evaluate(node, lambda name: values[name.name], operations)  # type: ignore[union-attr]
 
 
+def fold(formula: Node, leaf: Callable[[Name | Known], Value], operations: Operations) -> Value:
+    """A bound formula in any arithmetic: a table of operations on some kind of value."""
+    if isinstance(formula, Name | Known):
+        return leaf(formula)
+    assert isinstance(formula, Call)
+    found: Value = operations[formula.function](
+        *(fold(argument, leaf, operations) for argument in formula.arguments)
+    )
+    return found
+
+
 def bind(node: Node, free: Collection[str], resolve: Resolver) -> Node:
-    """The formula of the free names alone, with every other part worked out."""
-    if isinstance(node, Name) and node.name in free:
-        return node
-    if isinstance(node, Call) and node.function in OPERATIONS:
-        node = Call(node.function, tuple(bind(a, free, resolve) for a in node.arguments))
-        if not all(isinstance(argument, Known) for argument in node.arguments):
-            return node
-    return Known(evaluate(node, resolve))
+    """The formula of the free names alone, with every other part worked out.
 
+    Parts that are written alike become one object, and so still compare as equal.
+    """
 
-@dataclass(frozen=True, eq=False)
-class FormulaOf:
-    """A bound formula as a function of its one free name."""
+    @cache
+    def bound(part: Node) -> Node:
+        if isinstance(part, Known) or (isinstance(part, Name) and part.name in free):
+            return part
+        if isinstance(part, Call) and part.function in OPERATIONS:
+            part = Call(part.function, tuple(map(bound, part.arguments)))
+            if not all(isinstance(argument, Known) for argument in part.arguments):
+                return part
+        return Known(evaluate(part, resolve))
 
-    node: Node
-    name: str
-
-    @cached_property
-    def _slope(self) -> Node:
-        return derivative(self.node, self.name)
-
-    def __call__(self, x: Array) -> Array:
-        return evaluate_at(self.node, {self.name: floats(x)}) + np.zeros_like(x)
-
-    def slope(self, x: Array) -> Array:
-        return evaluate_at(self._slope, {self.name: floats(x)}) + np.zeros_like(x)
+    return bound(node)

@@ -1,17 +1,17 @@
-"""Conditions on one quantity, as regions and probabilities."""
+"""Events in one quantity as regions of it, and events in their plainest spelling."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, floats
-from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Chances, Distribution
-from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.mixture import Mixture, weighted_log_sum
+from priorsweep.arrays import Array, Mask, floats, stacked
+from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.region import Region, Signs
-from priorsweep.distributions.transformed import Transformed, transform
-from priorsweep.formulas.evaluate import RELATIONS, FormulaOf, evaluate, evaluate_at
+from priorsweep.formulas.algebra import roots, substituted
+from priorsweep.formulas.evaluate import RELATIONS, evaluate_at
+from priorsweep.formulas.isolation import Span, coordinates, shape_at, stretches
 from priorsweep.formulas.tree import (
     COMPARISONS,
     MIRRORED,
@@ -20,134 +20,115 @@ from priorsweep.formulas.tree import (
     Name,
     Node,
     call,
-    comparisons_in,
     is_call,
     names_in,
+    operands,
     rewritten,
     walk,
 )
-from priorsweep.numerics.logs import complementary
+from priorsweep.model.integrand import span_of
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.roots import LARGEST_COUNT
+
+OTHER_CONNECTIVE = {"and": "or", "or": "and"}
 
 
-def normalised(event: Node) -> Node:
-    """Every comparison with its random side on the left, and abs, min and max spelt out."""
+def negated(event: Node) -> Node:
+    """By De Morgan's laws, so that independent parts stay in sight."""
+    if isinstance(event, Call) and event.function in OTHER_CONNECTIVE:
+        return call(OTHER_CONNECTIVE[event.function], *map(negated, event.arguments))
+    return event.arguments[0] if is_call(event, "not") else call("not", event)  # type: ignore[union-attr]
+
+
+def all_of(events: Sequence[Node]) -> Node:
+    return reduce(partial(call, "and"), events)
+
+
+def by_quantity(event: Node) -> tuple[dict[str, Node], list[Node]]:
+    """An event's limits on each single quantity, and its other terms, which tie several."""
+    terms = operands(event, "and")
+    limits = {name: [t for t in terms if names_in(t) == [name]] for name in names_in(event)}
+    ties = [term for term in terms if len(names_in(term)) != 1]
+    return {name: all_of(own) for name, own in limits.items() if own}, ties
+
+
+def spelt_out(event: Node) -> Node:
+    """With a > max(b, c) as a > b and a > c, and every `not` on a single comparison."""
 
     def rule(node: Node) -> Node | None:
-        if not isinstance(node, Call) or node.function not in COMPARISONS:
+        if not isinstance(node, Call):
             return None
+        if node.function == "not":
+            return negated(spelt_out(node.arguments[0]))
+        if node.function[0] not in "<>":
+            return None if node.function in OTHER_CONNECTIVE else node
         relation, (left, right) = node.function, node.arguments
-        if isinstance(left, Known) or (
-            is_call(right, "min", "max", "abs") and not is_call(left, "min", "max", "abs")
-        ):
+        if is_call(right, "min", "max"):
             relation, left, right = MIRRORED[relation], right, left
-        if isinstance(left, Call) and relation[0] in "<>":
-            if left.function == "abs":
-                low, high = (
-                    normalised(call(r, left.arguments[0], side))
-                    for r, side in ((MIRRORED[relation], _negated(right)), (relation, right))
-                )
-                return call("and" if relation[0] == "<" else "or", low, high)
-            if left.function in ("min", "max") and len(names_in(left)) > 1:
-                joint = "and" if (left.function == "max") == (relation[0] == "<") else "or"
-                return call(
-                    joint,
-                    *(
-                        normalised(call(relation, term, right))
-                        for term in (left.arguments[0], _rest(left))
-                    ),
-                )
-        return call(relation, left, right)
+        if not isinstance(left, Call) or left.function not in ("min", "max"):
+            return node
+        first, *others = (spelt_out(call(relation, term, right)) for term in left.arguments)
+        for other in others:
+            first = call(
+                "and" if (left.function == "max") == ("<" in relation) else "or", first, other
+            )
+        return first
 
     return rewritten(event, rule)
 
 
-def _negated(node: Node) -> Node:
-    return Known(-node.value) if isinstance(node, Known) else call("neg", node)
+def limits_in(event: Node) -> dict[Call, tuple[str, Array]]:
+    """Each comparison of a name with a number, as the relation to that number."""
+    found = {}
+    for part in walk(event):
+        if isinstance(part, Call) and part.function in COMPARISONS:
+            match part.arguments:
+                case Name(), Known(limit):
+                    found[part] = part.function, limit
+                case Known(limit), Name():
+                    found[part] = MIRRORED[part.function], limit
+    return found
 
 
-def _rest(extreme: Call) -> Node:
-    return (
-        extreme.arguments[1]
-        if len(extreme.arguments) == 2
-        else Call(extreme.function, extreme.arguments[1:])
-    )
-
-
-def holds_where(event: Node, comparisons: Sequence[Call], signs: Signs) -> Mask:
-    """The truth of an event, given which side of its threshold each comparison falls on."""
-    truths: dict[Node, Node] = {
-        c: Known(floats(RELATIONS[c.function](sign, 0)))
-        for c, sign in zip(comparisons, signs, strict=True)
-    }
-    return np.asarray(evaluate_at(rewritten(event, truths.get), {}) == 1)
-
-
-def thresholds_of(comparisons: Sequence[Call]) -> list[Array]:
-    return [evaluate_at(comparison.arguments[1], {}) for comparison in comparisons]
-
-
-def region_of(event: Node) -> Region:
-    """Of a normalised event whose comparisons all have one left side, and a known right."""
-    comparisons = comparisons_in(event)
-    return Region.where(
-        lambda signs: holds_where(event, comparisons, signs), thresholds_of(comparisons)
-    )
-
-
-def sole_quantity(event: Node) -> Node | None:
-    """The one formula that a normalised event compares with known numbers, if there is one."""
-    sides = [comparison.arguments for comparison in comparisons_in(event)]
-    alike = all(_same(left, sides[0][0]) and not names_in(right) for left, right in sides)
-    return sides[0][0] if sides and alike else None
-
-
-def _same(one: Node, other: Node) -> bool:
-    def alike(a: Node, b: Node) -> bool:
-        if isinstance(a, Known) and isinstance(b, Known):
-            return np.array_equal(a.value, b.value, equal_nan=True)
-        return is_call(b, a.function) if isinstance(a, Call) else a == b
-
-    return one is other or all(alike(a, b) for a, b in zip(walk(one), walk(other), strict=False))
-
-
-def formula_of(distribution: Distribution, formula: Node) -> Distribution:
-    """The distribution of a formula whose one name stands for this quantity."""
-    return (
-        distribution
-        if isinstance(formula, Name)
-        else transform(distribution, FormulaOf(formula, names_in(formula)[0]))
-    )
-
-
-def chances_of(distribution: Distribution, event: Node) -> Chances:
-    """The probability of an event whose one name stands for this quantity."""
-    event = normalised(event)
-    undefined = sum(
-        np.where(np.isnan(n.value), np.nan, 0.0) for n in walk(event) if isinstance(n, Known)
-    )
-    if (quantity := sole_quantity(event)) is not None:
-        found = formula_of(distribution, quantity).chances(region_of(event))
-    else:
-        found = Chances(
-            *complementary(*(_log_mass(distribution, e) for e in (event, call("not", event))))
-        )
-    return Chances(found.log_true + undefined, found.log_false + undefined)
-
-
-def _log_mass(distribution: Distribution, event: Node) -> Array:
-    """Comparisons of different formulas are each solved for the quantity itself."""
-    if isinstance(distribution, Mixture):
-        return weighted_log_sum((w, _log_mass(part, event)) for w, part in distribution.parts)
-    if isinstance(distribution, Atoms | Counts):
-        return distribution.log_expect(lambda _, x: np.log(evaluate(event, lambda _: x)))
-    comparisons = comparisons_in(event)
-    margins = [
-        Transformed(distribution, FormulaOf(call("-", *c.arguments), names_in(c)[0]))
-        for c in comparisons
-    ]
+def plain_region(event: Node) -> Region | None:
+    """The region, if the event only compares its one name with numbers."""
+    limits = limits_in(event)
 
     def holds(signs: Signs) -> Mask:
-        oriented = [np.where(m.rises, sign, -sign) for m, sign in zip(margins, signs, strict=True)]
-        return holds_where(event, comparisons, oriented)
+        truths: dict[Node, Node] = {
+            comparison: Known(floats(RELATIONS[relation](sign, 0)))
+            for (comparison, (relation, _)), sign in zip(limits.items(), signs, strict=True)
+        }
+        return np.asarray(evaluate_at(substituted(event, truths), {}) == 1)
 
-    return distribution.log_mass(Region.where(holds, [margin.preimage(0.0) for margin in margins]))
+    if names_in(event, lambda part: part not in limits):
+        return None
+    return Region.where(holds, [limit for _, limit in limits.values()])
+
+
+def region_of(event: Node, distribution: Distribution) -> Region:
+    """The values of a continuous quantity at which an event in it holds."""
+    if (region := plain_region(event)) is not None:
+        return region
+    (name,), span = names_in(event), span_of(distribution)
+    edges, holds = stretches(event, roots(event, name), name, {}, span)
+    x = span.line.position(edges)
+    x = np.where(edges <= span.low, -np.inf, np.where(edges >= span.high, np.inf, x))
+    return Region([(*ends, inside) for ends, inside in zip(pairwise(x), holds, strict=True)], [])
+
+
+def region_of_counts(event: Node, name: str, counts: Distribution) -> Region:
+    """The count nearest to each root is tried by itself, and so is one count between any two."""
+    last = floats(np.minimum(counts.support()[1], LARGEST_COUNT - 2))
+    span = Span(Line(), floats(-1.0), last + 1, *counts.bulk()[0])
+    shape = np.broadcast_shapes(span.shape, shape_at([event], {}))
+    found = np.round(coordinates(roots(event, name), name, {}, span, shape))
+    points: Sequence[Array] = list(stacked([0.0, *np.fmin(np.maximum(found, 0), last)], shape))
+
+    def holds(k: Array) -> Mask:
+        return np.asarray(evaluate_at(event, {name: k}) == 1)
+
+    between = pairwise([floats(-1.0), *points, floats(np.inf)])
+    return Region(
+        [(low, high, holds(low + 1)) for low, high in between], [(k, holds(k)) for k in points]
+    )

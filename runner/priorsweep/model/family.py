@@ -51,6 +51,9 @@ class Family:
     borrows_likelihood: ClassVar[bool] = False
     """Whether the spec names the likelihood, as for `grid`."""
 
+    may_vanish: ClassVar[bool] = False
+    """Whether the likelihood can be 0 over a whole stretch of its parameter's range."""
+
     model: Mapping[str, Array] = field(default_factory=dict, kw_only=True)
 
     @classmethod

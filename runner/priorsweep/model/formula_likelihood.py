@@ -1,16 +1,17 @@
 """A likelihood, or a prior's density, that the spec gives as a formula."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
+from typing import NoReturn, Self
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, floats, leading, shape_of
+from priorsweep.arrays import Array, Mask, Numbers, floats, leading, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.numerical import Numerical
-from priorsweep.errors import require
-from priorsweep.formulas.evaluate import OPERATIONS, FormulaOf, Operations, evaluate_at
+from priorsweep.errors import SpecError, Unavailable, require
+from priorsweep.formulas.evaluate import OPERATIONS, Operations, evaluate_at
 from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, rewritten, walk
 from priorsweep.model.family import Family
 from priorsweep.numerics.batches import spend
@@ -19,6 +20,9 @@ from priorsweep.numerics.roots import Function
 
 TERMS_AT_ONCE = 2**16
 MOST_PROBES = 500
+NO_JEFFREYS = (
+    "Jeffreys' prior comes from a named likelihood, on its own scale. Write this one as a density."
+)
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -45,7 +49,7 @@ def _stable_logs(node: Node) -> Node | None:
 class FormulaLikelihood(Family):
     """Each column in `rows` has the shape (rows, *cells); `repeats` says how often each counts."""
 
-    name = "grid"
+    name, may_vanish = "grid", True
     formula: Node = field(kw_only=True)
     names: tuple[str, ...] = field(kw_only=True)
     rows: Mapping[str, Array] = field(kw_only=True)
@@ -58,6 +62,25 @@ class FormulaLikelihood(Family):
     @property
     def informative(self) -> Mask:
         return np.asarray(self.repeats.sum(axis=0) > 0)
+
+    def unseen(self) -> Self:
+        return replace(self, repeats=self.repeats[:0])
+
+    @classmethod
+    def lacks(cls, what: str) -> Unavailable:
+        return Unavailable(
+            f"a likelihood that is a formula has no {what}: it does not say how data are drawn. "
+            "Name one in model.likelihood."
+        )
+
+    def future(self, size: Numbers) -> NoReturn:
+        raise self.lacks("future data")
+
+    def log_p_value(self, **point: Array) -> NoReturn:
+        raise self.lacks("p-value")
+
+    def jeffreys(self) -> NoReturn:
+        raise SpecError(NO_JEFFREYS)
 
     @cached_property
     def _stable(self) -> Node:
@@ -140,12 +163,16 @@ def _centres(formula: Node, name: str) -> Iterator[Node]:
 
 def density_of(formula: Node, name: str, low: Array, high: Array) -> Numerical:
     """The prior whose unnormalised density this formula is."""
-    line, log_density = Line(low, high), FormulaOf(_log_of(formula), name)
+    line, log_formula = Line(low, high), _log_of(formula)
+
+    def log_density(x: Array) -> Array:
+        return evaluate_at(log_formula, {name: x}) + np.zeros_like(x)
+
     centre = line.position(floats(0.0))
     shape = shape_of(log_density(centre), low, high)
     probes = line.inside(leading(np.sinh(np.linspace(-3, 3, 121)), shape))
     require(
-        FormulaOf(formula, name)(probes) >= 0,
+        evaluate_at(formula, {name: probes}) >= 0,
         f"the density is negative or undefined at {name} = {{x}}. Narrow low and high, or mend "
         "the formula.",
         x=probes,

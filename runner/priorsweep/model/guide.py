@@ -6,23 +6,17 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, Shape
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, limits_on, on_line
-from priorsweep.model.belief import Point
+from priorsweep.distributions.base import Distribution, limits_on, on_line, typical
+from priorsweep.model.joint import Values
 from priorsweep.numerics.landmarks import Landmarks
 from priorsweep.numerics.laplace import laplace
-
-
-def typical(axis: Distribution) -> Array:
-    if isinstance(axis, Atoms):
-        return axis.quantile(0.5)
-    return axis.line.inside(on_line(axis.line, *axis.bulk()[0])[0])
 
 
 class Guide:
     """In the coordinates of each axis's line, for flattened cells."""
 
     def __init__(
-        self, axes: Mapping[str, Distribution], log_rest: Callable[[Point], Array], shape: Shape
+        self, axes: Mapping[str, Distribution], log_rest: Callable[[Values], Array], shape: Shape
     ) -> None:
         dense = {name: axis for name, axis in axes.items() if not isinstance(axis, Atoms)}
         fixed = {name: typical(axis) for name, axis in axes.items() if name not in dense}

@@ -1,252 +1,140 @@
-"""Beliefs about several parameters of one likelihood."""
+"""The joint distribution of a model's random quantities, before or after data.
 
+Each form supplies one integral. Probabilities, moments, the distributions of formulas and
+predictions are derived from it, once.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from itertools import product
-from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, Shape, floats
-from priorsweep.caching import cached_property
-from priorsweep.distributions.atoms import Atoms
+from priorsweep.arrays import Array, Mask, floats
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.distributions.mixture import components
-from priorsweep.distributions.named import Normal
-from priorsweep.distributions.numerical import Numerical
-from priorsweep.errors import TooLittleData, Unavailable, require
 from priorsweep.formulas.evaluate import evaluate_at
-from priorsweep.formulas.tree import Node, call, names_in, operands
-from priorsweep.model.belief import Belief, Likelihoods, Point, average
+from priorsweep.formulas.tree import Node, names_in
+from priorsweep.model.events import negated
 from priorsweep.model.family import Family
-from priorsweep.model.guide import typical
-from priorsweep.model.nested import PROMISE, Factor, Nested, Slices
+from priorsweep.model.integrand import Extent, Integrand, of_doubles
 from priorsweep.model.predictive import compound
-from priorsweep.model.single import IMPROPER_PRIOR, restrict
-from priorsweep.model.update import IMPROPER_POSTERIOR, tilt
-from priorsweep.numerics.laplace import laplace
-from priorsweep.numerics.line import Line
-from priorsweep.numerics.logs import complementary
+from priorsweep.numerics.logs import SignedLog, complementary, log1mexp
+
+Data = Mapping[str | None, Family]
+"""The likelihood of each arm; a spec without arms has one, under None."""
+
+Values = Mapping[str, Array]
+
+IMPROPER_PRIOR = (
+    "the prior is improper, so it has no distribution before the data. Give a proper prior, or "
+    "data."
+)
+LOG_LOPSIDED = float(np.log(0.8))  # past it, 1 - p would lose a digit
 
 
-def by_parameter(region: Node) -> dict[str, Node]:
-    """A box, as the region of each parameter that it limits."""
-    sides: dict[str, Node] = {}
-    for term in operands(region, "and"):
-        (name,) = names_in(term)
-        sides[name] = call("and", sides[name], term) if name in sides else term
-    return sides
-
-
-@dataclass(frozen=True, eq=False)
-class Joint(Belief):
-    """A prior for each axis. `dependence` is a further factor of the density, as a log."""
-
-    axes: Mapping[str, Distribution]
-    likelihood: Family | None = None
-    dependence: Callable[[Point], Array] | None = None
-    _marginals: dict[str, Distribution] = field(default_factory=dict, init=False)
+class Joint(ABC):
+    """A prior or a posterior. Formulas and events arrive bound: their only names are its own."""
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.axes)
+    @abstractmethod
+    def names(self) -> tuple[str, ...]: ...
 
     @property
-    def prior_is_proper(self) -> Mask:
-        return np.asarray(reduce(np.logical_and, (axis.proper for axis in self.axes.values())))
+    @abstractmethod
+    def prior_is_proper(self) -> Mask | bool: ...
 
     @property
-    def _independent(self) -> bool:
-        return self.dependence is None and (
-            self.likelihood is None or not np.any(self.likelihood.informative)
-        )
+    @abstractmethod
+    def log_evidence(self) -> Array:
+        """The log marginal likelihood. Under an improper prior it has an arbitrary constant."""
 
-    def _log_likelihood(self, point: Point) -> Array:
-        return (
-            self.likelihood.log_likelihood(*(point[name] for name in self.axes))
-            if self.likelihood
-            else floats(0.0)
-        )
+    @abstractmethod
+    def updated(self, data: Data) -> "Joint":
+        """The posterior of this prior."""
 
-    def _log_rest(self, point: Point) -> Array:
-        return self._log_likelihood(point) + (self.dependence(point) if self.dependence else 0.0)
+    @abstractmethod
+    def given(self, event: Node) -> tuple["Joint", Array]:
+        """This prior given an event, and the event's log mass."""
 
-    @cached_property
-    def _probe(self) -> Point:
-        return {name: typical(axis) for name, axis in self.axes.items()}
+    @abstractmethod
+    def fixed(self, point: Values) -> "Joint":
+        """This prior with some quantities set to points, which need have no mass."""
 
-    @cached_property
-    def _nested(self) -> Nested:
-        shapes = [axis.shape for axis in self.axes.values()]
-        return Nested(
-            self.axes,
-            self._log_rest,
-            np.broadcast_shapes(np.shape(self._log_rest(self._probe)), *shapes),
-        )
+    @abstractmethod
+    def marginal(self, name: str) -> Distribution: ...
 
-    @cached_property
-    def log_marginal(self) -> Array:
-        if self._independent:
-            return floats(0.0)
-        dense = [name for name, axis in self.axes.items() if not isinstance(axis, Atoms)]
-        for name in sorted(dense, key=lambda name: name not in self._marginals)[:1]:
-            found = self.marginal(name)
-            assert isinstance(found, Numerical)
-            return found.log_total
-        return self._nested.total(self.names, self._nested.everywhere())[0].reshape(
-            self._nested.shape
-        )
-
-    def updated(self, likelihoods: Likelihoods) -> Belief:
-        choices = [components(axis) for axis in self.axes.values()]
-        return average(
-            [
-                (
-                    floats(sum(w for w, _ in chosen)),
-                    Joint(
-                        dict(zip(self.axes, (part for _, part in chosen), strict=True)),
-                        likelihoods.get(None),
-                        self.dependence,
-                    ),
-                )
-                for chosen in product(*choices)
-            ]
-        )
-
-    def within(self, region: Node) -> tuple[Belief, Array]:
-        cuts = {
-            name: restrict(self.axes[name], side) for name, side in by_parameter(region).items()
-        }
-        axes = {**self.axes, **{name: axis for name, (axis, _) in cuts.items()}}
-        return replace(self, axes=axes), floats(sum(mass for _, mass in cuts.values()))
-
-    def marginal(self, name: str) -> Distribution:
-        if name not in self._marginals:
-            self._marginals[name] = self._marginalised(name)
-        return self._marginals[name]
-
+    @abstractmethod
     def stated(self, name: str) -> Distribution:
-        return self.axes[name]
+        """A quantity's prior, even if it is improper."""
 
-    def _marginalised(self, name: str) -> Distribution:
-        axis = self.axes[name]
-        if self._independent:
-            if not np.all(axis.proper):
-                raise Unavailable(IMPROPER_PRIOR)
-            return axis
-        nested, others = self._nested, [other for other in self.axes if other != name]
+    @abstractmethod
+    def integral(self, integrand: Integrand) -> SignedLog:
+        """The integrand's mean, or NaN if it has none."""
 
-        def over_others(x: Array, log_prior: Array, integrated: bool) -> Array:
-            cells = np.arange(prod(nested.shape)).reshape(nested.shape)
-            x, cell, log_prior = np.broadcast_arrays(x, cells, log_prior)
-            wanted, result = ~np.isnan(x) & (log_prior > -np.inf), np.full(x.shape, -np.inf)
-            slices = Slices({name: x[wanted]}, cell[wanted], log_prior[wanted])
-            result[wanted] = (
-                nested.total(others, slices)[0] if integrated else nested.profile(others, slices)
-            )
-            return np.where(np.isnan(x), np.nan, result)
+    def factors(self, names: Sequence[str]) -> Mapping[str, Distribution] | None:
+        """The marginals of these quantities, if they are independent."""
+        return {name: self.marginal(name) for name in names} if len(names) < 2 else None
 
-        if isinstance(axis, Atoms):
-            return tilt(axis, lambda _, x: over_others(x, floats(0.0), True)).posterior()
+    def extent(self, name: str) -> Extent:
+        return Extent.of(self.marginal(name))
 
-        def log_f(line: Line, u: Array, integrated: bool = True) -> Array:
-            last = line.coordinate(line.inside(u))
-            log_prior, rests = axis.line_logpdf(line, last), []
-
-            def rest(x: Array) -> Array:
-                rests.append(over_others(x, log_prior, integrated))
-                return rests[-1]
-
-            values = axis.line_logpdf(line, u) + line.log_along(rest, u)
-            # What is negligible at the last double is too rough to be extended past it.
-            spent = (
-                line.curved
-                & (abs(u - last) > 1)
-                & (log_prior + rests[0] < nested.summit.reshape(nested.shape) - 500)
-            )
-            return np.where(spent, -np.inf, values)
-
-        promise = PROMISE if nested.dimensions > 1 else Numerical.promise
-        found = Numerical(
-            log_f,
-            axis.support(),
-            axis.ends(),
-            [nested.lump(name), *axis.bulk()],
-            lambda line, u: log_f(line, u, False),
-            nested.tolerance,
-            promise,
-        )
-        if not np.all(self.prior_is_proper):
-            require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
-        return found
-
-    def _log_mean(self, factor: Factor, last: str) -> tuple[Array, Array]:
-        """Integrating over `last` first leaves the outer integrands smooth across a jump in it."""
-        if self._independent and not np.all(self.prior_is_proper):
-            raise Unavailable(IMPROPER_PRIOR)
-        shape: Shape = np.broadcast_shapes(self._nested.shape, np.shape(factor(self._probe)[0]))
-        nested = self._nested if shape == self._nested.shape else replace(self._nested, shape=shape)
-        log_size, sign = nested.total(
-            sorted(self.axes, key=lambda name: name == last), nested.everywhere(), factor
-        )
-        return log_size.reshape(shape) - self.log_marginal, sign.reshape(shape)
-
-    def _mean(self, f: Callable[[Point], Array], last: str) -> Array:
-        log_size, sign = self._log_mean(lambda point: (np.log(abs(value := f(point))), value), last)
-        return sign * np.exp(log_size)
-
-    def expect(self, formula: Node) -> Array:
-        return self._mean(lambda point: evaluate_at(formula, point), names_in(formula)[-1])
+    def merged(self, formula: Node) -> Node:
+        """The formula with one name for quantities that are the same."""
+        return formula
 
     def chances(self, event: Node) -> Chances:
-        def log_chance(side: Node) -> Array:
-            return self._log_mean(
-                lambda point: (np.log(evaluate_at(side, point)), 1.0), names_in(event)[-1]
-            )[0]
-
-        return Chances(*complementary(log_chance(event), log_chance(call("not", event))))
+        """The side that seems the less likely is integrated, and the other only if need be."""
+        centre = {name: self.extent(name).bulk[0][0] for name in names_in(event)}
+        way = -1 if np.all(evaluate_at(event, centre) == 1) else 1
+        lesser, greater = (Integrand(side) for side in (event, negated(event))[::way])
+        log_p = np.minimum(self.integral(lesser)[0], 0)
+        log_q = self.integral(greater)[0] if np.any(log_p > LOG_LOPSIDED) else log1mexp(log_p)
+        return Chances(*complementary(log_p, log_q)[::way])
 
     def predictive(self, future: Family) -> Distribution:
-        def ordered(f: Callable[..., Array]) -> Callable[[Point], Array]:
-            return lambda point: f(*(point[name] for name in self.axes))
+        """The distribution of the outcome of further data."""
 
-        def log_mean_of(f: Callable[..., Array]) -> Array:
-            return self._log_mean(lambda point: (ordered(f)(point), 1.0), self.names[0])[0]
+        def mean_of(f: Callable[..., Array]) -> Array:
+            signed = of_doubles(lambda *x: (np.log(abs(y := f(*x))), np.sign(y)), self.names)
+            log_size, sign = self.integral(signed)
+            return floats(sign * np.exp(log_size))
+
+        def log_mean_of(log_f: Callable[..., Array]) -> Array:
+            return self.integral(of_doubles(lambda *x: (log_f(*x), 1.0), self.names))[0]
 
         return compound(
             future,
-            [self.marginal(name).bulk()[0] for name in self.axes],
-            lambda f: self._mean(ordered(f), self.names[0]),
-            lambda f: log_mean_of(lambda *point: f(*point)[0]),
-            lambda x: log_mean_of(lambda *point: adopt(future.sampling(*point)).logpdf(x)),
+            [self.extent(name).bulk[0] for name in self.names],
+            mean_of,
+            lambda f: log_mean_of(lambda *x: f(*x)[0]),
+            lambda outcome: log_mean_of(lambda *x: adopt(future.sampling(*x)).logpdf(outcome)),
         )
 
-    def approximation(self, name: str, at_mle: bool) -> Distribution:
-        """At the joint peak, with the variance from the whole Hessian."""
-        if any(isinstance(axis, Atoms) and len(axis.values) > 1 for axis in self.axes.values()):
-            raise Unavailable("approx needs a density, not a table prior.")
-        free = {key: axis for key, axis in self.axes.items() if not isinstance(axis, Atoms)}
-        if name not in free:
-            raise Unavailable(f"approx needs a density, and {name} is fixed here.")
+    def approximation(self, name: str, at_mle: bool) -> Distribution | None:
+        """The normal approximation from the joint peak, where the marginal's own is not it."""
+        return None
 
-        def log_f(values: Sequence[Array]) -> Array:
-            point = {**self._probe, **dict(zip(free, values, strict=True))}
-            return (
-                self._log_likelihood(point)
-                if at_mle
-                else self._log_rest(point)
-                + sum(axis.logpdf(point[key]) for key, axis in free.items())
-            )
+    def prior_parts(self) -> Sequence[tuple[Array, "Joint"]]:
+        """The components, with their log weights before the data."""
+        return [(floats(0.0), self)]
 
-        lumps = [self.marginal(key).bulk()[0] for key in free]
-        limits = [axis.ends() if at_mle else axis.support() for axis in free.values()]
-        peak = laplace(
-            log_f, [centre for centre, _ in lumps], [width / 4 for _, width in lumps], limits
-        )
-        index = list(free).index(name)
-        missing = np.where(peak.is_found, 0.0, np.nan)
-        return Normal(
-            peak.place[index] + missing, np.sqrt(peak.covariance[..., index, index]) + missing
-        )
+    def parts(self) -> Sequence[tuple[Array, "Joint"]]:
+        """The components, with their log weights now."""
+        return self.prior_parts()
+
+    @property
+    def is_point(self) -> bool:
+        return False
+
+    @property
+    def may_be_refuted(self) -> bool:
+        """Whether data can be impossible under it. A density on a named likelihood allows all."""
+        return False
+
+    def evidence_anchor(self) -> Array | None:
+        """A value of the one parameter at which `evidence_over` is accurate."""
+        return None
+
+    def evidence_over(self, x: Array) -> tuple[Array, Array] | None:
+        """log_evidence - log_likelihood(x), and the size of the terms that cancelled in it."""
+        return None

@@ -1,231 +1,302 @@
-"""Integrals over several parameters, one inside the other, each adapted to its own slice."""
+"""Integrals over dependent parameters, one inside the other, each adapted to its own slice."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Numbers, Shape, leading
+from priorsweep.arrays import Array, Index, Numbers, Shape, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_landmarks, limits_on
-from priorsweep.errors import require
-from priorsweep.model.belief import Point
+from priorsweep.distributions.density import LOOSEST
+from priorsweep.errors import Inexact, require
+from priorsweep.formulas.algebra import ONE
+from priorsweep.formulas.isolation import Span, coordinates, shape_at
+from priorsweep.formulas.precise import Point
+from priorsweep.formulas.tree import Node
 from priorsweep.model.guide import Guide
-from priorsweep.numerics.batches import flat, on_batch, signed_on_batch
+from priorsweep.model.integrand import Extent, Integrand
+from priorsweep.model.joint import Values
+from priorsweep.numerics.batches import flat, flat_rows, on_batch, rows_on_batch, signed_on_batch
 from priorsweep.numerics.landmarks import Landmarks, find_peaks
-from priorsweep.numerics.line import HUGE
-from priorsweep.numerics.quadrature import COARSE, FINE, integrate
-
-Factor = Callable[[Point], tuple[Array, Numbers]]
-"""A function of the parameters, as the log of its size and its sign."""
+from priorsweep.numerics.line import HUGE, Line
+from priorsweep.numerics.logs import SignedLog, signed_sum
+from priorsweep.numerics.quadrature import COARSE, FINE, Signed, has_pole, integrate
 
 SLICES_AT_ONCE = 4096
-PROMISE = 1e-6
+TOLERANCES = {2: 1e-9, 3: 1e-7}
+"""What quadrature aims for, by the number of continuous parameters."""
+# A slice's depth is how far its log density lies below the summit.
+DEPTH_OF_DOUBLES = 720.0  # no mean can feel a deeper slice
+DEPTH_CHECKED = 25.0  # past the result's own depth; twice that is refined
 
 
 @dataclass(frozen=True)
 class Slices:
-    """Values of the outer parameters: for each slice, its cell and their log prior density."""
+    """Coordinates of the outer parameters: for each slice, its cell and their log prior density."""
 
     fixed: Mapping[str, Array]
     cell: Index
     log_prior: Array
 
     def __getitem__(self, index: Index | slice) -> "Slices":
-        return Slices(
-            {name: x[index] for name, x in self.fixed.items()},
-            self.cell[index],
-            self.log_prior[index],
-        )
+        fixed = {name: u[index] for name, u in self.fixed.items()}
+        return Slices(fixed, self.cell[index], self.log_prior[index])
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What is integrated beside the density, with its cuts along each parameter."""
+
+    integrand: Integrand | None = None
+    cuts: Mapping[str, Sequence[Node]] = field(default_factory=dict)
+    depth: Numbers = 0.0
+    """That of the result, in each cell."""
 
 
 @dataclass(frozen=True, eq=False)
 class Nested:
-    """The integrand is the product of each axis's density and exp(log_rest)."""
+    """The density is the product of each axis's density and exp(log_rest)."""
 
     axes: Mapping[str, Distribution]
-    log_rest: Callable[[Point], Array]
+    log_rest: Callable[[Values], Array]
     shape: Shape
 
     @cached_property
+    def _dense(self) -> dict[str, Distribution]:
+        return {name: axis for name, axis in self.axes.items() if not isinstance(axis, Atoms)}
+
+    @property
     def dimensions(self) -> int:
-        return sum(not isinstance(axis, Atoms) for axis in self.axes.values())
+        return len(self._dense)
 
     @property
     def tolerance(self) -> float:
-        return {2: 1e-9, 3: 1e-7}.get(self.dimensions, 2e-11)
+        return TOLERANCES.get(self.dimensions, 2e-11)
 
-    def everywhere(self) -> Slices:
+    @cached_property
+    def lines(self) -> dict[str, Line]:
+        return {
+            name: axis.line if name in self._dense else Line() for name, axis in self.axes.items()
+        }
+
+    @property
+    def _everywhere(self) -> Slices:
         return Slices({}, np.arange(prod(self.shape)), np.zeros(prod(self.shape)))
 
     @cached_property
     def summit(self) -> Array:
-        return self.profile(list(self.axes), self.everywhere())
+        """The log density's greatest value in each cell."""
+        return self.profile(list(self.axes), self._everywhere)
 
     @cached_property
-    def _layouts(self) -> dict[str, tuple[Array, Array, Landmarks]]:
-        layouts = {}
-        for name, axis in self.axes.items():
-            if not isinstance(axis, Atoms):
-                line = axis.line
-                low, high = limits_on(line, *axis.support())
-                # The likelihood is not followed past the largest double that can be squared.
-                low = np.where(
-                    line.curved & np.isinf(line.low), np.maximum(low, -np.log(HUGE)), low
-                )
-                high = np.where(
-                    line.curved & np.isinf(line.high), np.minimum(high, np.log(HUGE)), high
-                )
-                layouts[name] = (
-                    flat(low, self.shape),
-                    flat(high, self.shape),
-                    flat_landmarks(line, axis.bulk(), self.shape),
-                )
-        return layouts
+    def _priors(self) -> dict[str, Landmarks]:
+        return {n: flat_landmarks(a.line, a.bulk(), self.shape) for n, a in self._dense.items()}
 
     @cached_property
     def _guide(self) -> Guide:
         return Guide(self.axes, self.log_rest, self.shape)
 
-    def _hints(self, name: str, slices: Slices) -> Landmarks:
-        given = {
-            other: on_batch(self.axes[other].line.coordinate, self.shape, slices.cell, x[None])[0]
-            for other, x in slices.fixed.items()
-            if other in self._layouts
-        }
-        prior = self._layouts[name][2].of(slices.cell)
+    def _bulk(self, name: str, slices: Slices) -> Landmarks:
+        given = {other: u for other, u in slices.fixed.items() if other in self._dense}
+        prior = self._priors[name].of(slices.cell)
         return self._guide.expects(name, given, slices.cell, prior) + prior
 
-    def lump(self, name: str) -> tuple[Array, Array]:
-        """Roughly where a parameter's marginal lies."""
-        hints, line = self._hints(name, self.everywhere()), self.axes[name].line
-        u, scale = hints.centre[0].reshape(self.shape), hints.scale[0].reshape(self.shape)
-        return line.inside(u), scale * np.exp(line.log_jacobian(u))
+    @cached_property
+    def _spans(self) -> dict[str, Span]:
+        """The likelihood is not followed past the largest double that can be squared."""
+        spans = {}
+        for name, axis in self._dense.items():
+            line, bulk = axis.line, self._bulk(name, self._everywhere)
+            first, last = (
+                np.where(line.curved & np.isinf(end), np.log(HUGE), np.inf)
+                for end in (line.low, line.high)
+            )
+            low, high = limits_on(line, *axis.support())
+            centre, scale = (rows[0].reshape(self.shape) for rows in (bulk.centre, bulk.scale))
+            spans[name] = Span(line, np.maximum(low, -first), np.minimum(high, last), centre, scale)
+        return spans
+
+    @cached_property
+    def extents(self) -> dict[str, Extent]:
+        """Roughly where each parameter's marginal lies."""
+        found = {name: Extent.of(axis) for name, axis in self.axes.items()}
+        for name, span in self._spans.items():
+            width = span.scale * np.exp(span.line.log_jacobian(span.centre))
+            found[name] = replace(found[name], bulk=[(span.line.inside(span.centre), width)])
+        return found
 
     def profile(self, names: Sequence[str], slices: Slices) -> Array:
-        """The integrand's greatest log over these parameters."""
-        return self._reduced(names, slices, None, integrated=False)[0]
+        """The log density's greatest value over these parameters."""
+        return self._reduced(names, slices, None)[0]
 
-    def total(
-        self, names: Sequence[str], slices: Slices, factor: Factor | None = None
-    ) -> tuple[Array, Array]:
-        """The integral over these parameters: the log of its size, and its sign."""
-        return self._reduced(names, slices, factor, integrated=True)
+    def total(self, names: Sequence[str], slices: Slices) -> Array:
+        """The log of the density's integral over these parameters."""
+        return self._reduced(names, slices, _Task())[0]
 
-    def _reduced(
-        self, names: Sequence[str], slices: Slices, factor: Factor | None, integrated: bool
-    ) -> tuple[Array, Array]:
-        if (count := len(slices.cell)) > SLICES_AT_ONCE:
-            starts = range(0, count, SLICES_AT_ONCE)
-            each_log, each_sign = zip(
-                *(
-                    self._reduced(names, slices[i : i + SLICES_AT_ONCE], factor, integrated)
-                    for i in starts
-                ),
-                strict=True,
-            )
-            return np.concatenate(each_log), np.concatenate(each_sign)
-        if not count:
-            return np.zeros(0), np.zeros(0)
-        axis = self.axes[names[0]]
-        if isinstance(axis, Atoms):
+    def integral(self, integrand: Integrand) -> SignedLog:
+        """Of the integrand times the density, over all the parameters."""
+        idle = {name: self.lines[name].value(floats(np.nan)) for name in self.axes}
+        level = [integrand.surface[1]] if integrand.surface else []
+        shapes = map(np.shape, [integrand.at(idle)[0], *level])
+        if (
+            shape := np.broadcast_shapes(self.shape, *shapes, shape_at(integrand.formulas, {}))
+        ) != self.shape:
+            return replace(self, shape=shape).integral(integrand)
+        names = sorted(
+            self.axes,
+            key=lambda n: (n in self._dense, n in integrand.names, -integrand.difficulty(n)),
+        )
+        cuts = {
+            name: integrand.cuts(name, names[index + 1 :], self.extents)
+            for index, name in enumerate(names)
+            if name in self._dense
+        }
+        log, sign = self._reduced(names, self._everywhere, _Task(integrand, cuts))
+        depth = np.nan_to_num(self.summit - log, posinf=0.0)
+        if integrand.event is not ONE and np.any(depth > DEPTH_CHECKED):  # it lies in a far tail
+            log, sign = self._reduced(names, self._everywhere, _Task(integrand, cuts, depth))
+        return log.reshape(shape), np.reshape(sign, shape)
+
+    def _reduced(self, names: Sequence[str], slices: Slices, task: _Task | None) -> SignedLog:
+        """The integral over these parameters in each slice; without a task, the greatest value."""
+        name, count = names[0], len(slices.cell)
+        if not 0 < count <= SLICES_AT_ONCE:
+            parts = (slices[i : i + SLICES_AT_ONCE] for i in range(0, count, SLICES_AT_ONCE))
+            each = [stacked(self._reduced(names, part, task)) for part in parts]
+            log, sign = np.hstack([np.zeros((2, 0)), *each])
+            return log, sign
+        if isinstance(axis := self.axes[name], Atoms):
             x, log_prior = (
-                np.broadcast_to(leading(rows, self.shape), (len(rows), *self.shape)).reshape(
-                    len(rows), -1
-                )[:, slices.cell]
+                flat_rows(rows, self.shape)[:, slices.cell]
                 for rows in (axis.values, axis.log_weights)
             )
-            logs, signs = self._inner(names, slices, x, log_prior, factor, integrated)
-            top = logs.max(axis=0)
-            total = np.sum(signs * np.exp(logs - np.where(top == -np.inf, 0.0, top)), axis=0)
-            return (
-                (top + np.log(abs(total)), np.sign(total)) if integrated else (top, np.ones(count))
-            )
-        low, high, _ = self._layouts[names[0]]
-        low, high, small = low[slices.cell], high[slices.cell], self.dimensions < 3
+            logs, signs = self._at(names, slices, x, log_prior, task)
+            return signed_sum(logs, signs) if task else (logs.max(axis=0), np.ones(count))
 
-        def integrand(
-            u: Array, index: Index, factor: Factor | None = factor, integrated: bool = True
-        ) -> tuple[Array, Numbers]:
+        def density(task: _Task | None, u: Array, index: Index) -> SignedLog:
             part = slices[index]
-            x = on_batch(axis.line.inside, self.shape, part.cell, u)
-            log_prior = on_batch(lambda u: axis.line_logpdf(axis.line, u), self.shape, part.cell, u)
-            return self._inner(names, part, x, log_prior, factor, integrated)
+            log_prior = on_batch(partial(axis.line_logpdf, axis.line), self.shape, part.cell, u)
+            return self._at(names, part, u, log_prior, task)
 
+        if task and task.integrand and task.integrand.surface and len(names) == 1:
+            return self._on_surface(task.integrand, slices, partial(density, task))
+        span, is_few = self._spans[name], self.dimensions < 3
+        low, high = (flat(limit, self.shape)[slices.cell] for limit in (span.low, span.high))
         peaks, height = find_peaks(
-            lambda u, index: integrand(u, index, None, False)[0],
+            lambda u, index: density(None, u, index)[0],
             low,
             high,
-            self._hints(names[0], slices),
-            25 if small else 7,
-            4 if small else 2,
+            self._bulk(name, slices),
+            nodes=25 if is_few else 7,
+            most=4 if is_few else 2,
         )
-        if not integrated:
+        if task is None:
             return height, np.ones(count)
-        depth = self.summit[slices.cell] - (height + slices.log_prior)
-        tolerance = np.where(depth < 750, self.tolerance, np.inf)
-        found = integrate(
-            integrand,
-            low,
-            np.where(height > -np.inf, high, low),
-            peaks,
-            tolerance,
-            FINE if small else COARSE,
-        )
-        failed = (depth < 25) & (found.endless | (found.error > 5 * PROMISE))
-        if factor is None:
-            require(
-                np.bincount(slices.cell, failed, prod(self.shape)).reshape(self.shape) == 0,
-                f"quadrature over {names[0]} cannot reach a relative error of {PROMISE:g}. "
-                "The posterior may be improper, or too rough: narrow the prior, or smooth the "
-                "model.",
-            )
-        return np.where(failed & (factor is not None), np.nan, found.log), found.sign
+        cuts = self._rows(slices, partial(self._cuts, name, task))
+        edges, holds = floats([low, high]), np.ones((1, count))
+        if task.integrand and len(names) == 1:
+            rows = self._rows(slices, partial(self._stretches, name, task.integrand))
+            edges, holds = rows[::2], rows[1::2]
+        row, index = np.nonzero((holds == 1) & (height > -np.inf))
+        cell, limits, near = slices.cell[index], edges[[row, row + 1], index], peaks.of(index)
+        level = (self.summit - task.depth)[cell] - slices.log_prior[index]
+        depth = level - height[index]
+        is_mean = task.integrand is not None and not task.integrand.is_event
+        deepest = 2 * DEPTH_CHECKED if task.integrand and not is_mean else DEPTH_OF_DOUBLES
 
-    def _inner(
-        self,
-        names: Sequence[str],
-        slices: Slices,
-        x: Array,
-        log_prior: Array,
-        factor: Factor | None,
-        integrated: bool,
-    ) -> tuple[Array, Numbers]:
-        """The integrand at values x of the first parameter, a column for each slice."""
-        signs: Numbers = 1.0
+        def f(u: Array, stretch: Index) -> SignedLog:
+            return density(task, u, index[stretch])
+
+        tolerance, rule = (
+            np.where(depth < deepest, self.tolerance, np.inf),
+            FINE if is_few else COARSE,
+        )
+        found = integrate(f, limits[0], limits[1], near, tolerance, rule, cuts[:, index])
+        matters = (depth < DEPTH_CHECKED) & (level - found.log < 4 * DEPTH_CHECKED)
+        is_null = np.zeros_like(matters)
+        if is_mean:
+            poles = has_pole(f, cuts[:, index], limits[0], limits[1], near.scale[0])
+            is_null = poles | (found.endless & (depth < DEPTH_CHECKED))
+        failed = matters & ~is_null & (found.endless | (found.error > 5 * LOOSEST))
+        require(
+            np.bincount(cell, failed, prod(self.shape)).reshape(self.shape) == 0,
+            f"quadrature over {name.removeprefix(':')} cannot reach a relative error of "
+            f"{LOOSEST:g}. The posterior may be improper, or too rough: narrow the prior, or "
+            "smooth the model.",
+            Inexact,
+        )
+        logs, signs = np.full(holds.shape, -np.inf), np.ones(holds.shape)
+        logs[row, index], signs[row, index] = np.where(is_null, np.nan, found.log), found.sign
+        return signed_sum(logs, signs)
+
+    def _rows(self, slices: Slices, f: Callable[[Point], Array]) -> Array:
+        """The rows that a function of the outer parameters gives, a column for each slice."""
+
+        def at(*coordinates: Array) -> Array:
+            pairs = zip(slices.fixed, coordinates, strict=True)
+            return f({name: self.lines[name].value(u) for name, u in pairs})
+
+        return rows_on_batch(at, self.shape, slices.cell, *slices.fixed.values())
+
+    def _cuts(self, name: str, task: _Task, point: Point) -> Array:
+        roots, shape = task.cuts.get(name, ()), np.broadcast_shapes(self.shape, shape_at([], point))
+        return coordinates(roots, name, point, self._spans[name], shape)
+
+    def _stretches(self, name: str, integrand: Integrand, point: Point) -> Array:
+        """The edges, with the event's truth between each two."""
+        edges, holds = integrand.stretches(name, point, self._spans[name])
+        rows = np.repeat(edges, 2, axis=0)[:-1]
+        rows[1::2] = holds
+        return rows
+
+    def _on_surface(self, integrand: Integrand, slices: Slices, density: Signed) -> SignedLog:
+        """The sum, over the crossings, of the density over the formula's slope."""
+        assert integrand.surface
+        span = self._spans[integrand.surface[2]]
+
+        def crossings(point: Point) -> Array:
+            u, log_stretch = integrand.crossings(point, span)
+            log_stretch = log_stretch - span.line.log_jacobian(u)
+            return np.concatenate([np.where(log_stretch > -np.inf, u, np.nan), log_stretch])
+
+        u, log_stretch = np.split(self._rows(slices, crossings), 2)
+        logs = density(u, np.arange(len(slices.cell)))[0] if len(u) else u
+        return signed_sum(np.where(np.isnan(u), -np.inf, logs + log_stretch), 1.0)
+
+    def _at(
+        self, names: Sequence[str], slices: Slices, u: Array, log_prior: Array, task: _Task | None
+    ) -> SignedLog:
+        """The integrand at coordinates u of the first parameter, a column for each slice."""
         if len(names) > 1:
             row, column = np.nonzero(log_prior > -np.inf)
             outer = slices[column]
-            deeper = Slices(
-                {**outer.fixed, names[0]: x[row, column]},
-                outer.cell,
-                outer.log_prior + log_prior[row, column],
-            )
-            logs, signs = np.full(x.shape, -np.inf), np.ones(x.shape)
-            logs[row, column], signs[row, column] = self._reduced(
-                names[1:], deeper, factor, integrated
-            )
+            fixed = {**outer.fixed, names[0]: u[row, column]}
+            deeper = Slices(fixed, outer.cell, outer.log_prior + log_prior[row, column])
+            logs, signs = np.full(u.shape, -np.inf), np.ones(u.shape)
+            logs[row, column], signs[row, column] = self._reduced(names[1:], deeper, task)
             return log_prior + logs, signs
-        keys, nodes = (
-            (*slices.fixed, names[0]),
-            (*(value[None] for value in slices.fixed.values()), x),
-        )
-        logs = log_prior + on_batch(
-            lambda *values: self.log_rest(dict(zip(keys, values, strict=True))),
-            self.shape,
-            slices.cell,
-            *nodes,
-        )
+        lines = {name: self.lines[name] for name in (*slices.fixed, names[0])}
+        nodes = (*(outer[None] for outer in slices.fixed.values()), u)
+
+        def log_rest(*at: Array) -> Array:
+            return self.log_rest({n: lines[n].inside(x) for n, x in zip(lines, at, strict=True)})
+
+        logs = log_prior + on_batch(log_rest, self.shape, slices.cell, *nodes)
         logs = np.where(logs < np.inf, logs, -np.inf)  # overflow far from the mass
-        if factor is not None:
-            size, signs = signed_on_batch(
-                lambda *values: factor(dict(zip(keys, values, strict=True))),
-                self.shape,
-                slices.cell,
-                *nodes,
-            )
-            idle = (logs + slices.log_prior < self.summit[slices.cell] - 720) & ~(size < np.inf)
-            logs = np.where(idle | (logs == -np.inf), -np.inf, logs + size)
-        return logs, signs
+        integrand = task.integrand if task else None
+        is_solved = names[0] in self._dense and not (integrand and integrand.surface)
+        if integrand is None or (integrand.is_event and is_solved):
+            return logs, 1.0
+
+        def factor(*at: Array) -> SignedLog:
+            point = {n: lines[n].value(x) for n, x in zip(lines, at, strict=True)}
+            return integrand.at(point, with_event=not is_solved)
+
+        size, sign = signed_on_batch(factor, self.shape, slices.cell, *nodes)
+        depth = self.summit[slices.cell] - (logs + slices.log_prior)
+        idle = (logs == -np.inf) | ((depth > DEPTH_OF_DOUBLES) & ~(size < np.inf))
+        return np.where(idle, -np.inf, logs + size), sign

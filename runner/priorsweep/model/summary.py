@@ -3,11 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Protocol
+from typing import Any
 
 from priorsweep.arrays import Array
-from priorsweep.distributions.base import Distribution
-from priorsweep.model.family import Family
 
 
 class Takes(Enum):
@@ -91,28 +89,3 @@ class Summary:
     @property
     def takes_given(self) -> bool:
         return not {Takes.NUMBER, Takes.HYPOTHESIS}.issuperset(self.takes.values())
-
-
-class Moments(Protocol):
-    def mean(self) -> Array: ...
-    def var(self) -> Array: ...
-
-
-class Hypothesis(Protocol):
-    @property
-    def name(self) -> str: ...
-    def log_marginal(self) -> Array: ...
-    def log_bf(self, other: "Hypothesis") -> Array: ...
-    def log_p_value(self) -> Array: ...
-
-
-class Analysis(Protocol):
-    """One sample and its prior: the spec's own, or that of the hypothesis in `given=`."""
-
-    @property
-    def likelihood(self) -> Family: ...
-    def prior(self) -> Distribution: ...
-    def prior_predictive(self) -> Distribution: ...
-    def log_marginal(self) -> Array: ...
-    def log_likelihood(self, x: Array) -> Array: ...
-    def mle(self) -> Array: ...

@@ -9,11 +9,9 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Bulk, Distribution, OnLine, on_line
+from priorsweep.distributions.base import Distribution, OnLine, on_line
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
-from priorsweep.distributions.levels import Terrain
-from priorsweep.distributions.mixture import Mixture, mix, weighted_log_sum
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import SpecError, TooLittleData, require
@@ -168,17 +166,6 @@ def tilt(
     probes: Sequence[Array] = (),
 ) -> Update:
     """Multiply a distribution by a positive function, and renormalise."""
-    if isinstance(prior, Mixture):
-        parts = [(w, tilt(part, log_weight, ends)) for w, part in prior.parts]
-        total = cache(lambda: weighted_log_sum((w, part.log_evidence()) for w, part in parts))
-        return Update(
-            cache(
-                lambda: mix(
-                    (w + part.log_evidence() - total(), part.posterior()) for w, part in parts
-                )
-            ),
-            total,
-        )
     if isinstance(prior, Atoms):
         return _tilt_atoms(prior, log_weight)
 
@@ -219,23 +206,3 @@ def _tilt_atoms(prior: Atoms, log_weight: OnLine) -> Update:
     top = terms.max(axis=0)
     rest = log_sum(terms - np.where(top == -np.inf, 0.0, top))
     return Update(lambda: Atoms(prior.values, terms - top - rest), lambda: top + rest)
-
-
-@dataclass(frozen=True, eq=False)
-class _Unnormalised(Numerical):
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        return self._defined(line, u)
-
-    def mode(self) -> Array:
-        return Terrain(self).mode()
-
-
-def likelihood_curve(
-    likelihood: Family, ends: tuple[Numbers, Numbers], hints: Bulk
-) -> Distribution:
-    """The likelihood as a curve, whose mode and curvature can be asked for."""
-
-    def log_f(line: Line, u: Array) -> Array:
-        return likelihood.log_likelihood(line.inside(u))
-
-    return _Unnormalised(log_f, ends, ends, hints)

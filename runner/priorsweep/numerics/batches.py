@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, shape_of
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading, shape_of
 
 Batched = Callable[[Array, Index], Array]
 
@@ -58,6 +58,11 @@ def flat(values: Numbers | Mask, shape: Shape) -> Array:
     return floats(np.broadcast_to(values, shape)).ravel()
 
 
+def flat_rows(rows: Array, shape: Shape) -> Array:
+    """Rows in front of cells of this shape, with a column for each cell."""
+    return np.broadcast_to(leading(rows, shape), (len(rows), *shape)).reshape(-1, prod(shape))
+
+
 def ranks(cell: Index, cells: int) -> Index:
     """Number each cell's columns from 0, in their order."""
     order = np.argsort(cell, kind="stable")
@@ -94,6 +99,16 @@ def on_batch(
         values = f(*(grid.reshape(*grid.shape[:2], *shape) for grid in grids))
         result[:, columns] = np.broadcast_to(values, size + shape).reshape(*size, cells)[place]
     return result
+
+
+def rows_on_batch(f: Callable[..., Array], shape: Shape, cell: Index, *values: Array) -> Array:
+    """The same for a function that gives any number of rows, of one value for each column."""
+    rank = ranks(cell, prod(shape))
+    depth = int(rank.max()) + 1
+    grids = np.full((len(values), depth, prod(shape)), np.nan)
+    grids[:, rank, cell] = np.reshape(values, (len(values), len(cell)))
+    rows = flat_rows(f(*grids.reshape(-1, depth, *shape)), (depth, *shape))
+    return rows[:, rank * prod(shape) + cell]
 
 
 def batched(f: Callable[[Array], Array], shape: Shape) -> Batched:

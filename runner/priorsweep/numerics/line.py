@@ -13,6 +13,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.caching import cached_property
+from priorsweep.numerics.extended import SMALL, Extended, chosen
 from priorsweep.numerics.logs import log1mexp
 from priorsweep.numerics.roots import Function
 from priorsweep.numerics.stencil import Stencil
@@ -52,6 +53,39 @@ class Line:
             return floats(u + self.origin)
         end, inward, log_distance = self._nearer_end(u)
         return np.where(self.curved, end + inward * np.exp(log_distance), u + self.origin)
+
+    def value(self, u: Numbers) -> Extended:
+        """The position, with the digits that a double would lose."""
+        x = self.position(u)
+        if not self.is_coarse(x).any():
+            return Extended(x)
+        end, inward, log_distance = self._nearer_end(u)
+        exact = Extended.of(
+            np.where(self.curved, end, self.origin),
+            np.where(self.curved, inward, np.sign(u)),
+            np.where(self.curved, log_distance, np.log(np.abs(u))),
+        )
+        return chosen(self.is_coarse(x), exact, Extended(x))
+
+    def is_coarse(self, x: Array) -> Mask:
+        """Whether a double holds too few digits of the distance from an end, or the origin."""
+        found = np.asarray(abs(x) > HUGE) & self.curved
+        for end in (self.low, self.high):
+            if np.any(np.isfinite(end)):
+                found = found | (abs(x - end) < SMALL * np.abs(end) + TINY)
+        return np.asarray(found | (abs(x - self.origin) < SMALL * np.abs(self.origin)))
+
+    def locate(self, x: Extended) -> Array:
+        """The coordinate of such a position."""
+        u = self.coordinate(x.head)
+        if not x.has_tail.any():
+            return u
+        low, high, origin = (Extended(floats(end)) for end in (self.low, self.high, self.origin))
+        logs = (np.where(d.signum <= 0, -np.inf, d.log_size) for d in (x - low, high - x))
+        found = self._joined(x.head, *logs)
+        if not self.curved.all():
+            found = np.where(self.curved, found, (x - origin).rounded)
+        return np.where(x.has_tail, found, u)
 
     def inside(self, u: Numbers) -> Array:
         """The position, kept off the ends of the range."""

@@ -7,6 +7,9 @@ from priorsweep.arrays import Array, Numbers, floats
 EPSILON = float(np.finfo(float).eps)
 LOG_HALF = -float(np.log(2))
 
+SignedLog = tuple[Array, Numbers]
+"""A number as the log of its size, and its sign."""
+
 
 def log1mexp(log_p: Numbers) -> Array:
     """log(1 - p), accurate for p near 0 and near 1."""
@@ -31,3 +34,11 @@ def complementary(log_p: Numbers, log_q: Numbers) -> tuple[Array, Array]:
         np.where(log_p > log_q, log1mexp(log_q), log_p),
         np.where(log_p > log_q, log_q, log1mexp(log_p)),
     )
+
+
+def signed_sum(logs: Array, signs: Numbers) -> SignedLog:
+    """The sum of signs * exp(logs) along the first axis."""
+    top = np.max(logs, axis=0, initial=-np.inf)
+    shift = np.where(np.isfinite(top), top, 0.0)
+    total = np.sum(np.where(logs == -np.inf, 0.0, signs * np.exp(logs - shift)), axis=0)
+    return shift + np.log(abs(total)), np.copysign(1.0, total)

@@ -17,7 +17,7 @@ from numpy.polynomial import chebyshev
 from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats
 from priorsweep.numerics.batches import Batched
 from priorsweep.numerics.landmarks import Landmarks
-from priorsweep.numerics.line import ENDLESS
+from priorsweep.numerics.line import ENDLESS, FARTHEST
 from priorsweep.numerics.logs import EPSILON
 
 Signed = Callable[[Array, Index], tuple[Array, Numbers]]
@@ -83,6 +83,9 @@ class Panels:
     def times(self, f: Signed, u: Array) -> "Panels":
         log_size, sign = f(u, self.cell)
         log_terms = np.where(self.log_terms == -np.inf, -np.inf, self.log_terms + log_size)
+        for end, neighbour in ((0, 1), (-1, -2)):  # an end node may round onto a singular point
+            is_singular = ~(log_terms[end] < np.inf) & (log_terms[neighbour] < np.inf)
+            log_terms[end, is_singular] = -np.inf
         return replace(self, log_terms=log_terms, signs=self.signs * sign)
 
     def spread_to(self, own: Shape, wider: Shape) -> "Panels":
@@ -94,6 +97,24 @@ class Panels:
 
     def rescaled(self, log_factor: Array) -> "Panels":
         return replace(self, log_terms=self.log_terms + log_factor[self.cell])
+
+    def split_at(self, cuts: Array) -> tuple["Panels", "Panels"]:
+        """The panels that hold no cut, and the pieces of the others. `cuts` has a row for each."""
+        t = np.arcsinh((cuts[:, self.cell] - self.centre) / self.scale)
+        t = np.where((t > self.start) & (t < self.stop), t, self.stop)
+        is_cut = np.any(t < self.stop, axis=0)
+        edges = np.vstack([self.start, np.sort(t, axis=0), self.stop])
+        row, column = np.nonzero((edges[1:] > edges[:-1]) & is_cut)
+        pieces = replace(self[column], start=edges[row, column], stop=edges[row + 1, column])
+        return self[~is_cut], pieces
+
+    @property
+    def divisible(self) -> Mask:
+        """Whether the nodes of its halves would still be distinct doubles."""
+        start, stop = (self.scale * np.sinh(t) for t in (self.start, self.stop))
+        return np.asarray(
+            stop - start > 512 * EPSILON * np.maximum(abs(start), abs(self.centre + start))
+        )
 
     def halved(self) -> "Panels":
         # A long panel is an outer tail, whose near end matters most.
@@ -141,10 +162,35 @@ def unsigned(log_f: Batched) -> Signed:
 
 
 def integrate(
-    f: Signed, low: Array, high: Array, near: Landmarks, tolerance: Numbers, rule: Rule = FINE
+    f: Signed,
+    low: Array,
+    high: Array,
+    near: Landmarks,
+    tolerance: Numbers,
+    rule: Rule = FINE,
+    cuts: Array | None = None,
 ) -> Integral:
-    """Integrate each cell from low to high. A cell with nothing between them gives 0."""
-    return refine(_first_panels(low, high, near, rule).evaluated(f), f, len(low), tolerance)
+    """Integrate each cell from low to high. A cell with nothing between them gives 0.
+
+    Panels meet at the `cuts`, so a jump or a narrow peak there cannot be missed.
+    """
+    panels = _first_panels(low, high, near, rule)
+    if cuts is not None and len(cuts):
+        whole, pieces = panels.split_at(cuts)
+        panels = whole + pieces
+    return refine(panels.evaluated(f), f, len(low), tolerance)
+
+
+def has_pole(f: Signed, cuts: Array, low: Array, high: Array, scale: Array) -> Mask:
+    """Whether the integrand grows like 1 / distance, or faster, towards one of a cell's cuts."""
+    row, cell = np.nonzero((cuts >= low) & (cuts <= high) & (abs(cuts) < FARTHEST))
+    at, ratio = cuts[row, cell], 16.0
+    distances = np.outer([-1, 1], ratio ** -np.arange(3)).reshape(6, 1)
+    u = at + distances * (1e-6 * scale[cell] + 1e-9 * abs(at))
+    logs = f(np.where((u > low[cell]) & (u < high[cell]), u, np.nan), cell)[0] if len(cell) else u
+    outer, inner = np.diff(logs.reshape(2, 3, -1), axis=1).swapaxes(0, 1) / np.log(ratio)
+    steep = (outer > 0.99) & (inner > 0.999) & (inner > outer - 0.01) & (outer < np.inf)
+    return np.asarray(np.bincount(cell, steep.any(axis=0), len(low)) > 0)
 
 
 def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integral:
@@ -165,9 +211,10 @@ def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integra
             np.minimum(30 * EPSILON * abs(top), 1e-3),
         )
         wanting = (error > goal * size) & (count < MOST_PANELS) & (attempt > 0)
+        split = wanting[cell] & (unit * sums[3] >= (goal * size / count)[cell]) & panels.divisible
+        wanting &= np.bincount(cell, split, cells) > 0
         done = (count > 0) & ~wanting
         result[:, done] = top[done], total[done], size[done], error[done]
-        split = wanting[cell] & (unit * sums[3] >= (goal * size / count)[cell])
         settled.append(panels[~wanting[cell]] if wanting.any() else panels)
         if not wanting.any():
             break

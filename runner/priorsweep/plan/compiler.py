@@ -1,13 +1,14 @@
 """Compile a spec into its plan, in stages. Each stage reports all the mistakes that it finds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, listed, located, suggestion
-from priorsweep.formulas.tree import is_call, names_in
+from priorsweep.formulas.tree import names_in
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.expressions import Expression, Scope, in_order
 from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
@@ -84,7 +85,7 @@ class Compiler:
         )
         self._declare(parameters, own, samples)
         self.problems.raise_any()
-        formula, hypotheses = None, {}
+        model, hypotheses = replace(model, parameters=parameters), {}
         self.columns = [
             name
             for name in next(iter(samples.values())).columns
@@ -97,10 +98,11 @@ class Compiler:
                     ("model", "log_likelihood"),
                     free=[*parameters, *self.columns],
                 )
+                model = replace(model, formula=formula)
         for name, written in spec.hypotheses.items():
             with self.problems.gathering():
                 hypotheses[name] = self._hypothesis(
-                    name, written, model, parameters, own.get(name), bool(priors)
+                    name, written, model, own.get(name), bool(priors)
                 )
         self._rules(bool(priors), arm_priors)
         self.problems.raise_any()
@@ -117,8 +119,6 @@ class Compiler:
         )
         plan = Plan(
             model,
-            formula,
-            parameters,
             self.values,
             self.variables,
             priors,
@@ -271,11 +271,11 @@ class Compiler:
         name: str,
         written: WrittenHypothesis,
         model: Model,
-        parameters: tuple[str, ...],
         prior: PriorPlan | None,
         has_prior: bool,
     ) -> HypothesisPlan:
         key, arms, formula = ("hypotheses", name), self.spec.arms, None
+        parameters = model.parameters
         if written.model is not None:
             if model.family or arms:
                 raise SpecError(
@@ -290,11 +290,12 @@ class Compiler:
                 (*key, "model", "log_likelihood"),
                 free=[*parameters, *self.columns],
             )
+            model = replace(model, parameters=parameters, formula=formula)
         limited = tuple(arms) or parameters
         region = (
             None
             if written.where is None
-            else compile_region(written.where, (*key, "where"), self.scope, limited, bool(arms))
+            else compile_region(written.where, (*key, "where"), self.scope, limited)
         )
         probability = (
             None
@@ -302,7 +303,7 @@ class Compiler:
             else self.scope.compile(written.probability, (*key, "probability"), Kind.PROBABILITY)
         )
         plan = HypothesisPlan(
-            name, limited, written.where, region, prior, probability, formula, written.why
+            name, limited, written.where, region, prior, probability, model, written.why
         )
         arms_own = [arm for arm, written_arm in arms.items() if written_arm.prior is not None]
         if prior and arms_own:
@@ -311,11 +312,7 @@ class Compiler:
                 "own. Remove one; a shared parameter takes the spec's prior.",
                 (*key, "prior"),
             )
-        covered = (
-            bool(arms)
-            and len(arms_own) == len(arms)
-            and not (region and is_call(region.node, "=="))
-        )
+        covered = bool(arms) and len(arms_own) == len(arms) and not plan.shared
         fixed_model = formula is not None and not set(parameters) & set(names_in(formula.node))
         if not (prior or has_prior or covered or fixed_model) and plan.needs_prior:
             raise SpecError(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from priorsweep.errors import Key, SpecError, dotted, listed
+from priorsweep.formulas.algebra import PIECEWISE, has
 from priorsweep.formulas.tree import (
     COMPARISONS,
     CONNECTIVES,
@@ -16,6 +17,7 @@ from priorsweep.formulas.tree import (
     walk,
 )
 from priorsweep.plan.expressions import Expression, Scope
+from priorsweep.plan.model import Model
 from priorsweep.plan.priors import PriorPlan
 
 
@@ -28,7 +30,8 @@ class HypothesisPlan:
     region: Expression | None
     prior: PriorPlan | None
     probability: Expression | None
-    formula: Expression | None
+    model: Model
+    """The spec's, unless it has a likelihood of its own."""
     why: str | None
 
     @property
@@ -36,60 +39,50 @@ class HypothesisPlan:
         return ("hypotheses", self.name)
 
     @property
+    def _equated(self) -> list[list[str]]:
+        terms = operands(self.region.node, "and") if self.region else []
+        return [equated(term, self.parameters) for term in terms]
+
+    @property
     def fixed(self) -> list[str]:
         """The parameters that it sets to a point."""
-        terms = operands(self.region.node, "and") if self.region else []
-        named = [
-            [name for name in names_in(term) if name in self.parameters]
-            for term in terms
-            if is_call(term, "==")
-        ]
-        return [names[0] for names in named if len(names) == 1]
+        return [names[0] for names in self._equated if len(names) == 1]
+
+    @property
+    def shared(self) -> list[str]:
+        """The arms that it gives one parameter."""
+        of_arms = self.parameters != self.model.parameters
+        return [name for names in self._equated if len(names) == 2 and of_arms for name in names]
 
     @property
     def needs_prior(self) -> bool:
         return set(self.fixed) != set(self.parameters)
 
 
-def compile_region(
-    text: str, key: Key, scope: Scope, parameters: Sequence[str], of_arms: bool
-) -> Expression:
-    region = scope.compile(text, key, None, free=parameters)
-    if of_arms:
-        node = region.node
-        sides = (
-            {side.name for side in node.arguments if isinstance(side, Name)}
-            if isinstance(node, Call)
-            else set()
+def equated(term: Node, parameters: Collection[str]) -> list[str]:
+    """The one parameter that an equation fixes, or the two of `a == b`; otherwise none."""
+    if not isinstance(term, Call) or term.function != "==":
+        return []
+    names = [name for name in names_in(term) if name in parameters]
+    if len(names) == 1:
+        is_level = any(
+            is_call(p, *PIECEWISE) and has(p, names[0])
+            for side in term.arguments
+            for p in walk(side)
         )
-        if not is_call(node, *COMPARISONS) or len(sides & set(parameters)) != 2:
-            first, second = parameters[0], parameters[-1]
-            raise SpecError(
-                f"{dotted(key)}: a region compares two arms: {first} == {second}, or !=, > or <.",
-                key,
-            )
-        return region
-    leaves = [
-        p
-        for p in walk(region.node, lambda c: c.function in CONNECTIVES)
-        if not is_call(p, *CONNECTIVES)
-    ]
-    if not all(_limits_one(leaf, parameters) for leaf in leaves):
+        return [] if is_level else names
+    return names if tuple(map(Name, names)) == term.arguments else []
+
+
+def compile_region(text: str, key: Key, scope: Scope, parameters: Sequence[str]) -> Expression:
+    region = scope.compile(text, key, None, free=parameters)
+    terms = walk(region.node, lambda parent: parent.function in CONNECTIVES)
+    is_event = all(is_call(term, *CONNECTIVES, *COMPARISONS) for term in terms)
+    if not is_event or not set(names_in(region.node)) & set(parameters):
         name = parameters[0]
         raise SpecError(
-            f'{dotted(key)}: "{text}" is not a region. Compare {listed(parameters)} itself with '
-            f"numbers, as in {name} == 0.5 or 0.4 < {name} < 0.6.",
+            f'{dotted(key)}: "{text}" is not a region. Write a condition on {listed(parameters)}, '
+            f"such as {name} == 0.5 or 0.4 < {name} < 0.6.",
             key,
         )
-    if any(len(set(names_in(term)) & set(parameters)) > 1 for term in operands(region.node, "and")):
-        raise SpecError(
-            f"{dotted(key)}: join the limits of different parameters by and, not or.", key
-        )
     return region
-
-
-def _limits_one(node: Node, parameters: Collection[str]) -> bool:
-    if not isinstance(node, Call) or node.function not in COMPARISONS:
-        return False
-    random = [side for side in node.arguments if set(names_in(side)) & set(parameters)]
-    return len(random) == 1 and isinstance(random[0], Name)

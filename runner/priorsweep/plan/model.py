@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from priorsweep.errors import Problems, SpecError, located, suggestion
+from priorsweep.arrays import Index
+from priorsweep.errors import Problems, SpecError, Unavailable, located, suggestion
 from priorsweep.model.family import Family
-from priorsweep.plan.expressions import Expression, Scope
+from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.plan.expressions import Expression, Scope, Values
 from priorsweep.registry import Origin, Registry
 from priorsweep.spec.models import Spec
+
+if TYPE_CHECKING:
+    from priorsweep.plan.samples import Sample
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,22 @@ class Model:
     conjugate: str | None
     settings: Mapping[str, Expression]
     origins: tuple[Origin, ...]
+    parameters: tuple[str, ...] = ()
+    """As the spec names them."""
+    formula: Expression | None = None
+    """The log-likelihood. A spec may have none, if each hypothesis has its own."""
+
+    def likelihood(self, sample: "Sample", values: Values, unit: Index) -> Family:
+        if self.family:
+            settings = {name: setting.at(values) for name, setting in self.settings.items()}
+            return sample.likelihood(self.family, settings, values, unit)
+        if self.formula is None:
+            raise Unavailable(
+                "each hypothesis has a likelihood of its own, so this needs given=NAME."
+            )
+        rows, repeats = sample.rows(values, unit)
+        formula = self.formula.bound(values, [*self.parameters, *rows])
+        return FormulaLikelihood(formula=formula, names=self.parameters, rows=rows, repeats=repeats)
 
     @property
     def has_one_parameter(self) -> bool:

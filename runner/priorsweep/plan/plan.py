@@ -24,10 +24,6 @@ from priorsweep.registry import Origin
 @dataclass(frozen=True)
 class Plan:
     model: Model
-    formula: Expression | None
-    """The log-likelihood, where the spec gives one."""
-    parameters: tuple[str, ...]
-    """Those of the spec's own prior."""
     values: Mapping[str, Expression]
     """Each after those that it uses. A swept variable's entry is its value at the baseline."""
     variables: Mapping[str, Variable]
@@ -51,7 +47,7 @@ class Plan:
     @property
     def random_names(self) -> tuple[str, ...]:
         own = (name for hypothesis in self.hypotheses.values() for name in hypothesis.parameters)
-        return self.arms or tuple(dict.fromkeys([*self.parameters, *own]))
+        return self.arms or tuple(dict.fromkeys([*self.model.parameters, *own]))
 
     @property
     def has_own_prior(self) -> bool:
@@ -59,7 +55,7 @@ class Plan:
         has_prior = bool(self.priors) or (
             bool(self.arms) and set(self.arms) == set(self.arm_priors)
         )
-        return has_prior and (self.model.family is not None or self.formula is not None)
+        return has_prior and bool(self.model.family or self.model.formula)
 
     @property
     def states_probabilities(self) -> bool:

@@ -12,18 +12,18 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt
-from priorsweep.distributions.mixture import mix
 from priorsweep.distributions.numerical import Improper, OnScale
 from priorsweep.distributions.region import Region
-from priorsweep.distributions.truncated import cut
+from priorsweep.distributions.truncated import pieces
 from priorsweep.errors import Key, SpecError, located, require
-from priorsweep.model.belief import Belief, average
+from priorsweep.model.conjugate import Conjugate
+from priorsweep.model.dependent import dependent
 from priorsweep.model.family import Family, JointPrior
-from priorsweep.model.formula_likelihood import density_of
+from priorsweep.model.formula_likelihood import NO_JEFFREYS, density_of
 from priorsweep.model.joint import Joint
-from priorsweep.model.joint_conjugate import Conjugate
+from priorsweep.model.mixture import mixture
+from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.prior import Form
-from priorsweep.model.single import Single
 from priorsweep.numerics.line import Line
 from priorsweep.plan.expressions import Expression, Values
 
@@ -35,17 +35,12 @@ class Space:
     """What a prior is a prior for."""
 
     names: tuple[str, ...]
-    likelihood: Family | None
-    """None for a likelihood that is a formula, whose parameters have no range of their own."""
+    likelihood: Family
     conjugate: bool
 
     @property
     def range(self) -> tuple[float, float]:
-        return (
-            next(iter(self.likelihood.parameters.values()))
-            if self.likelihood
-            else (-np.inf, np.inf)
-        )
+        return next(iter(self.likelihood.parameters.values()))
 
     def require_inside(self, x: Array) -> None:
         low, high = self.range
@@ -65,27 +60,27 @@ class PriorPlan(ABC):
     on: str | None = None
 
     @abstractmethod
-    def _stated(self, values: Values, space: Space) -> Distribution | JointPrior: ...
+    def joint(self, values: Values, space: Space) -> Joint: ...
 
     @property
     def names(self) -> tuple[str, ...] | None:
         """The parameters that it declares."""
         return None
 
-    def distribution(self, values: Values, space: Space) -> Distribution | JointPrior:
+
+class _SinglePrior(PriorPlan):
+    """One that is not made of others."""
+
+    @abstractmethod
+    def _stated(self, values: Values, space: Space) -> Distribution | JointPrior: ...
+
+    def joint(self, values: Values, space: Space) -> Joint:
         with located((*self.key, self.kind)):
             stated = self._stated(values, space)
-            return (
-                _placed(stated, SCALES.get(self.on or ""), space)
-                if isinstance(stated, Distribution)
-                else stated
-            )
-
-    def belief(self, values: Values, space: Space) -> Belief:
-        found = self.distribution(values, space)
-        if isinstance(found, Distribution):
-            return Single(space.names[0], found, space.conjugate)
-        return Conjugate(space.names, found)
+            if not isinstance(stated, Distribution):
+                return Conjugate(space.names, stated)
+            placed = _placed(stated, SCALES.get(self.on or ""), space)
+            return OneParameter(space.names[0], placed, space.conjugate)
 
 
 def _placed(stated: Distribution, scale: Line | None, space: Space) -> Distribution:
@@ -100,9 +95,9 @@ def _placed(stated: Distribution, scale: Line | None, space: Space) -> Distribut
     (low, high), (first, last) = space.range, stated.support()
     if np.all((first >= low) & (last <= high)):
         return stated
-    inside, log_mass = cut(
-        stated, Region.where(lambda signs: (signs[0] >= 0) & (signs[1] <= 0), [low, high])
-    )
+    assert isinstance(stated, Density)
+    in_range = Region.where(lambda signs: (signs[0] >= 0) & (signs[1] <= 0), [low, high])
+    ((log_mass, inside),) = pieces(stated, in_range)
     require(
         log_mass > -np.inf,
         f"it has no mass between {low:g} and {high:g}, where {space.names[0]} lies.",
@@ -111,7 +106,7 @@ def _placed(stated: Distribution, scale: Line | None, space: Space) -> Distribut
 
 
 @dataclass(frozen=True, kw_only=True)
-class NamedPrior(PriorPlan):
+class NamedPrior(_SinglePrior):
     form: Form
     arguments: Mapping[str, Expression]
 
@@ -126,16 +121,13 @@ def _adopted(prior: Any) -> Distribution | JointPrior:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReferencePrior(PriorPlan):
+class ReferencePrior(_SinglePrior):
     def _stated(self, values: Values, space: Space) -> Distribution | JointPrior:
         if self.kind == "jeffreys":
-            if space.likelihood is None or self.on:
-                raise SpecError(
-                    "Jeffreys' prior comes from a named likelihood, on its own scale. Write "
-                    "this one as a density."
-                )
+            if self.on:
+                raise SpecError(NO_JEFFREYS)
             return _adopted(space.likelihood.jeffreys())
-        own = None if self.on or space.likelihood is None else space.likelihood.flat()
+        own = None if self.on else space.likelihood.flat()
         if own is None and len(space.names) > 1:
             raise SpecError("this family has no flat prior.")
         return (
@@ -144,7 +136,7 @@ class ReferencePrior(PriorPlan):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TablePrior(PriorPlan):
+class TablePrior(_SinglePrior):
     """A point is a table of one value."""
 
     points: Sequence[Expression] | Array
@@ -165,7 +157,7 @@ class TablePrior(PriorPlan):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DensityPrior(PriorPlan):
+class DensityPrior(_SinglePrior):
     formula: Expression
     low: Expression
     high: Expression
@@ -196,27 +188,16 @@ class MixturePrior(PriorPlan):
     def names(self) -> tuple[str, ...] | None:
         return self.parts[0][1].names
 
-    def _weighted(self, values: Values, space: Space) -> list[tuple[Array, Belief]]:
+    def joint(self, values: Values, space: Space) -> Joint:
         with located((*self.key, self.kind)):
             shares = log_shares([weight.at(values) for weight, _ in self.parts], "weights")
-            beliefs = [part.belief(values, space) for _, part in self.parts]
-            if not all(np.all(belief.prior_is_proper) for belief in beliefs):
+            joints = [part.joint(values, space) for _, part in self.parts]
+            if not all(np.all(joint.prior_is_proper) for joint in joints):
                 raise SpecError(
                     "an improper prior has no share of probability, so it cannot be mixed. Use "
                     "a wide proper one."
                 )
-        return list(zip(shares, beliefs, strict=True))
-
-    def _stated(self, values: Values, space: Space) -> Distribution:
-        return mix(
-            (share, belief.marginal(space.names[0]))
-            for share, belief in self._weighted(values, space)
-        )
-
-    def belief(self, values: Values, space: Space) -> Belief:
-        if len(space.names) > 1:
-            return average(self._weighted(values, space))
-        return Single(space.names[0], self._stated(values, space), space.conjugate)
+        return mixture(zip(shares, joints, strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,15 +208,6 @@ class IndependentPrior(PriorPlan):
     def names(self) -> tuple[str, ...]:
         return tuple(self.parts)
 
-    def _axis(self, name: str, values: Values, space: Space) -> Distribution:
-        found = self.parts[name].belief(values, replace(space, names=(name,)))
-        assert isinstance(found, Single)
-        return found.prior
-
-    def _stated(self, values: Values, space: Space) -> Distribution:
-        return self._axis(space.names[0], values, space)
-
-    def belief(self, values: Values, space: Space) -> Belief:
-        if len(space.names) == 1:
-            return super().belief(values, space)
-        return Joint({name: self._axis(name, values, space) for name in space.names})
+    def joint(self, values: Values, space: Space) -> Joint:
+        each = {n: self.parts[n].joint(values, replace(space, names=(n,))) for n in space.names}
+        return dependent(each) if len(each) > 1 else each[space.names[0]]

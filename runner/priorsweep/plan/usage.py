@@ -8,7 +8,7 @@ from typing import Literal
 
 from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted
-from priorsweep.formulas.tree import Call, Node, is_call, names_in
+from priorsweep.formulas.tree import Call, Node, names_in
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.columns import PARTS, with_log_twins
 from priorsweep.plan.expressions import in_order, parsed
@@ -95,11 +95,7 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
 
     def inherits(name: str) -> bool:
         h = plan.hypotheses[name]
-        return (
-            h.prior is None
-            and h.needs_prior
-            and (open_arms or (h.region is not None and is_call(h.region.node, "==")))
-        )
+        return h.prior is None and h.needs_prior and (open_arms or bool(h.shared))
 
     prior_is_used = (checker.uses_estimate and not plan.averages and open_arms) or any(
         map(inherits, hypotheses)

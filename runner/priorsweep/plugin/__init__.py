@@ -1,5 +1,6 @@
 """What a plugin imports, as docs/plugins.md lists it. Only a new API_VERSION may break it."""
 
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.arrays import Array, Mask, Numbers
 from priorsweep.data.layouts import (
     Count,
@@ -20,11 +21,16 @@ from priorsweep.distributions.numerical import Improper
 from priorsweep.errors import SpecError, Unavailable, require
 from priorsweep.model.family import Family, JointPrior
 from priorsweep.model.prior import Prior
-from priorsweep.model.summary import Analysis, Gives, Hypothesis, Moments, Scale, Summary, Takes
+from priorsweep.model.random_variable import RandomVariable
+from priorsweep.model.summary import Gives, Scale, Summary, Takes
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.results import Results, words
 from priorsweep.results.report import Files, ReportFormat
 from priorsweep.spec.validation import Table
+
+Hypothesis = Analysis
+"""A hypothesis is the analysis given it."""
+Moments = RandomVariable
 
 __all__ = [
     "API_VERSION",

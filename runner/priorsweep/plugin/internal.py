@@ -8,7 +8,7 @@ from priorsweep.distributions.named_counts import NegativeBinomial
 from priorsweep.distributions.noncentral import NoncentralT
 from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import TooLittleData, dotted, listed, suggestion
-from priorsweep.model.grades import GRADES, grade_of
+from priorsweep.model.evidence import GRADES, grade_of
 from priorsweep.numerics import beta, counts, gamma, student
 from priorsweep.numerics.line import Line
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis, log_name

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.analysis.scene import Scene
 from priorsweep.arrays import Index, Mask, Shape, leading
 from priorsweep.errors import CellError, Inexact, SpecError, TooLittleData
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
@@ -23,7 +23,7 @@ Question = Callable[[Evaluator], Mapping[str, Any]]
 
 
 def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
-    return Evaluator(Scene(plan, cells.unit, int(cells.prior), cells.variables))
+    return Evaluator(Analysis(plan, cells.unit, int(cells.prior), cells.variables))
 
 
 def explore(plan: Plan, cells: Cells, question: Question) -> Arrays:
@@ -52,7 +52,7 @@ def evaluate(
     try:
         with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)
-            evaluator.check()
+            evaluator.analysis.check()
             return {
                 name: _spread(name, np.asarray(answer), cells.shape)
                 for name, answer in question(evaluator).items()

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.analysis.weighing import Contender
 from priorsweep.errors import SpecError, Unavailable, located
 from priorsweep.formulas.tree import Name
 from priorsweep.plan.compiler import Compiler, with_settings
@@ -90,10 +89,10 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
         return all(evaluate(plan, cell, ask)["defined"].all() for cell in cells)
 
     def marginal(evaluator: Evaluator, name: str) -> object:
-        return evaluator.distribution(Name(name), evaluator.standpoint(None))
+        return evaluator.analysis.variable(Name(name)).distribution()
 
     def evidence(evaluator: Evaluator, name: str) -> object:
-        return Contender(evaluator.scene, name).belief
+        return evaluator.analysis.given(name).proper
 
     summaries: dict[str, str] = {}
 
@@ -112,7 +111,7 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
                     f"{word}_{name}",
                 )
     if len(plan.hypotheses) > 1 and defined(
-        lambda evaluator, _: evaluator.weighing.log_probabilities
+        lambda evaluator, _: evaluator.analysis.comparison.log_probabilities
     ):
         for name in plan.hypotheses:
             add(f"prob({name})", f"prob_{name}")

@@ -200,7 +200,7 @@ def _baseline_rows(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     def ask(evaluator: Evaluator) -> Arrays:
         return with_logs(evaluator) | {
-            name: evaluator.scene.values[name] for name in plan.variables
+            name: evaluator.analysis.values[name] for name in plan.variables
         }
 
     cells = Cells.baseline(units)

@@ -1,4 +1,4 @@
-"""A belief about one parameter."""
+"""One parameter, with a density or point masses as its prior."""
 
 from dataclasses import dataclass, replace
 
@@ -7,46 +7,32 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.base import Distribution, typical
+from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
-from priorsweep.distributions.mixture import components
-from priorsweep.distributions.truncated import Truncated, cut
+from priorsweep.distributions.truncated import Truncated, pieces
 from priorsweep.errors import Unavailable
-from priorsweep.formulas.tree import Call, Known, Node
-from priorsweep.model.belief import Belief, Likelihoods, average
-from priorsweep.model.events import normalised, region_of
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.tree import Node
+from priorsweep.model import product
+from priorsweep.model.events import region_of
 from priorsweep.model.family import Family
-from priorsweep.model.formula_likelihood import FormulaLikelihood
-from priorsweep.model.guide import typical
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
+from priorsweep.model.mixture import renormalised
 from priorsweep.model.predictive import compound
 from priorsweep.model.update import Update, is_conjugate, update
-
-IMPROPER_PRIOR = (
-    "the prior is improper, so it has no distribution before the data. Give a proper prior, or "
-    "data."
-)
-
-
-def restrict(prior: Distribution, region: Node) -> tuple[Distribution, Array]:
-    """A prior cut to a region of its parameter. A single point needs no mass."""
-    region = normalised(region)
-    if (
-        isinstance(region, Call)
-        and region.function == "=="
-        and isinstance(value := region.arguments[1], Known)
-    ):
-        return Atoms.point(value.value), floats(0.0)
-    return cut(prior, region_of(region))
+from priorsweep.numerics.logs import SignedLog
 
 
 @dataclass(frozen=True, eq=False)
-class Single(Belief):
-    """With several likelihoods, the parameter is shared by several samples."""
-
+class OneParameter(Joint):
     name: str
     prior: Distribution
-    conjugate: bool
-    likelihoods: tuple[Family, ...] = ()
+    conjugate: bool = False
+    """Whether the family's own update takes this kind of prior."""
+    data: tuple[Family, ...] = ()
+    """Of every sample that shares the parameter."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,43 +43,39 @@ class Single(Belief):
         return self.prior.proper
 
     @property
-    def is_point(self) -> bool:  # type: ignore[override]
+    def is_point(self) -> bool:
         return isinstance(self.prior, Atoms) and len(self.prior.values) == 1
 
     @cached_property
     def _updates(self) -> list[Update]:
-        updates: list[Update] = []
-        for likelihood in self.likelihoods:
-            updates.append(
-                update(
-                    updates[-1].posterior() if updates else self.prior, likelihood, self.conjugate
-                )
-            )
-        return updates
+        """By each sample in turn."""
+        steps: list[Update] = []
+        for sample in self.data:
+            prior = steps[-1].posterior() if steps and not self.is_point else self.prior
+            steps.append(update(prior, sample, self.conjugate))
+        return steps
 
     @cached_property
-    def log_marginal(self) -> Array:
-        if self.is_point and len(self.likelihoods) > 1:
-            return floats(
-                sum(update(self.prior, one, False).log_evidence() for one in self.likelihoods)
-            )
+    def log_evidence(self) -> Array:
         first, *rest = [step.log_evidence() for step in self._updates] or [floats(0.0)]
         return floats(sum(rest, first))
 
-    def updated(self, likelihoods: Likelihoods) -> Belief:
-        return average(
-            [
-                (w, replace(self, prior=part, likelihoods=tuple(likelihoods.values())))
-                for w, part in components(self.prior)
-            ]
-        )
+    def updated(self, data: Data) -> Joint:
+        return replace(self, data=tuple(data.values()))
 
-    def within(self, region: Node) -> tuple[Belief, Array]:
-        prior, log_mass = restrict(self.prior, region)
-        return replace(self, prior=prior), log_mass
+    def given(self, event: Node) -> tuple[Joint, Array]:
+        if isinstance(self.prior, Atoms):
+            atoms, log_mass = self.prior.selected(lambda x: evaluate_at(event, {self.name: x}))
+            return replace(self, prior=atoms), log_mass
+        assert isinstance(self.prior, Density)
+        found = pieces(self.prior, region_of(event, self.prior))
+        return renormalised([(w, replace(self, prior=piece)) for w, piece in found])
+
+    def fixed(self, point: Values) -> Joint:
+        return replace(self, prior=Atoms.point(point[self.name]))
 
     def marginal(self, name: str) -> Distribution:
-        found = self._updates[-1].posterior() if self.likelihoods else self.prior
+        found = self._updates[-1].posterior() if self.data else self.prior
         if found is self.prior and not np.all(found.proper):
             raise Unavailable(IMPROPER_PRIOR)
         return found
@@ -101,11 +83,12 @@ class Single(Belief):
     def stated(self, name: str) -> Distribution:
         return self.prior
 
+    def integral(self, integrand: Integrand) -> SignedLog:
+        return product.integral({self.name: self.marginal(self.name)}, integrand)
+
     @property
     def may_be_refuted(self) -> bool:
-        return isinstance(self.prior, Atoms) or any(
-            isinstance(one, FormulaLikelihood) for one in self.likelihoods
-        )
+        return isinstance(self.prior, Atoms) or any(one.may_vanish for one in self.data)
 
     def predictive(self, future: Family) -> Distribution:
         over = self.marginal(self.name)
@@ -131,19 +114,19 @@ class Single(Belief):
             exact or over.discrete,
         )
 
-    def anchor(self) -> Array | None:
+    def evidence_anchor(self) -> Array | None:
         if self.is_point:
             return self.prior.mean()
         return self.marginal(self.name).bulk()[0][0] if self._has_formula else None
 
     @property
     def _has_formula(self) -> bool:
-        return self.conjugate and is_conjugate(self.prior) and bool(self.likelihoods)
+        return self.conjugate and is_conjugate(self.prior) and bool(self.data)
 
     def evidence_over(self, x: Array) -> tuple[Array, Array] | None:
         if self.is_point:
             there, here = (
-                floats(sum(one.log_likelihood(at) for one in self.likelihoods))
+                floats(sum(one.log_likelihood(at) for one in self.data))
                 for at in (self.prior.mean(), x)
             )
             return floats(there - here), np.where(

@@ -1,6 +1,6 @@
 """The greatest or the least of independent continuous quantities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -9,6 +9,7 @@ import numpy as np
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
+from priorsweep.numerics.line import Line
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +32,19 @@ class Extremum(ClosedForm):
     def bulk(self) -> Bulk:
         return [lump for part in self.parts for lump in part.bulk()]
 
-    def _each(self, x: Numbers) -> list[tuple[Array, Array]]:
-        tails = [part.log_tails(x) for part in self.parts]
-        return tails if self.greatest else [(above, below) for below, above in tails]
+    def _combined(self, tails: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+        way = 1 if self.greatest else -1
+        below, above = reduce(_both_hold, (pair[::way] for pair in tails))[::way]
+        return below, above
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
-        every, not_every = reduce(both_hold, self._each(x))
-        return (every, not_every) if self.greatest else (not_every, every)
+        return self._combined(part.log_tails(x) for part in self.parts)
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return self._combined(part.line_tails(line, u) for part in self.parts)
 
     def logpdf(self, x: Numbers) -> Array:
-        behind = [tails[0] for tails in self._each(x)]
+        behind = [part.log_tails(x)[not self.greatest] for part in self.parts]
         terms = (
             part.logpdf(x) + sum(behind[:index] + behind[index + 1 :])
             for index, part in enumerate(self.parts)
@@ -48,6 +52,6 @@ class Extremum(ClosedForm):
         return floats(reduce(np.logaddexp, terms))
 
 
-def both_hold(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+def _both_hold(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
     """The log chances of two independent events together, and of not both, from those of each."""
     return first[0] + second[0], np.logaddexp(first[1], first[0] + second[1])

@@ -1,0 +1,124 @@
+"""Hypotheses against each other: their probabilities, and the average of their posteriors."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, floats, leading, shape_of, stacked
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Chances
+from priorsweep.distributions.mixture import weighted_log_sum
+from priorsweep.errors import Unavailable, listed, located
+from priorsweep.formulas.algebra import ONE
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.isolation import shape_at
+from priorsweep.formulas.tree import Node, call, names_in
+from priorsweep.model.evidence import posterior_weights
+from priorsweep.model.joint import Joint
+from priorsweep.model.mixture import mixture
+from priorsweep.model.random_variable import RandomVariable
+from priorsweep.numerics.logs import LOG_HALF, log_sum
+from priorsweep.plan.priors import log_shares
+
+if TYPE_CHECKING:
+    from priorsweep.analysis.analysis import Analysis
+
+TRIAL_POINTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class ModelComparison:
+    analysis: "Analysis"
+
+    @cached_property
+    def _regions(self) -> list[Node]:
+        """The regions, if every hypothesis cuts the spec's own prior and states no probability."""
+        plan = self.analysis.plan
+        hypotheses = plan.hypotheses.values()
+        if plan.averages or any(
+            h.prior or h.shared or h.model is not plan.model for h in hypotheses
+        ):
+            return []
+        regions = [self.analysis.given(h.name).region for h in hypotheses]
+        return [region for region in regions if region] if all(regions) else []
+
+    @cached_property
+    def splits_prior(self) -> Mask:
+        """Whether the regions share out the spec's prior, each with some of it."""
+        if not (regions := self._regions):
+            return np.asarray(False)
+        prior, count = self.analysis.joint_prior, reduce(partial(call, "+"), regions)
+        if len(names_in(count)) == 1:
+            splits = prior.given(call("!=", count, ONE))[1] == -np.inf
+            masses = [prior.given(region)[1] for region in regions]
+        else:
+            # An improper prior has the same null sets as its posterior.
+            joint = prior if np.all(prior.prior_is_proper) else self.analysis.posterior
+            masses = [RandomVariable(joint, region).chances().log_true for region in regions]
+            # Masses that sum to 1 leave a gap only as large as an overlap, which would be seen.
+            splits = (abs(log_sum(stacked(masses))) < 1e-7) & _once_where_tried(joint, count)
+        return np.asarray(reduce(np.logical_and, (mass > -np.inf for mass in masses), splits))
+
+    @cached_property
+    def _log_priors(self) -> list[Array]:
+        """Where the regions do not split the prior."""
+        hypotheses = self.analysis.plan.hypotheses
+        if stated := [h.probability for h in hypotheses.values() if h.probability]:
+            with located(("hypotheses",)):
+                return log_shares([p.at(self.analysis.values) for p in stated], "probabilities")
+        if len(hypotheses) != 2:
+            raise Unavailable(
+                f"this needs the prior probabilities of {listed(hypotheses, 'and')}. Give each "
+                "hypothesis a probability, or use a Bayes factor or given=, which need none."
+            )
+        return [floats(LOG_HALF)] * 2
+
+    def check(self) -> None:
+        if self.analysis.plan.states_probabilities:
+            _ = self._log_priors
+
+    def _posteriors(self) -> list[Joint]:
+        return [self.analysis.given(name).proper for name in self.analysis.plan.hypotheses]
+
+    @cached_property
+    def log_probabilities(self) -> list[Array]:
+        splits = self.splits_prior
+        if not splits.all():
+            weighed = posterior_weights(self._log_priors, self._posteriors())
+            if not splits.any():
+                return weighed
+        whole = self.analysis.posterior
+        masses = [RandomVariable(whole, region).chances().log_true for region in self._regions]
+        if splits.all():
+            return masses
+        return [np.where(splits, *pair) for pair in zip(masses, weighed, strict=True)]
+
+    def chances(self, event: Node) -> Chances:
+        """Of a hypothesis, or of several joined by or."""
+        names = list(self.analysis.plan.hypotheses)
+        truths = [evaluate_at(event, {h: floats(h == name) for h in names}) for name in names]
+        pairs = list(zip(truths, self.log_probabilities, strict=True))
+        return Chances(
+            *(weighted_log_sum((np.log(floats(t == side)), p) for t, p in pairs) for side in (1, 0))
+        )
+
+    @cached_property
+    def average(self) -> Joint:
+        first, *others = self.analysis.plan.hypotheses
+        if not others:
+            return self.analysis.given(first).posterior
+        return mixture(zip(self._log_priors, self._posteriors(), strict=True))
+
+
+def _once_where_tried(joint: Joint, count: Node) -> Mask:
+    """Whether a count of regions is 1 at points spread over the mass, by irrational steps."""
+    extents = {name: joint.parts()[0][1].extent(name) for name in names_in(count)}
+    steps = {name: extent.steps[0] for name, extent in extents.items()}
+    shape = np.broadcast_shapes(shape_at([count], {}), shape_of(*(x for _, x, _ in steps.values())))
+    point = {}
+    for index, (name, (left, _, right)) in enumerate(steps.items()):
+        shares = np.arange(1, TRIAL_POINTS + 1) * np.pi ** (index + 1) % 1
+        point[name] = left + leading(shares, shape) * (right - left)
+    return np.asarray(np.all(evaluate_at(count, point) == 1, axis=0))

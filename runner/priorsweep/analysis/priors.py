@@ -1,0 +1,116 @@
+"""An analysis's joint prior: as the spec states it, then fixed and cut as a hypothesis says."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.errors import SpecError, located, require
+from priorsweep.formulas.isolation import Span
+from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, operands, walk
+from priorsweep.model.dependent import Dependent
+from priorsweep.model.events import all_of
+from priorsweep.model.independent import Independent
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.joint import Joint
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.numerics.line import Line
+from priorsweep.plan.hypotheses import HypothesisPlan, equated
+from priorsweep.plan.priors import PriorPlan
+
+if TYPE_CHECKING:
+    from priorsweep.analysis.analysis import Analysis
+
+SEVERAL_POINTS = "For several points, give it a prior that is a mixture of points."
+
+
+def prior_of(analysis: "Analysis") -> Joint:
+    if (hypothesis := analysis.hypothesis) is None:
+        return _stated(analysis, None)
+    with located(hypothesis.key):
+        whole, region = _whole(analysis, hypothesis), analysis.region
+        return _within(analysis, hypothesis, whole, region) if region else whole
+
+
+def _stated(analysis: "Analysis", hypothesis: HypothesisPlan | None) -> Joint:
+    plan, values = analysis.plan, analysis.values
+    named: list[PriorPlan] = list(plan.priors.values())[analysis.prior_index :]
+    prior = (hypothesis and hypothesis.prior) or next(iter(named), None)
+    common = prior.joint(values, analysis.space()) if prior else None
+    arms = {}
+    for arm in plan.arms:
+        own = None if hypothesis and arm in hypothesis.shared else plan.arm_priors.get(arm)
+        if (joint := own.joint(values, analysis.space(arm)) if own else common) is None:
+            raise SpecError("every arm needs a prior: its own, or the spec's.")
+        arms[arm] = joint
+    return common if common and not arms else Independent(arms)
+
+
+def _whole(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
+    """A hypothesis's prior before its region is applied."""
+    plan = analysis.plan
+    if (
+        hypothesis.prior
+        or hypothesis.shared
+        or (hypothesis.needs_prior and plan.priors and hypothesis.model is not plan.model)
+    ):
+        return _stated(analysis, hypothesis)
+    if hypothesis.needs_prior and (plan.priors or plan.arm_priors):
+        return analysis.given(None).joint_prior
+    points = dict.fromkeys(hypothesis.parameters, Atoms.point(0.0))  # the region replaces them
+    if plan.arms:
+        return Independent.of(points)
+    (name, point), *others = points.items()
+    return Dependent(points) if others else OneParameter(name, point, analysis.space().conjugate)
+
+
+def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, region: Node) -> Joint:
+    for part in walk(region):
+        if isinstance(part, Known):
+            require(~np.isnan(part.value), "a limit of its region is undefined.")
+    point, events = {}, []
+    for term in operands(region, "and"):
+        names = equated(term, hypothesis.parameters)
+        if len(names) == 2 and isinstance(prior, Independent):
+            prior = prior.sharing(*names)
+        elif len(names) == 1 and names[0] not in point:
+            point[names[0]] = _solution(term, _range_of(analysis, names[0]))
+        else:
+            events.append(term)
+    prior = prior.fixed(point) if point else prior
+    if not events:
+        return prior
+    prior, log_mass = prior.given(all_of(events))
+    remedy = "Check the limits against the range of the prior."
+    if "==" in (hypothesis.where or ""):
+        remedy = SEVERAL_POINTS
+    require(log_mass > -np.inf, f'its region, "{hypothesis.where}", has no prior mass. {remedy}')
+    return prior
+
+
+def _range_of(analysis: "Analysis", name: str) -> tuple[float, float]:
+    space = analysis.space(name)
+    index = space.names.index(name) if name in space.names else 0
+    return list(space.likelihood.parameters.values())[index]
+
+
+def _solution(equation: Node, ends: tuple[float, float]) -> Array:
+    """The one value of its parameter at which an equation holds."""
+    (name,), (low, high) = names_in(equation), ends
+    match equation:
+        case Call(_, (Name(), Known(x))) | Call(_, (Known(x), Name())):
+            message = f"{name} lies between {low:g} and {high:g}, so it cannot be {{x}}."
+            require((x >= low) & (x <= high) & np.isfinite(x), message, x=x)
+            return x
+    assert isinstance(equation, Call)
+    line = Line(low, high)
+    span = Span(line, -line.reach(), line.reach(), floats(0.0), floats(1.0))
+    surface = call("-", *equation.arguments), floats(0.0), name
+    u, log_stretch = Integrand(surface=surface).crossings({}, span)
+    require(
+        np.sum(log_stretch > -np.inf, axis=0) == 1,
+        f"its equation does not fix {name} at exactly one value. Write {name} == a number. "
+        f"{SEVERAL_POINTS}",
+    )
+    return line.position(np.sum(np.where(log_stretch > -np.inf, u, 0.0), axis=0))

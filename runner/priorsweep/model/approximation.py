@@ -1,0 +1,64 @@
+"""The peak of a likelihood or a density, and the normal distribution that fits it there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.levels import Terrain
+from priorsweep.distributions.mixture import has_atoms
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Numerical
+from priorsweep.errors import Unavailable
+from priorsweep.model.family import Family
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.peaks import derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class _Unnormalised(Numerical):
+    def line_logpdf(self, line: Line, u: Array) -> Array:
+        return self._defined(line, u)
+
+    def mode(self) -> Array:
+        return Terrain(self).mode()
+
+
+def likelihood_peak(data: Family, prior: Callable[[], Distribution]) -> tuple[Array, Distribution]:
+    """The maximum likelihood estimate, and the likelihood as a curve."""
+    (limits,) = data.parameters.values()
+    ends, bulk = limits, [(floats(np.clip(0.5, *limits)), floats(1.0))]
+    if data.may_vanish:  # a formula has the range that its prior allows
+        ends, bulk = prior().ends(), prior().bulk()  # type: ignore[assignment]
+    curve = _Unnormalised(lambda line, u: data.log_likelihood(line.inside(u)), ends, ends, bulk)
+    peak = data.mle()
+    return np.where(data.informative, curve.mode() if peak is None else peak, np.nan), curve
+
+
+def normal_at(peak: Array | None, curve: Distribution) -> Normal:
+    """By default at the mode. It is null where the peak is at an end of the range."""
+    if curve.discrete or has_atoms(curve):
+        raise Unavailable(
+            "approx needs a density, and this has point masses. Take it under one hypothesis, "
+            "with given=."
+        )
+    peak = curve.mode() if peak is None else peak
+    low, high = curve.support()
+    room = np.minimum(peak - low, high - peak)
+    sd = np.min(np.broadcast_arrays(*(width for _, width in curve.bulk())), axis=0)
+
+    def sd_within(reach: Array) -> Array:
+        return 1 / np.sqrt(-derivatives(curve.logpdf, peak, np.minimum(reach, room / 2))[1])
+
+    sd = sd_within(2 * sd_within(sd))
+    # With much data the log density is smooth far out, and longer steps suffer less rounding.
+    steadier = sd_within(np.minimum(500 * sd, room / 20))
+    sd = np.where(
+        (abs(steadier / sd - 1) < 1e-4)
+        & (abs(sd_within(np.minimum(250 * sd, room / 40)) / steadier - 1) < 1e-9),
+        steadier,
+        sd,
+    )
+    return Normal(np.where(sd > 0, peak, np.nan), sd)

@@ -1,0 +1,233 @@
+"""Several parameters of one likelihood, solved by nested quadrature."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, floats
+from priorsweep.caching import cached_property
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution, typical
+from priorsweep.distributions.density import LOOSEST
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Numerical
+from priorsweep.errors import TooLittleData, Unavailable, require
+from priorsweep.formulas.tree import Node
+from priorsweep.model import product as independent
+from priorsweep.model.events import all_of, by_quantity
+from priorsweep.model.family import Family
+from priorsweep.model.integrand import Extent, Integrand
+from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
+from priorsweep.model.mixture import mixture
+from priorsweep.model.nested import Nested, Slices
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.restricted import restricted
+from priorsweep.model.update import IMPROPER_POSTERIOR, tilt
+from priorsweep.numerics.laplace import laplace
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import SignedLog
+
+Dependence = Callable[[Values], Array]
+"""The log of a joint density over the product of its axes' densities, up to a constant."""
+
+
+def dependent(priors: Mapping[str, Joint], dependence: Dependence | None = None) -> Joint:
+    """From a prior for each parameter. Every choice of their components is a component."""
+    parts = []
+    for chosen in product(*(prior.prior_parts() for prior in priors.values())):
+        axes = {name: leaf.stated(name) for name, (_, leaf) in zip(priors, chosen, strict=True)}
+        parts.append((floats(sum(w for w, _ in chosen)), Dependent(axes, dependence)))
+    return mixture(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Dependent(Joint):
+    """Its density is the product of the axes' densities, the dependence and the likelihood."""
+
+    axes: Mapping[str, Distribution]
+    """One whose name starts with ":" is no parameter, and is only integrated over."""
+    dependence: Dependence | None = None
+    likelihood: Family | None = None
+    _marginals: dict[str, Distribution] = field(default_factory=dict, init=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for name in self.axes if not name.startswith(":"))
+
+    @property
+    def prior_is_proper(self) -> Mask:
+        return np.asarray(reduce(np.logical_and, (axis.proper for axis in self.axes.values())))
+
+    @property
+    def _has_data(self) -> bool:
+        return self.likelihood is not None and bool(np.any(self.likelihood.informative))
+
+    @property
+    def _is_product(self) -> bool:
+        return self.dependence is None and not self._has_data
+
+    def _log_likelihood(self, point: Values) -> Array:
+        if self.likelihood is None:
+            return floats(0.0)
+        return self.likelihood.log_likelihood(*(point[name] for name in self.names))
+
+    def _log_rest(self, point: Values) -> Array:
+        return self._log_likelihood(point) + (self.dependence(point) if self.dependence else 0.0)
+
+    @cached_property
+    def _typical(self) -> Values:
+        return {name: typical(axis) for name, axis in self.axes.items()}
+
+    @cached_property
+    def _nested(self) -> Nested:
+        shapes = [np.shape(self._log_rest(self._typical)), *(a.shape for a in self.axes.values())]
+        return Nested(self.axes, self._log_rest, np.broadcast_shapes(*shapes))
+
+    @cached_property
+    def log_total(self) -> Array:
+        """The log of the density's integral."""
+        if self._is_product:
+            return floats(0.0)
+        dense = [name for name, axis in self.axes.items() if not isinstance(axis, Atoms)]
+        for name in sorted(dense, key=lambda name: name not in self._marginals)[:1]:
+            found = self.marginal(name)
+            assert isinstance(found, Numerical)
+            return found.log_total
+        return self._nested.integral(Integrand(reads=list(self.axes)))[0]
+
+    @cached_property
+    def log_evidence(self) -> Array:
+        if not self._has_data:
+            return floats(0.0)
+        is_normalised = self.dependence is None or not np.all(self.prior_is_proper)
+        return self.log_total - (0.0 if is_normalised else replace(self, likelihood=None).log_total)
+
+    def updated(self, data: Data) -> Joint:
+        return replace(self, likelihood=data[None])
+
+    def given(self, event: Node) -> tuple[Joint, Array]:
+        limits, ties = by_quantity(event)
+        if self.dependence or not limits:
+            return restricted(self, event)
+        priors: dict[str, Joint] = {n: OneParameter(n, axis) for n, axis in self.axes.items()}
+        log_mass = floats(0.0)
+        for name, limit in limits.items():
+            priors[name], mass = priors[name].given(limit)
+            log_mass = log_mass + mass
+        if not ties:
+            return dependent(priors), log_mass
+        joint, mass = dependent(priors).given(all_of(ties))
+        return joint, log_mass + mass
+
+    def fixed(self, point: Values) -> Joint:
+        return replace(self, axes={**self.axes, **{n: Atoms.point(x) for n, x in point.items()}})
+
+    def stated(self, name: str) -> Distribution:
+        return self.axes[name]
+
+    def factors(self, names: Sequence[str]) -> Mapping[str, Distribution] | None:
+        if self._is_product or len(names) < 2:
+            return {name: self.marginal(name) for name in names}
+        return None
+
+    def extent(self, name: str) -> Extent:
+        if self._is_product or isinstance(self.axes[name], Atoms):
+            return Extent.of(self.axes[name])
+        return self._nested.extents[name]
+
+    def integral(self, integrand: Integrand) -> SignedLog:
+        if self._is_product:
+            return independent.integral({n: self.marginal(n) for n in integrand.names}, integrand)
+        log_total = self.log_total
+        log_size, sign = self._nested.integral(integrand)
+        return log_size - log_total, sign
+
+    def marginal(self, name: str) -> Distribution:
+        if name not in self._marginals:
+            self._marginals[name] = self._marginalised(name)
+        return self._marginals[name]
+
+    def _marginalised(self, name: str) -> Distribution:
+        axis = self.axes[name]
+        if self._is_product:
+            if not np.all(axis.proper):
+                raise Unavailable(IMPROPER_PRIOR)
+            return axis
+        nested, others = self._nested, [other for other in self.axes if other != name]
+
+        def over_others(x: Array, log_prior: Array, integrated: bool) -> Array:
+            cells = np.arange(prod(nested.shape)).reshape(nested.shape)
+            u = nested.lines[name].coordinate(x)
+            u, cell, log_prior = np.broadcast_arrays(u, cells, log_prior)
+            wanted, result = ~np.isnan(u) & (log_prior > -np.inf), np.full(u.shape, -np.inf)
+            slices = Slices({name: u[wanted]}, cell[wanted], log_prior[wanted])
+            result[wanted] = (nested.total if integrated else nested.profile)(others, slices)
+            return np.where(np.isnan(u), np.nan, result)
+
+        if isinstance(axis, Atoms):
+            return tilt(axis, lambda _, x: over_others(x, floats(0.0), True)).posterior()
+
+        def log_f(line: Line, u: Array, integrated: bool = True) -> Array:
+            last = line.coordinate(line.inside(u))
+            log_prior, rests = axis.line_logpdf(line, last), []
+
+            def rest(x: Array) -> Array:
+                rests.append(over_others(x, log_prior, integrated))
+                return rests[-1]
+
+            values = axis.line_logpdf(line, u) + line.log_along(rest, u)
+            # What is negligible at the last double is too rough to be extended past it.
+            spent = (
+                line.curved
+                & (abs(u - last) > 1)
+                & (log_prior + rests[0] < nested.summit.reshape(nested.shape) - 500)
+            )
+            return np.where(spent, -np.inf, values)
+
+        promise = LOOSEST if nested.dimensions > 1 else Numerical.promise
+        found = Numerical(
+            log_f,
+            axis.support(),
+            axis.ends(),
+            [*nested.extents[name].bulk, *axis.bulk()],
+            lambda line, u: log_f(line, u, False),
+            nested.tolerance,
+            promise,
+        )
+        if not np.all(self.prior_is_proper):
+            require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
+        return found
+
+    def approximation(self, name: str, at_mle: bool) -> Distribution:
+        """At the joint peak, with the variance from the whole Hessian."""
+        if any(isinstance(axis, Atoms) and len(axis.values) > 1 for axis in self.axes.values()):
+            raise Unavailable("approx needs a density, not a table prior.")
+        if len(self.names) < len(self.axes):
+            raise Unavailable("approx is not defined where this prior has a point hypothesis.")
+        free = {key: axis for key, axis in self.axes.items() if not isinstance(axis, Atoms)}
+        if name not in free:
+            raise Unavailable(f"approx needs a density, and {name} is fixed here.")
+
+        def log_f(values: Sequence[Array]) -> Array:
+            point = {**self._typical, **dict(zip(free, values, strict=True))}
+            return (
+                self._log_likelihood(point)
+                if at_mle
+                else self._log_rest(point)
+                + sum(axis.logpdf(point[key]) for key, axis in free.items())
+            )
+
+        lumps = [self.marginal(key).bulk()[0] for key in free]
+        limits = [axis.ends() if at_mle else axis.support() for axis in free.values()]
+        peak = laplace(
+            log_f, [centre for centre, _ in lumps], [width / 4 for _, width in lumps], limits
+        )
+        index = list(free).index(name)
+        missing = np.where(peak.is_found, 0.0, np.nan)
+        return Normal(
+            peak.place[index] + missing, np.sqrt(peak.covariance[..., index, index]) + missing
+        )

@@ -1,0 +1,320 @@
+"""The distribution of any formula, from the joint distribution's integral alone.
+
+Its CDF at x is the probability of the event formula <= x, and a quantile is a root of that. Its
+density is the integral over the surface formula = x.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import islice, product
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, shape_of
+from priorsweep.caching import cached_property
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval, OnLine
+from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.density import Continuous
+from priorsweep.errors import require
+from priorsweep.formulas.algebra import PIECEWISE, constant
+from priorsweep.formulas.bounds import bounds
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.isolation import shape_at
+from priorsweep.formulas.precise import Point, evaluate_precisely
+from priorsweep.formulas.tree import Known, Name, Node, call, is_call, names_in, walk
+from priorsweep.model.change_of_variables import is_monotone, log_density, pivots_of
+from priorsweep.model.events import all_of
+from priorsweep.model.integrand import Extent, Integrand, box_of
+from priorsweep.model.joint import Joint
+from priorsweep.numerics.extended import Extended, chosen
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import SignedLog
+from priorsweep.numerics.roots import Function, solve_increasing
+
+MOST_LUMPS = 9
+MOST_TABULATED = 1_000_000  # values of a formula of independent tables; if dependent, its root
+
+
+def derived(joint: Joint, formula: Node, null: Numbers = 0.0) -> Distribution:
+    """`null` is NaN in the cells where the formula is undefined, and 0 elsewhere."""
+    names = names_in(formula)
+    factors = joint.factors(names)
+    priors = factors or {name: joint.stated(name) for name in names}
+    tables = {name: table for name, table in priors.items() if isinstance(table, Atoms)}
+    rows = np.prod([float(len(table.values)) for table in tables.values()])
+    if len(tables) == len(names) and rows ** (2 if factors is None else 1) <= MOST_TABULATED:
+        return _tabulated(joint, formula, tables, factors is not None, null)
+    is_count = factors is not None and isinstance(factors[names[0]], Counts)
+    return (DerivedCounts if is_count else Derived)(joint, formula, null)
+
+
+def _tabulated(
+    joint: Joint, formula: Node, tables: Mapping[str, Atoms], independent: bool, null: Numbers
+) -> Atoms:
+    shapes = [shape_at([formula], {}), np.shape(null), *(table.shape for table in tables.values())]
+    shape = np.broadcast_shapes(*shapes, () if independent else np.shape(joint.log_evidence))
+    choices = np.indices([len(table.values) for table in tables.values()]).reshape(len(tables), -1)
+    point, log_weights = {}, leading([0.0], shape) + null
+    for (name, table), choice in zip(tables.items(), choices, strict=True):
+        point[name] = leading(table.values[choice], shape)
+        own = leading(table.log_weights[choice], shape)
+        # Rows with one value share out its probability as their priors do.
+        share = (
+            own if independent else np.where(own > -np.inf, own - table.log_atom(point[name]), own)
+        )
+        log_weights = log_weights + share
+    if not independent:
+        at_point = all_of([call("==", Name(name), Known(x)) for name, x in point.items()])
+        log_weights = log_weights + joint.integral(Integrand(at_point))[0]
+    return Atoms(*np.broadcast_arrays(evaluate_at(formula, point) + np.zeros(1), log_weights))
+
+
+def spread_of(formula: Node, extents: Mapping[str, Extent]) -> Bulk:
+    """The formula at each choice of its quantities' centres, and how far their widths move it."""
+    lumps = []
+    for choice in islice(product(*(extent.steps for extent in extents.values())), MOST_LUMPS):
+        steps = dict(zip(extents, choice, strict=True))
+        middle = {name: Extended(x) for name, (_, x, _) in steps.items()}
+        centre, variance = evaluate_precisely(formula, middle).rounded, floats(0.0)
+        for name, (left, _, right) in steps.items():
+            ends = (
+                evaluate_precisely(formula, middle | {name: Extended(x)}) for x in (left, right)
+            )
+            moves = [abs(end.rounded - centre) for end in ends]
+            move = np.fmin(*(np.where((m > 0) & (m < np.inf), m, np.nan) for m in moves))
+            variance = variance + np.nan_to_num(move) ** 2
+        width = np.where(variance > 0, np.sqrt(variance), 1.0)
+        lumps.append((np.where(np.isfinite(centre), centre, 0.0), width))
+    return lumps
+
+
+def mean_of(joint: Joint, formula: Node) -> Array:
+    log_size, sign = joint.integral(Integrand(factor=formula))
+    return floats(sign * np.exp(log_size))
+
+
+def variance_of(joint: Joint, formula: Node, mean: Array) -> Array:
+    deviation = call("-", formula, Known(mean))
+    variance = mean_of(joint, call("**", deviation, constant(2.0)))
+    # The error of a mean that is large beside the spread would count as spread.
+    if np.any(mean**2 > 1e8 * variance):
+        variance = variance - mean_of(joint, deviation) ** 2
+    return np.where(np.isfinite(mean), variance, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Continuous):
+    joint: Joint
+    formula: Node
+    null: Numbers = 0.0
+
+    @cached_property
+    def _extents(self) -> dict[str, Extent]:
+        return {name: self.joint.extent(name) for name in names_in(self.formula)}
+
+    @cached_property
+    def _sole(self) -> Distribution | None:
+        """The distribution of the formula's one quantity, if no integral is needed."""
+        factors = self.joint.factors(list(self._extents)) if len(self._extents) == 1 else None
+        return next(iter(factors.values())) if factors else None
+
+    @cached_property
+    def _may_have_atoms(self) -> bool:
+        return self.discrete or any(is_call(part, *PIECEWISE) for part in walk(self.formula))
+
+    @property
+    def noise(self) -> float:  # type: ignore[override]
+        if self._sole:
+            return max(self._sole.noise, 1e-11)
+        return 1e-10 if len(self._extents) < 3 and self.joint.factors(list(self._extents)) else 1e-8
+
+    @property
+    def score_tolerance(self) -> float:  # type: ignore[override]
+        return 0.0 if self._sole else self.noise
+
+    @cached_property
+    def shape(self) -> Shape:
+        others = () if self.joint.factors(list(self._extents)) else self.joint.log_evidence
+        return shape_of(
+            self.null,
+            others if np.size(others) else 0,
+            *self.support(),
+            *(x for lump in self.bulk() for x in lump),
+        )
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return bounds(self.formula, box_of(self._extents))
+
+    def support(self) -> tuple[Array, Array]:
+        """It may be too wide."""
+        return self._bounds
+
+    def ends(self) -> tuple[Numbers, Numbers]:
+        """An average over a second quantity smooths any pole, but for a ratio's at 0."""
+        return (
+            self._bounds if self._sole else (np.where(self._bounds[0] == 0, 0.0, -np.inf), np.inf)
+        )
+
+    def reliable_range(self) -> tuple[Numbers, Numbers]:
+        """Nearer to an end, rounding leaves too few digits of the surface."""
+        if self._sole:
+            return self._bounds
+        (low, high), margin = self._bounds, 1e-5 * self.bulk()[0][1]
+        low = np.where(low == 0, 1e-30 * margin, np.maximum(low + margin, -1e30 * margin))
+        return low, np.minimum(high - margin, 1e30 * margin)
+
+    @cached_property
+    def _bulk(self) -> Bulk:
+        return spread_of(self.formula, self._extents)
+
+    def bulk(self) -> Bulk:
+        return self._bulk
+
+    def _chances(self, *limits: tuple[str, Numbers]) -> Chances:
+        event = all_of([call(relation, self.formula, Known(floats(x))) for relation, x in limits])
+        null = self.null + sum(np.where(np.isnan(x), np.nan, 0.0) for _, x in limits)
+        return Chances(*(side + null for side in self.joint.chances(event)))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return self._chances(("<=", x))
+
+    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+        return self.log_tails(line.position(u))
+
+    def log_between(self, low: Numbers, high: Numbers) -> Array:
+        return self._chances((">", low), ("<", high)).log_true
+
+    def log_atom(self, x: Numbers) -> Array:
+        return self._chances(("==", x)).log_true if self._may_have_atoms else floats(-np.inf)
+
+    def logpdf(self, x: Numbers) -> Array:
+        return log_density(self.joint, self.formula, floats(x), self._pivots) + self.null
+
+    @cached_property
+    def _pivots(self) -> list[str]:
+        return pivots_of(self.joint, self.formula)
+
+    def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        x = self._guessed_quantile(p, upper) if self._sole or self._may_have_atoms else np.nan
+        unsolved = np.isnan(x) & np.greater(p, 0) & np.less(p, 1) & ~np.isnan(self.null)
+        if np.any(unsolved):
+            solved = super().quantile(np.where(unsolved, p, np.nan), upper)
+            if self._may_have_atoms:  # the search ends within rounding of a jump
+                is_whole = abs(solved - np.round(solved)) < 1e-13 * (
+                    abs(solved) + self.bulk()[0][1]
+                )
+                solved = np.where(is_whole, np.round(solved) + 0.0, solved)
+            x = np.where(unsolved, solved, x)
+        for level, side in ((0, int(upper)), (1, int(not upper))):
+            x = np.where(p == level, self._end(side), x) if np.any(p == level) else x
+        return floats(np.where(np.equal(*self._bounds), self._bounds[0], x) + self.null)
+
+    def _guessed_quantile(self, p: Numbers, upper: bool) -> Array:
+        """The formula at its quantity's own quantile, or at its centre, where the CDF agrees."""
+        centre, width = self.bulk()[0]
+        guess = centre
+        if self._sole:
+            ((name, extent),) = self._extents.items()
+            left, _, right = (self._at({name: Extended(x)}) for x in extent.steps[0])
+            guesses = [
+                self._at({name: _precise_quantile(self._sole, p, side)}) if np.any(way) else np.nan
+                for side, way in ((upper, ~(right < left)), (not upper, right < left))
+            ]
+            guess = np.where(right < left, guesses[1], guesses[0])
+        from_above, target = np.not_equal(upper, np.greater(p, 0.5)), np.log(np.minimum(p, 1 - p))
+
+        def is_reached(x: Array) -> Mask:
+            below, above = self.log_tails(x)
+            return np.asarray(np.where(from_above, target - above, below - target) >= -1e-12)
+
+        step = 1e-10 * (abs(guess) + width)
+        return np.where(is_reached(guess + step) & ~is_reached(guess - step), guess, np.nan)
+
+    def _end(self, side: int) -> Array:
+        """The least (0) or the greatest (1) value."""
+        bound, (centre, width) = self._bounds[side], self.bulk()[0]
+        mentions = sum(isinstance(part, Name) for part in walk(self.formula))
+        if (
+            mentions == len(self._extents)
+            and not self.discrete
+            and self.joint.factors(list(self._extents))
+        ):
+            return bound
+
+        def excess(x: Array) -> Array:
+            return floats(np.where((self.log_tails(x)[side] > -np.inf) != side, 1.0, -1.0))
+
+        found = solve_increasing(excess, centre, width, 1e-13)
+        is_far = np.isinf(bound) & (abs(found - centre) > 1e9 * width)
+        return np.where(is_far | (abs(found - bound) < 1e-12 * width), bound, found)
+
+    def _at(self, point: Point) -> Array:
+        return evaluate_precisely(self.formula, point).rounded
+
+    def _mean(self, f: Callable[[Array], SignedLog]) -> SignedLog:
+        integrand = Integrand(function=lambda point: f(self._at(point)), reads=list(self._extents))
+        log_size, sign = self.joint.integral(integrand)
+        return log_size + self.null, sign
+
+    def expect(self, g: Function) -> Array:
+        log_size, sign = self._mean(lambda x: (np.log(abs(y := g(x))), np.sign(y)))
+        return floats(sign * np.exp(log_size))
+
+    def log_expect(self, log_g: OnLine) -> Array:
+        return self._mean(lambda x: (log_g(Line(), x), 1.0))[0]
+
+    def mean(self) -> Array:
+        return mean_of(self.joint, self.formula) + self.null
+
+    def var(self) -> Array:
+        return variance_of(self.joint, self.formula, self.mean())
+
+    def _require_monotone(self) -> None:
+        require(
+            is_monotone(self.joint, self.formula) | np.isnan(self.null),
+            "mode and hpd need a formula that is strictly monotone in one of its quantities, and "
+            "this one turns, jumps back or is level in places. Use median and interval.",
+        )
+
+    def mode(self) -> Array:
+        self._require_monotone()
+        return super().mode() + self.null
+
+    def hpd(self, level: Numbers) -> Interval:
+        self._require_monotone()
+        found = super().hpd(level)
+        return Interval(found.low + self.null, found.high + self.null, found.gaps)
+
+
+def _precise_quantile(distribution: Distribution, p: Numbers, upper: bool) -> Extended:
+    x, line = Extended(distribution.quantile(p, upper)), distribution.line
+    if distribution.discrete or not np.any(coarse := line.is_coarse(x.head)):
+        return x
+    return chosen(coarse, line.value(distribution.line_quantile(p, upper)), x)
+
+
+class DerivedCounts(Derived):
+    """A formula of one count."""
+
+    discrete = True
+
+    def _table(self) -> Atoms:
+        assert isinstance(self._sole, Counts)
+        (name,) = self._extents
+        return _tabulated(
+            self.joint, self.formula, {name: self._sole.enumerated()}, True, self.null
+        )
+
+    def logpdf(self, x: Numbers) -> Array:
+        return self.log_atom(x)
+
+    def mode(self) -> Array:
+        return self._table().mode()
+
+    def hpd(self, level: Numbers) -> Interval:
+        return self._table().hpd(level)
+
+    def log_rarer(self, x: Numbers) -> Array:
+        return self._table().log_rarer(x)

@@ -1,0 +1,81 @@
+"""Marginal likelihoods against each other: posterior weights, and words for a Bayes factor."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Numbers, floats, pick, stacked
+from priorsweep.distributions.mixture import weighted_log_sum
+from priorsweep.errors import require
+from priorsweep.model.joint import Joint
+from priorsweep.numerics.logs import EPSILON
+
+LOG_HUGE = -1e4  # below it, the difference of two logs has lost four digits
+GRADES = {"weak": 1.0, "positive": 3.0, "strong": 20.0, "very strong": 150.0}
+"""Each word, and the factor from which it applies, after Kass and Raftery (1995)."""
+
+
+def grade_of(log_bf: Numbers) -> Index:
+    """The place in GRADES, whichever side is favoured. Rounding does not cost a grade."""
+    return np.asarray(np.searchsorted(np.log(list(GRADES.values())), np.abs(log_bf) + 1e-13) - 1)
+
+
+def posterior_weights(log_priors: Sequence[Array], joints: Sequence[Joint]) -> list[Array]:
+    terms = [
+        weighted_log_sum([pair]) for pair in zip(log_priors, relative_evidence(joints), strict=True)
+    ]
+    top = reduce(np.maximum, terms)
+    total = reduce(np.logaddexp, (term - top for term in terms))
+    return [term - top - total for term in terms]
+
+
+def relative_evidence(joints: Sequence[Joint]) -> list[Array]:
+    """Log marginal likelihoods, less any constant that keeps the digits of their differences.
+
+    Two hypotheses that the data contradict alike may both lie at -1e10 and differ by 1. Measured
+    from the likelihood at a point near both, each is prior / posterior there, and stays small.
+    """
+    leaves = [part for joint in joints for part in joint.prior_parts()]
+    logs = [leaf.log_evidence for _, leaf in leaves]
+    if len(leaves) > 1 and np.any(reduce(np.maximum, logs) < LOG_HUGE):
+        logs = list(_without_cancellation(leaves, logs))
+    if len(leaves) == len(joints) and not any(np.any(w) for w, _ in leaves):
+        return logs
+    remaining = iter(logs)
+    return [
+        weighted_log_sum([(w, next(remaining)) for w, _ in joint.prior_parts()]) for joint in joints
+    ]
+
+
+def _without_cancellation(leaves: Sequence[tuple[Array, Joint]], direct: Sequence[Array]) -> Array:
+    logs = stacked(
+        [np.where(w == -np.inf, -np.inf, log) for (w, _), log in zip(leaves, direct, strict=True)]
+    )
+    best = np.argmax(logs, axis=0)
+
+    def error(values: Array, sizes: Array) -> Array:
+        relative = (
+            EPSILON * (sizes + pick(sizes, best)) / np.maximum(abs(values - pick(values, best)), 1)
+        )
+        others = np.isfinite(logs) & (np.arange(len(logs)).reshape(-1, *(1,) * best.ndim) != best)
+        return floats(np.max(np.where(others, np.nan_to_num(relative, nan=np.inf), 0.0), axis=0))
+
+    chosen, least = logs, error(logs, abs(logs))
+    for _, candidate in sorted(leaves, key=lambda leaf: not leaf[1].is_point):
+        if np.all(least < 1e-12) or (x := candidate.evidence_anchor()) is None:
+            break
+        pairs = [leaf.evidence_over(x) for _, leaf in leaves]
+        if any(pair is None for pair in pairs):
+            break
+        values, sizes = (stacked([pair[i] for pair in pairs if pair], best.shape) for i in (0, 1))
+        values = np.where(np.isfinite(logs), values, logs)
+        better = error(values, sizes) < least
+        chosen, least = np.where(better, values, chosen), np.minimum(error(values, sizes), least)
+    require(
+        least < 1e-8,
+        "the marginal likelihoods are so small (e^{log}) that rounding would decide their ratio. "
+        "The data contradict every hypothesis compared: add one that fits them.",
+        log=np.round(pick(logs, best)),
+    )
+    return chosen

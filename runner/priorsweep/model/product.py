@@ -1,0 +1,161 @@
+"""Integrals over independent quantities, one inside the other.
+
+Sums come outermost, and are exact. An event's innermost integral is a difference of CDFs, and
+its independent parts are taken apart: P(b > a and b > c) is the mean over b of P(a < b) P(c < b).
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.density import ClosedForm, Density
+from priorsweep.distributions.mixture import components, weighted_signed_sum
+from priorsweep.errors import Unavailable
+from priorsweep.formulas.algebra import ONE, has
+from priorsweep.formulas.isolation import coordinates, shape_at
+from priorsweep.formulas.precise import Point
+from priorsweep.formulas.tree import Call, Node, call, comparisons_in, is_call, names_in, operands
+from priorsweep.model.events import region_of_counts, spelt_out
+from priorsweep.model.integrand import Extent, Integrand, span_of
+from priorsweep.numerics.extended import Extended
+from priorsweep.numerics.line import Line
+from priorsweep.numerics.logs import SignedLog, log1mexp, log_sum, signed_sum
+
+Inner = Callable[[Point], SignedLog]
+"""An integral over some quantities, as a function of the others."""
+
+MOST_NESTED = 3
+TOO_MANY = (
+    "this formula ties together more than three random quantities. Of more arms, ask for the "
+    "chance that one is best, as in a > max(b, c, d), or for a loss, max(a, b, c, d) - a."
+)
+SLACK = (1.0, 1.0, 100.0, 1000.0)
+"""By how many integrals lie within, if there are three: they need only be good to 1e-6."""
+
+
+def integral(factors: Mapping[str, Distribution], integrand: Integrand) -> SignedLog:
+    if len(factors) > 2:
+        integrand = replace(integrand, event=spelt_out(integrand.event))
+    return _Product(factors).over(integrand.names, integrand, 0)({})
+
+
+@dataclass(frozen=True)
+class _Product:
+    factors: Mapping[str, Distribution]
+
+    def over(self, names: Sequence[str], integrand: Integrand, depth: int) -> Inner:
+        if not names:
+            return integrand.at
+        if integrand.is_event and (parts := _independent_parts(integrand.event, names)):
+            inners = [
+                self.over([n for n in names if has(part, n)], Integrand(part), depth)
+                for part in parts
+            ]
+            return partial(_joined, integrand.event, inners)
+        if depth == MOST_NESTED:
+            raise Unavailable(TOO_MANY)
+        name, *rest = sorted(names, key=partial(self._nesting_order, integrand, len(names)))
+        inner = self.over(rest, integrand, depth + 1)
+        cuts = []
+        if not self.factors[name].discrete and (
+            rest or integrand.factor is not ONE or integrand.function
+        ):
+            extents = {other: Extent.of(self.factors[other]) for other in integrand.names}
+            cuts = integrand.cuts(name, rest, extents)
+        slack = SLACK[min(len(rest) + 1, 3)] if len(integrand.names) == 3 else 1.0
+        level = _Level(name, integrand, inner, not rest, cuts, slack)
+        return lambda point: weighted_signed_sum(
+            (w, level.over(part, point)) for w, part in components(self.factors[name])
+        )
+
+    def _nesting_order(self, integrand: Integrand, count: int, name: str) -> tuple[int, ...]:
+        """Outermost first. Of many quantities, fixing the most compared one frees the others."""
+        factor = self.factors[name]
+        ties = sum(has(c, name) and len(names_in(c)) > 1 for c in comparisons_in(integrand.event))
+        return (
+            not factor.discrete,
+            -ties if count > 2 and integrand.is_event else 0,
+            -integrand.difficulty(name) if count > 1 else 0,
+            isinstance(factor, ClosedForm),
+        )
+
+
+def _independent_parts(event: Node, names: Sequence[str]) -> list[Node]:
+    """The terms of an `and` or an `or`, in groups that share none of these names; or none."""
+    if not isinstance(event, Call) or event.function not in ("and", "or") or len(names) < 2:
+        return []
+    groups: list[tuple[set[str], Node]] = []
+    for term in operands(event, event.function):
+        own = set(names_in(term)) & set(names)
+        for group in [group for group in groups if group[0] & own]:
+            groups.remove(group)
+            own, term = own | group[0], call(event.function, group[1], term)
+        groups.append((own, term))
+    return [term for _, term in groups] if len(groups) > 1 else []
+
+
+def _joined(event: Node, parts: Sequence[Inner], point: Point) -> SignedLog:
+    logs = [np.minimum(part(point)[0], 0) for part in parts]
+    if is_call(event, "and"):
+        return floats(sum(logs)), 1.0
+    return reduce(lambda p, q: np.logaddexp(p, log1mexp(p) + q), logs), 1.0
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The integral over one quantity, for one component of its distribution at a time."""
+
+    name: str
+    integrand: Integrand
+    inner: Inner
+    is_innermost: bool
+    cuts: Sequence[Node]
+    slack: float
+
+    def over(self, part: Distribution, point: Point) -> SignedLog:
+        integrand, name = self.integrand, self.name
+        if self.is_innermost and integrand.surface:
+            return self._density(part, point) if isinstance(part, Density) else (floats(-np.inf), 1)
+        if isinstance(part, Counts):
+            if integrand.is_event:
+                return part.log_mass(region_of_counts(integrand.event, name, part)), 1.0
+            part = part.enumerated()
+        if isinstance(part, Atoms):
+            return self._sum(part, point)
+        assert isinstance(part, Density)
+        if self.is_innermost and integrand.is_event:
+            edges, holds = integrand.stretches(name, point, span_of(part))
+            return log_sum(part.log_masses(edges, holds == 1)), 1.0
+
+        def f(line: Line, u: Array) -> SignedLog:
+            return self.inner({**point, name: line.value(u)})
+
+        shape = np.broadcast_shapes(part.shape, shape_at(self.cuts, point))
+        cuts = coordinates(self.cuts, name, point, span_of(part), shape)
+        if integrand.is_event:
+            return part.log_chance(lambda line, u: f(line, u)[0], cuts, self.slack), 1.0
+        return part.signed_expect(f, cuts, self.slack)
+
+    def _sum(self, atoms: Atoms, point: Point) -> SignedLog:
+        def at(x: Array) -> SignedLog:
+            return self.inner({**point, self.name: Extended(x)})
+
+        values, log_weights = atoms.rows(at(atoms.values[0])[0])
+        logs, signs = at(values)
+        return signed_sum(np.where(log_weights == -np.inf, -np.inf, log_weights + logs), signs)
+
+    def _density(self, part: Density, point: Point) -> SignedLog:
+        u, log_stretch = self.integrand.crossings(point, span_of(part))
+        x = part.line.value(u)
+        log_density = part.logpdf(np.where(x.has_tail, np.nan, x.head))
+        if x.has_tail.any():
+            exact = part.line_logpdf(part.line, u) - part.line.log_jacobian(u)
+            log_density = np.where(x.has_tail, exact, log_density)
+        logs = log_stretch + log_density + self.integrand.at({**point, self.name: x})[0]
+        return log_sum(np.where(log_stretch == -np.inf, -np.inf, logs)), 1.0

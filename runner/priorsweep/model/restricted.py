@@ -1,0 +1,88 @@
+"""A joint distribution given an event that ties several of its quantities together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from priorsweep.arrays import Array, Mask, floats
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Distribution
+from priorsweep.errors import Unavailable
+from priorsweep.formulas.tree import Name, Node, names_in
+from priorsweep.model.derived import derived
+from priorsweep.model.integrand import Extent, Integrand
+from priorsweep.model.joint import Data, Joint, Values
+from priorsweep.numerics.logs import SignedLog
+
+
+def restricted(prior: Joint, event: Node) -> tuple[Joint, Array]:
+    """An improper prior stays unnormalised, and its mass counts as 1."""
+    log_mass = prior.chances(event).log_true if np.all(prior.prior_is_proper) else floats(0.0)
+    return Restricted(prior, event, log_mass), log_mass
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted(Joint):
+    """The mean of f is that of f on the event, over the event's probability."""
+
+    whole: Joint
+    event: Node
+    log_prior_mass: Array
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.whole.names
+
+    @property
+    def prior_is_proper(self) -> Mask | bool:
+        return self.whole.prior_is_proper
+
+    @cached_property
+    def _log_mass(self) -> Array:
+        return self.whole.chances(self.event).log_true
+
+    @cached_property
+    def log_evidence(self) -> Array:
+        return self.whole.log_evidence + (self._log_mass - self.log_prior_mass)
+
+    def updated(self, data: Data) -> Joint:
+        return replace(self, whole=self.whole.updated(data))
+
+    def given(self, event: Node) -> tuple[Joint, Array]:
+        return restricted(self, event)
+
+    def fixed(self, point: Values) -> Joint:
+        return self.whole.fixed(point).given(self.event)[0]
+
+    def factors(self, names: Sequence[str]) -> Mapping[str, Distribution] | None:
+        tied = names_in(self.event)
+        is_apart = not set(names) & set(tied) and self.whole.factors([*names, *tied]) is not None
+        return self.whole.factors(names) if is_apart else None
+
+    def marginal(self, name: str) -> Distribution:
+        (name,) = names_in(self.merged(Name(name)))
+        return factors[name] if (factors := self.factors([name])) else derived(self, Name(name))
+
+    def extent(self, name: str) -> Extent:
+        return self.whole.extent(name)
+
+    def stated(self, name: str) -> Distribution:
+        return self.whole.stated(name)
+
+    def merged(self, formula: Node) -> Node:
+        return self.whole.merged(formula)
+
+    def integral(self, integrand: Integrand) -> SignedLog:
+        log_size, sign = self.whole.integral(integrand.within(self.event))
+        return log_size - self._log_mass, sign
+
+    @property
+    def may_be_refuted(self) -> bool:
+        return self.whole.may_be_refuted
+
+    def approximation(self, name: str, at_mle: bool) -> Distribution | None:
+        found = self.whole.approximation(name, at_mle)
+        if found is not None and not at_mle:
+            raise Unavailable("approx is not defined in a region that ties parameters together.")
+        return found

@@ -1,0 +1,125 @@
+"""Formulas of independent quantities that need fewer integrals than they have names."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.extremum import Extremum
+from priorsweep.distributions.mixture import has_atoms
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Numerical
+from priorsweep.formulas.algebra import STEPS, ZERO, derivative
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.tree import (
+    Call,
+    Known,
+    Name,
+    Node,
+    call,
+    is_call,
+    names_in,
+    rewritten,
+    walk,
+)
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.joint import Joint
+from priorsweep.numerics.line import Line
+
+Factors = Mapping[str, Distribution]
+
+
+def constant_if_level(joint: Joint, formula: Node) -> Node:
+    """A contrast of two arms that share a parameter is a number, wherever they lie."""
+    (name,) = names_in(formula)
+    left, value, right = (evaluate_at(formula, {name: x}) for x in joint.extent(name).steps[0])
+    rounding = 1e-13 * abs(value)
+    if not np.all(np.maximum(abs(left - value), abs(right - value)) <= rounding):
+        return formula
+    differs = call(">", call("abs", call("-", formula, Known(value))), Known(rounding))
+    return formula if np.any(joint.integral(Integrand(differs))[0] > -np.inf) else Known(value)
+
+
+def normal_sum(formula: Node, factors: Factors) -> Normal | None:
+    """A linear formula of normals is normal."""
+    normals = {n: d for n in names_in(formula) if isinstance(d := factors.get(n), Normal)}
+    if len(normals) < len(names_in(formula)) or any(is_call(p, *STEPS) for p in walk(formula)):
+        return None
+    slopes = {name: derivative(formula, name) for name in normals}
+    if any(map(names_in, slopes.values())):
+        return None
+    weights = [(evaluate_at(slopes[name], {}), normal) for name, normal in normals.items()]
+    location = evaluate_at(formula, {name: floats(d.location) for name, d in normals.items()})
+    sd = np.sqrt(sum((weight * normal.sd) ** 2 for weight, normal in weights))
+    shift = sum(weight * normal.remainder for weight, normal in weights)
+    return Normal(location + shift, sd) if np.all(sd > 0) else None
+
+
+def with_extrema(formula: Node, factors: Factors) -> tuple[Node, Factors]:
+    """With one quantity for the greatest, or the least, of several that occur nowhere else."""
+    formula, factors = rewritten(formula, _as_one_loss), dict(factors)
+    mentions = Counter(part for part in walk(formula) if isinstance(part, Name))
+
+    def collapsed(part: Node) -> Node | None:
+        if not isinstance(part, Call) or part.function not in ("min", "max"):
+            return None
+        rivals = [x for x in part.arguments if isinstance(x, Name) and mentions[x] == 1]
+        rivals = [x for x in rivals if not (factors[x.name].discrete or has_atoms(factors[x.name]))]
+        if len(rivals) < 2:
+            return None
+        best = Name(f":{rivals[0].name}")
+        factors[best.name] = Extremum([factors.pop(x.name) for x in rivals], part.function == "max")
+        others = [rewritten(x, collapsed) for x in part.arguments if x not in rivals]
+        return call(part.function, best, *others) if others else best
+
+    return rewritten(formula, collapsed), factors
+
+
+def _as_one_loss(part: Node) -> Node | None:
+    """max(a, b, c) - a and max(b - a, c - a, 0) are max(max(b, c) - a, 0); so for the least."""
+
+    def best(function: str, rivals: list[Node]) -> Node:
+        return call(function, *rivals) if len(rivals) > 1 else rivals[0]
+
+    match part:
+        case Call("-", (Call("max", rivals), Name() as chosen)) if rivals.count(chosen) == 1:
+            others = [rival for rival in rivals if rival != chosen]
+            return call("max", call("-", best("max", others), chosen), ZERO)
+        case Call("-", (Name() as chosen, Call("min", rivals))) if rivals.count(chosen) == 1:
+            others = [rival for rival in rivals if rival != chosen]
+            return call("max", call("-", chosen, best("min", others)), ZERO)
+        case Call("max", terms):
+            floors = [term for term in terms if isinstance(term, Known)]
+            pairs = [
+                term.arguments for term in terms if isinstance(term, Call) and term.function == "-"
+            ]
+            if pairs and len(floors) + len(pairs) == len(terms):
+                firsts, seconds = ([*dict.fromkeys(side)] for side in zip(*pairs, strict=True))
+                if min(len(firsts), len(seconds)) == 1:
+                    return best(
+                        "max", [call("-", best("max", firsts), best("min", seconds)), *floors]
+                    )
+    return None
+
+
+def expected_loss(formula: Node, factors: Factors) -> Array | None:
+    """The mean of max(A - B, 0) is the integral over x of P(B <= x < A)."""
+    match formula:
+        case Call("max", (Call("-", (Name(first), Name(second))), Known(floor))) if (
+            first != second and not floor.any()
+        ):
+            left, right = factors[first], factors[second]
+        case _:
+            return None
+    if has_atoms(left) or has_atoms(right):
+        return None
+
+    def log_f(line: Line, u: Array) -> Array:
+        return right.line_tails(line, u)[0] + left.line_tails(line, u)[1] + line.log_jacobian(u)
+
+    low, high = right.support()[0], left.support()[1]
+    ends = np.minimum(left.ends()[0], right.ends()[0]), np.maximum(left.ends()[1], right.ends()[1])
+    between = Numerical(log_f, (low, np.maximum(low, high)), ends, left.bulk() + right.bulk())
+    return np.exp(between.log_total) + floor if np.all(between.proper) else None
