@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from priorsweep.plugin import Array, Beta, Gamma, Kind, Normal, Prior, StudentT, require
-from priorsweep.plugin.internal import Line, Logistic, OnScale, Uniform, beta, gamma
+from priorsweep.plugin.internal import Link, Logistic, OnScale, Uniform, beta, gamma
 
 positive, proportion = Kind.POSITIVE.require, Kind.PROPORTION.require
 
@@ -109,7 +109,7 @@ def logistic(location: Array, scale: Array) -> Logistic:
 
 def lognormal(log_mean: Array, log_sd: Array) -> OnScale:
     positive(log_sd=log_sd)
-    return OnScale(Normal(log_mean, log_sd), Line(0.0))
+    return OnScale(Normal(log_mean, log_sd), Link(0.0))
 
 
 PRIORS = [

@@ -7,20 +7,22 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, floats, leading, pick
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, on_line
+from priorsweep.distributions.base import Distribution, on_link
 from priorsweep.distributions.counts import Counts
 from priorsweep.numerics.batches import NODES_AT_ONCE, ranks, spend
 from priorsweep.numerics.crossings import Verdicts, find_flips
 
-Judge = Callable[[Array], Verdicts]
+Condition = Callable[[Array], Verdicts]
 """The verdicts after each of some outcomes, which lie on a first axis before the cells."""
 
-SCAN = np.linspace(-1, 1, 97)
+_EVEN = np.linspace(-1, 1, 97)
+SCAN = np.sinh(3 * _EVEN + 1.5 * _EVEN**3)
+"""In widths from a peak: a sixteenth apart at its centre, and ever sparser out to 45."""
 MOST_SUMMED = 200_000  # more outcomes than this are taken as a continuum
 REMOTE = 1e-13  # beyond a tail this light, the last verdict stands
 
 
-def chance(outcomes: Distribution, judge: Judge) -> Array:
+def chance(outcomes: Distribution, judge: Condition) -> Array:
     if not isinstance(outcomes, Counts):
         return _by_boundaries(outcomes, judge)
     for negligible in (1e-16, 1e-300):  # the far tails matter only to a small result
@@ -38,7 +40,7 @@ def chance(outcomes: Distribution, judge: Judge) -> Array:
     return found
 
 
-def _by_enumeration(table: Atoms, judge: Judge) -> Array:
+def _by_enumeration(table: Atoms, judge: Condition) -> Array:
     values, log_weights = np.broadcast_arrays(*table.rows())
     likeliest = pick(values, np.argmax(log_weights, axis=0))
     shape = np.broadcast_shapes(table.shape, judge(likeliest).holds.shape)
@@ -54,27 +56,27 @@ def _by_enumeration(table: Atoms, judge: Judge) -> Array:
     return floats(np.minimum(total, 1) + 0 * weights[0])
 
 
-def _by_boundaries(outcomes: Distribution, judge: Judge) -> Array:
+def _by_boundaries(outcomes: Distribution, judge: Condition) -> Array:
     """Solve for the outcomes at which the condition flips, and add up the stretches between."""
-    line = outcomes.line
-    lumps = [on_line(line, *lump) for lump in outcomes.bulk()]
-    shape = np.broadcast_shapes(outcomes.shape, judge(line.inside(lumps[0][0])).holds.shape)
+    link = outcomes.link
+    bulk = [on_link(link, *peak) for peak in outcomes.bulk()]
+    shape = np.broadcast_shapes(outcomes.shape, judge(link.inside(bulk[0][0])).holds.shape)
     cells = prod(shape)
-    stretch = leading(np.sinh(3 * SCAN + 1.5 * SCAN**3), shape)
-    scans = [centre + scale * stretch for centre, scale in lumps]
-    # Heavy tails reach far, but only a few points go there.
-    centre, scale = lumps[0]
+    stretch = leading(SCAN, shape)
+    scans = [centre + scale * stretch for centre, scale in bulk]
+    # A heavy tail gets a point at each power of ten, while the power before still has mass.
+    centre, scale = bulk[0]
     reach = scale * leading(np.outer([-1, 1], 10.0 ** np.arange(2, 14)).ravel(), shape)
-    reach = np.where(line.curved, np.sign(reach) * np.log(abs(reach / scale)), reach)
-    nearer = centre + np.where(line.curved, reach - 2.3 * np.sign(reach), reach / 10)
-    weighty = outcomes.discrete or outcomes.line_logpdf(line, nearer) + np.log(abs(reach)) > np.log(
+    reach = np.where(link.curved, np.sign(reach) * np.log(abs(reach / scale)), reach)
+    nearer = centre + np.where(link.curved, reach - np.log(10) * np.sign(reach), reach / 10)
+    weighty = outcomes.discrete or outcomes.link_logpdf(link, nearer) + np.log(abs(reach)) > np.log(
         REMOTE
     )
     weighty = np.broadcast_to(weighty, reach.shape)
     far = np.where(weighty, centre + reach, centre + np.sign(reach) * scale)
     scans.append(far[np.any(weighty, axis=tuple(range(1, weighty.ndim)))])
     grid = np.sort(
-        np.concatenate([np.broadcast_to(line.inside(scan), (len(scan), *shape)) for scan in scans]),
+        np.concatenate([np.broadcast_to(link.inside(scan), (len(scan), *shape)) for scan in scans]),
         axis=0,
     )
     spend(grid.size)

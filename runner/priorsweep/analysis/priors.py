@@ -15,7 +15,7 @@ from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Integrand
 from priorsweep.model.joint import Joint
 from priorsweep.model.one_parameter import OneParameter
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.plan.hypotheses import HypothesisPlan, equated
 from priorsweep.plan.priors import PriorPlan
 
@@ -104,8 +104,8 @@ def _solution(equation: Node, ends: tuple[float, float]) -> Array:
             require((x >= low) & (x <= high) & np.isfinite(x), message, x=x)
             return x
     assert isinstance(equation, Call)
-    line = Line(low, high)
-    span = Span(line, -line.reach(), line.reach(), floats(0.0), floats(1.0))
+    link = Link(low, high)
+    span = Span(link, -link.reach(), link.reach(), floats(0.0), floats(1.0))
     surface = call("-", *equation.arguments), floats(0.0), name
     u, log_stretch = Integrand(surface=surface).crossings({}, span)
     require(
@@ -113,4 +113,4 @@ def _solution(equation: Node, ends: tuple[float, float]) -> Array:
         f"its equation does not fix {name} at exactly one value. Write {name} == a number. "
         f"{SEVERAL_POINTS}",
     )
-    return line.position(np.sum(np.where(log_stretch > -np.inf, u, 0.0), axis=0))
+    return link.position(np.sum(np.where(log_stretch > -np.inf, u, 0.0), axis=0))

@@ -9,13 +9,13 @@ from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.mixture import MixedDistribution
 from priorsweep.errors import SpecError
 from priorsweep.results.primary import Curve, SummaryStatistics
 
 Value = TypeVar("Value")
 Given = ParamSpec("Given")
-Span = tuple[float, float]
+Window = tuple[float, float]
 
 POINTS = 161
 MOST_SPIKES = 640
@@ -53,12 +53,12 @@ def figures_of(distribution: Distribution) -> SummaryStatistics:
     )
 
 
-def interval_of(figures: SummaryStatistics) -> Span | None:
+def interval_of(figures: SummaryStatistics) -> Window | None:
     low, high = figures.low, figures.high
     return None if low is None or high is None or not np.isfinite(high - low) else (low, high)
 
 
-def window(core: Span, limits: tuple[Numbers, Numbers], marks: Iterable[float] = ()) -> Span:
+def window(core: Window, limits: tuple[Numbers, Numbers], marks: Iterable[float] = ()) -> Window:
     """A little more than the core, and any marks that do not crush it."""
     low, high = core
     width = (high - low) or abs(low) or 1.0
@@ -68,10 +68,10 @@ def window(core: Span, limits: tuple[Numbers, Numbers], marks: Iterable[float] =
     return max(start, float(np.min(limits[0]))), min(end, float(np.max(limits[1])))
 
 
-def curve_of(distribution: Distribution, span: Span) -> Curve:
+def curve_of(distribution: Distribution, span: Window) -> Curve:
     if isinstance(distribution, Counts):
         return _curve_of_counts(distribution, *span)
-    atoms = distribution.spikes() if isinstance(distribution, Mixture) else distribution
+    atoms = distribution.spikes() if isinstance(distribution, MixedDistribution) else distribution
     places, masses = _spikes(atoms, *span) if isinstance(atoms, Atoms) else (NOTHING, NOTHING)
     x = NOTHING if distribution.discrete else _points_for(distribution, *span)
     density = distribution.drawn_density(x).ravel() if len(x) else NOTHING
@@ -106,7 +106,9 @@ def _points_for(distribution: Distribution, low: float, high: float) -> Array:
     for centre, width in distribution.bulk()[:6]:
         if 0 < single(width) < (high - low) / 40:
             x.append(single(centre) + single(width) * np.sinh(np.linspace(-3, 3, 41)))
-    parts = distribution.parts if isinstance(distribution, Mixture) else [(0, distribution)]
+    parts = (
+        distribution.parts if isinstance(distribution, MixedDistribution) else [(0, distribution)]
+    )
     cuts = [single(end) for _, part in parts if not part.discrete for end in part.support()]
     x += [cut + np.array([-1e-9, 1e-9]) * (high - low) for cut in cuts if low < cut < high]
     every = np.unique(np.concatenate(x))

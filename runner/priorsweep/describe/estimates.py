@@ -7,7 +7,7 @@ from priorsweep.describe.curves import (
     MOST_DRAWN,
     NOTHING,
     POINTS,
-    Span,
+    Window,
     attempt,
     curve_of,
     defined,
@@ -122,7 +122,7 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
     )
 
 
-def _core_of_atoms(posterior: Distribution, interval: Span) -> Span:
+def _core_of_atoms(posterior: Distribution, interval: Window) -> Window:
     """All the values, unless that would crush those that matter."""
     low, high = map(single, posterior.support())
     if interval[0] < interval[1] and high - low > 12 * (interval[1] - interval[0]):
@@ -137,7 +137,7 @@ def _likelihood(evaluator: Evaluator, name: str, given: str | None) -> Family | 
     return likelihood if alone and np.any(likelihood.informative) else None
 
 
-def _scaled(likelihood: Family, posterior: Curve, span: Span) -> Curve | None:
+def _scaled(likelihood: Family, posterior: Curve, span: Window) -> Curve | None:
     x = np.unique(np.concatenate([np.linspace(*span, POINTS), posterior.x]))
     if (found := attempt(likelihood.log_likelihood, x)) is None:
         return None

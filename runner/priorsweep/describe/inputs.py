@@ -11,7 +11,7 @@ from priorsweep.describe.curves import attempt, defined, figures_of, single
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import native
-from priorsweep.distributions.mixture import Mixture
+from priorsweep.distributions.mixture import MixedDistribution
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Improper, Numerical, OnScale
 from priorsweep.distributions.truncated import Truncated
@@ -91,7 +91,7 @@ def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> Pri
 
 def resolved(prior: Any) -> str:
     """A prior with its parameters as numbers."""
-    if isinstance(prior, Mixture):
+    if isinstance(prior, MixedDistribution):
         return " + ".join(f"{_shown(np.exp(w))} {resolved(part)}" for w, part in prior.parts)
     if isinstance(prior, Atoms):
         low, high = _shown(prior.values.min()), _shown(prior.values.max())

@@ -7,7 +7,7 @@ from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import floats
 from priorsweep.data.layouts import Kind
 from priorsweep.describe.curves import (
-    Span,
+    Window,
     attempt,
     curve_of,
     defined,
@@ -57,10 +57,10 @@ def predictions_of(evaluator: Evaluator, hypotheses: list[str]) -> dict[str, Cur
     return {name: curve for name, d in found.items() if (curve := attempt(curve_of, d, span))}
 
 
-def _common_span(predictives: list[Distribution], observed: float) -> Span | None:
+def _common_span(predictives: list[Distribution], observed: float) -> Window | None:
     """Wherever any of them lies, and the data."""
-    lumps = [(single(centre), single(width)) for d in predictives for centre, width in d.bulk()]
-    ends = floats([observed, *(c + side * 3.5 * w for c, w in lumps for side in (-1, 1))])
+    bulk = [(single(centre), single(width)) for d in predictives for centre, width in d.bulk()]
+    ends = floats([observed, *(c + side * 3.5 * w for c, w in bulk for side in (-1, 1))])
     ends = ends[np.isfinite(ends)]
     margin = np.ptp(ends) / 25 or 1.0
     least, most = np.transpose([[single(end) for end in d.support()] for d in predictives])

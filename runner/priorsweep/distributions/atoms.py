@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, pick, shape_of
-from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLine
+from priorsweep.distributions.base import SAME, Bulk, Distribution, Interval, OnLink
 from priorsweep.distributions.levels import joined
 from priorsweep.numerics.batches import spend
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import complementary, log_sum
 from priorsweep.numerics.roots import Function
 
@@ -108,8 +108,8 @@ class Atoms(Distribution):
             np.sum(np.where(log_weights == -np.inf, 0.0, np.exp(log_weights) * results), axis=0)
         )
 
-    def log_expect(self, log_g: OnLine) -> Array:
-        logs, log_weights = self.at_each(lambda x: log_g(Line(), x))
+    def log_expect(self, log_g: OnLink) -> Array:
+        logs, log_weights = self.at_each(lambda x: log_g(Link(), x))
         return log_sum(np.where(log_weights == -np.inf, -np.inf, log_weights + logs))
 
     def mean(self) -> Array:

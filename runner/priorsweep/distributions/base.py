@@ -13,16 +13,16 @@ from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.region import Region
 from priorsweep.numerics.batches import admit, flat
-from priorsweep.numerics.landmarks import Landmarks
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.bulk import FlatBulk
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import complementary, log_difference
 from priorsweep.numerics.roots import Function, solve_increasing
 
 Bulk = list[tuple[Array, Array]]
-"""The place and width of each lump of probability. They guide methods, and may be rough."""
+"""The place and width of each peak of probability. They guide methods, and may be rough."""
 
-OnLine = Callable[[Line, Array], Array]
-"""A function of the quantity, given its coordinate on a line."""
+OnLink = Callable[[Link, Array], Array]
+"""A function of the quantity, given its coordinate under a link."""
 
 SAME = 1e-13  # numbers this close differ by a formula's rounding
 
@@ -68,10 +68,10 @@ class Distribution(ABC):
         """The mean of g(X), or NaN if it has none."""
 
     @abstractmethod
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLink) -> Array:
         """The log of the mean of a positive function, however small."""
 
-    def log_chance(self, log_p: OnLine) -> Array:
+    def log_chance(self, log_p: OnLink) -> Array:
         """The same for a probability, which cannot make a remote tail matter more than it is."""
         return self.log_expect(log_p)
 
@@ -98,7 +98,7 @@ class Distribution(ABC):
 
     @cached_property
     def shape(self) -> Shape:
-        return shape_of(*self.support(), *(value for lump in self.bulk() for value in lump))
+        return shape_of(*self.support(), *(value for peak in self.bulk() for value in peak))
 
     def reliable_range(self) -> tuple[Numbers, Numbers]:
         """Where a scan may ask for the density."""
@@ -109,11 +109,11 @@ class Distribution(ABC):
         return self.support()
 
     @cached_property
-    def line(self) -> Line:
+    def link(self) -> Link:
         centre, width = self.bulk()[0]
         low, high = self.ends()
         offset = np.isinf(low) & np.isinf(high) & (abs(centre) > 1e4 * width)
-        return Line(low, high, np.where(offset, centre, 0.0) if offset.any() else 0.0)
+        return Link(low, high, np.where(offset, centre, 0.0) if offset.any() else 0.0)
 
     def drawn_density(self, x: Array) -> Array:
         """Good enough for a figure."""
@@ -146,22 +146,22 @@ class Distribution(ABC):
     def chances(self, region: Region) -> Chances:
         return Chances(*complementary(self.log_mass(region), self.log_mass(region.complement())))
 
-    def line_logpdf(self, line: Line, u: Array) -> Array:
+    def link_logpdf(self, link: Link, u: Array) -> Array:
         """The log density of the coordinate u."""
-        return line.log_along(self.logpdf, u) + line.log_jacobian(u)
+        return link.log_along(self.logpdf, u) + link.log_jacobian(u)
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return line.chances_along(self.log_tails, u)
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return link.chances_along(self.log_tails, u)
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
         """The least x whose CDF reaches p; with `upper`, reaches 1 - p."""
         low, high = self.support()
-        x = np.clip(self.line.position(self.line_quantile(p, upper)), low, high)
+        x = np.clip(self.link.position(self.link_quantile(p, upper)), low, high)
         first, last = (high, low) if upper else (low, high)
         return np.where(p == 0, first, np.where(p == 1, last, x))
 
-    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
-        return self._solve_tails(lambda u: self.line_tails(self.line, u), p, upper)
+    def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
+        return self._solve_tails(lambda u: self.link_tails(self.link, u), p, upper)
 
     def _solve_tails(
         self, tails: Callable[[Array], tuple[Array, Array]], p: Numbers, upper: bool
@@ -179,10 +179,10 @@ class Distribution(ABC):
             # The nudge picks the near end of a stretch over which the CDF is level.
             return floats(np.where(from_above, -over, over) + 3e-15)
 
-        return solve_increasing(excess, *on_line(self.line, *self.bulk()[0]))
+        return solve_increasing(excess, *on_link(self.link, *self.bulk()[0]))
 
     def mean(self) -> Array:
-        origin = self.line.origin
+        origin = self.link.origin
         return origin + self.expect(lambda x: x - origin)
 
     def var(self) -> Array:
@@ -197,16 +197,16 @@ class Distribution(ABC):
         return Interval(self.quantile(tail), self.quantile(tail, upper=True))
 
 
-def on_line(line: Line, centre: Array, width: Array) -> tuple[Array, Array]:
-    """A lump's place and width as coordinates. One at or past an end is moved inside."""
-    outside = np.maximum(np.maximum(line.low - centre, centre - line.high), 0)
-    margin = np.minimum(width / (1 + outside / width), (line.high - line.low) / 2)
-    centre = np.where(centre <= line.low, line.low + margin, centre)
-    centre = np.where(centre >= line.high, line.high - margin, centre)
-    u = line.coordinate(line.inside(line.coordinate(centre)))
-    scale = width / np.exp(line.log_jacobian(u))
+def on_link(link: Link, centre: Array, width: Array) -> tuple[Array, Array]:
+    """A peak's place and width as coordinates. One at or past an end is moved inside."""
+    outside = np.maximum(np.maximum(link.low - centre, centre - link.high), 0)
+    margin = np.minimum(width / (1 + outside / width), (link.high - link.low) / 2)
+    centre = np.where(centre <= link.low, link.low + margin, centre)
+    centre = np.where(centre >= link.high, link.high - margin, centre)
+    u = link.coordinate(link.inside(link.coordinate(centre)))
+    scale = width / np.exp(link.log_jacobian(u))
     return u, np.maximum(
-        np.where(line.curved, np.fmin(scale, 1), scale), 4 * np.spacing(abs(u)) + 1e-150
+        np.where(link.curved, np.fmin(scale, 1), scale), 4 * np.spacing(abs(u)) + 1e-150
     )
 
 
@@ -214,17 +214,17 @@ def typical(distribution: Distribution) -> Array:
     """A value that it may well take."""
     if distribution.discrete:
         return distribution.quantile(0.5)
-    return distribution.line.inside(on_line(distribution.line, *distribution.bulk()[0])[0])
+    return distribution.link.inside(on_link(distribution.link, *distribution.bulk()[0])[0])
 
 
-def limits_on(line: Line, low: Numbers, high: Numbers) -> tuple[Array, Array]:
-    reach = line.reach()
-    return np.clip(line.coordinate(low), -reach, reach), np.clip(
-        line.coordinate(high), -reach, reach
+def limits_on(link: Link, low: Numbers, high: Numbers) -> tuple[Array, Array]:
+    reach = link.reach()
+    return np.clip(link.coordinate(low), -reach, reach), np.clip(
+        link.coordinate(high), -reach, reach
     )
 
 
-def flat_landmarks(line: Line, bulk: Bulk, shape: Shape) -> Landmarks:
+def flat_bulk(link: Link, bulk: Bulk, shape: Shape) -> FlatBulk:
     admit(shape)
-    lumps = [on_line(line, *lump) for lump in bulk]
-    return Landmarks(*(floats([flat(lump[part], shape) for lump in lumps]) for part in (0, 1)))
+    bulk = [on_link(link, *peak) for peak in bulk]
+    return FlatBulk(*(floats([flat(peak[part], shape) for peak in bulk]) for part in (0, 1)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, leading, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import SAME, Distribution, Interval, OnLine
+from priorsweep.distributions.base import SAME, Distribution, Interval, OnLink
 from priorsweep.errors import require
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.logs import EPSILON, log_sum
@@ -96,7 +96,7 @@ class Counts(Distribution):
     def expect(self, g: Function) -> Array:
         return self.enumerated().expect(g)
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLink) -> Array:
         return self.enumerated().log_expect(log_g)
 
     def mode(self) -> Array:

@@ -12,17 +12,17 @@ from priorsweep.distributions import levels
 from priorsweep.distributions.base import (
     Distribution,
     Interval,
-    OnLine,
-    flat_landmarks,
+    OnLink,
+    flat_bulk,
     limits_on,
-    on_line,
+    on_link,
 )
 from priorsweep.errors import Inexact, require
 from priorsweep.numerics.allowance import Allowance
 from priorsweep.numerics.batches import admit, batched, flat, flat_rows, signed_on_batch
+from priorsweep.numerics.bulk import find_peaks
 from priorsweep.numerics.cumulative import Cumulative
-from priorsweep.numerics.landmarks import find_peaks
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, complementary, log_difference
 from priorsweep.numerics.quadrature import (
     Integral,
@@ -35,7 +35,7 @@ from priorsweep.numerics.quadrature import (
 )
 from priorsweep.numerics.roots import Function
 
-SignedOnLine = Callable[[Line, Array], SignedLog]
+SignedOnLink = Callable[[Link, Array], SignedLog]
 
 GAUSS_NODES, GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(12)
 
@@ -50,13 +50,13 @@ class Continuous(Distribution):
     """Level sets of the density give the mode, the HPD set and the two-sided tail."""
 
     def mode(self) -> Array:
-        return levels.Terrain(self).mode()
+        return levels.LevelSets(self).mode()
 
     def hpd(self, level: Numbers) -> Interval:
-        return levels.joined(*levels.Terrain(self, level).holding(level))
+        return levels.joined(*levels.LevelSets(self, level).holding(level))
 
     def log_rarer(self, x: Numbers) -> Array:
-        return levels.Terrain(self, x).log_mass_below(self.logpdf(x) + self.noise)
+        return levels.LevelSets(self, x).log_mass_below(self.logpdf(x) + self.noise)
 
 
 class Density(Continuous):
@@ -76,7 +76,7 @@ class Density(Continuous):
     @cached_property
     def whole(self) -> Integral:
         """The integral of the density, whose panels serve tails and moments too."""
-        return self._integrate(lambda u: self.line_logpdf(self.line, u), self.shape)
+        return self._integrate(lambda u: self.link_logpdf(self.link, u), self.shape)
 
     @cached_property
     def _cumulative(self) -> Cumulative:
@@ -92,9 +92,9 @@ class Density(Continuous):
         slack: float = 1.0,
     ) -> Integral:
         low, high = (
-            flat(limit, shape) for limit in limits or limits_on(self.line, *self.support())
+            flat(limit, shape) for limit in limits or limits_on(self.link, *self.support())
         )
-        near, f = flat_landmarks(self.line, self.bulk(), shape), batched(log_f, shape)
+        near, f = flat_bulk(self.link, self.bulk(), shape), batched(log_f, shape)
         if cuts is not None:  # the integrand is not the density, and may peak elsewhere
             near += find_peaks(f, low, high, near, nodes=21, most=2)[0]
             cuts = flat_rows(cuts, shape)
@@ -125,18 +125,18 @@ class Density(Continuous):
         )
         return integral.log.reshape(shape)
 
-    def _probe(self) -> Array:
-        return on_line(self.line, *self.bulk()[0])[0]
+    def _centre(self) -> Array:
+        return on_link(self.link, *self.bulk()[0])[0]
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
-        return self._tails_at(self.line.coordinate(x))
+        return self._tails_at(self.link.coordinate(x))
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return self._tails_at(line.convert(u, self.line))
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return self._tails_at(link.convert(u, self.link))
 
     def _tabulated_tails(self, u: Array) -> tuple[Array, Array, Array]:
         cell = np.arange(prod(self.shape)).reshape(self.shape)
-        low, high = limits_on(self.line, *self.support())
+        low, high = limits_on(self.link, *self.support())
         below, above, error = self._cumulative.tails(*np.broadcast_arrays(u, cell))
         total = self.whole.log.reshape(self.shape)
         below = np.where(u <= low, -np.inf, np.where(u >= high, 0.0, below - total))
@@ -147,10 +147,10 @@ class Density(Continuous):
     def _integral_between(self, start: Array, stop: Array) -> Integral:
         """Between two coordinates; nothing where either is NaN."""
         shape = np.broadcast_shapes(self.shape, shape_of(start, stop))
-        return self._integrate(lambda u: self.line_logpdf(self.line, u), shape, (start, stop))
+        return self._integrate(lambda u: self.link_logpdf(self.link, u), shape, (start, stop))
 
     def _tail_integral(self, u: Array, lower: Mask) -> Integral:
-        low, high = limits_on(self.line, *self.support())
+        low, high = limits_on(self.link, *self.support())
         return self._integral_between(np.where(lower, low, u), np.where(lower, u, high))
 
     def _is_rough(self, below: Array, above: Array, log_error: Array) -> Mask:
@@ -171,11 +171,11 @@ class Density(Continuous):
             )
         return complementary(below, above)
 
-    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+    def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
         u = self._solve_tails(lambda u: self._tabulated_tails(u)[:2], p, upper)
         rough = self._is_rough(*self._tabulated_tails(u))
         return (
-            np.where(rough, super().line_quantile(np.where(rough, p, np.nan), upper), u)
+            np.where(rough, super().link_quantile(np.where(rough, p, np.nan), upper), u)
             if rough.any()
             else u
         )
@@ -190,7 +190,7 @@ class Density(Continuous):
         narrow = (high > low) & (mass < np.minimum(*self.log_tails(low)) - 3)
         if not narrow.any():
             return mass
-        start, stop = limits_on(self.line, low, high)
+        start, stop = limits_on(self.link, low, high)
         tiny = (
             narrow
             & (high - low < 1e-3 * np.minimum(low - first, last - high))
@@ -209,7 +209,7 @@ class Density(Continuous):
         """Of the wanted stretches between sorted coordinates, from the first limit to the last."""
         low, high = edges[0], edges[-1]
         inner = np.where((edges > low) & (edges < high), edges, np.nan)[1:-1]
-        tails = self.line_tails(self.line, inner) if len(inner) else (inner, inner)
+        tails = self.link_tails(self.link, inner) if len(inner) else (inner, inner)
         below, above = (stacked([np.nan, *tail, np.nan], edges.shape[1:]) for tail in tails)
         below = np.where(edges <= low, -np.inf, np.where(edges >= high, 0.0, below))
         above = np.where(edges <= low, 0.0, np.where(edges >= high, -np.inf, above))
@@ -218,25 +218,25 @@ class Density(Continuous):
         masses = log_difference(tail, np.where(from_below, below[:-1], above[1:]))
         if np.any(narrow := wanted & (masses < tail - 5)):  # the tails nearly cancel
             half = np.where(narrow, np.diff(edges, axis=0) / 2, np.nan)
-            logs = self.line_logpdf(
-                self.line, edges[:-1] + half * (1 + leading(GAUSS_NODES, half.shape))
+            logs = self.link_logpdf(
+                self.link, edges[:-1] + half * (1 + leading(GAUSS_NODES, half.shape))
             )
             gauss = logs[0] + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(logs - logs[0]), 1))
             masses = np.where(narrow & (np.ptp(logs, axis=0) < 0.2), gauss, masses)
         return np.where(wanted, masses, -np.inf)
 
-    def _shape_with(self, f: Callable[[Line, Array], Array], cuts: Array) -> Shape:
-        shape = np.shape(f(self.line, self._probe() + np.nan))
+    def _shape_with(self, f: Callable[[Link, Array], Array], cuts: Array) -> Shape:
+        shape = np.shape(f(self.link, self._centre() + np.nan))
         admit(shape := np.broadcast_shapes(self.shape, shape, cuts.shape[1:]))
         return shape
 
-    def log_expect(self, log_g: OnLine, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
+    def log_expect(self, log_g: OnLink, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
         """`cuts` are coordinates at which log_g is not smooth. `slack` widens the tolerance."""
-        line, shape = self.line, self._shape_with(log_g, cuts)
+        link, shape = self.link, self._shape_with(log_g, cuts)
 
         def log_f(u: Array) -> Array:
-            density = self.line_logpdf(line, u)
-            return np.where(density == -np.inf, -np.inf, density + log_g(line, u))
+            density = self.link_logpdf(link, u)
+            return np.where(density == -np.inf, -np.inf, density + log_g(link, u))
 
         # Tails read inside the integrand need only be accurate beside the result.
         allowance = Allowance(np.log(1e-10))
@@ -250,12 +250,13 @@ class Density(Continuous):
                 needed - 3 if allowance.log_limit > -25 and needed > -50 else -np.inf
             )
 
-    def log_chance(self, log_p: OnLine, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
+    def log_chance(self, log_p: OnLink, cuts: Array = NO_CUTS, slack: float = 1.0) -> Array:
         """On the density's own panels, less the remote ones, unless the result is small."""
         shape, panels = self._shape_with(log_p, cuts), self._own_panels
         panels = panels[panels.log_terms.max(axis=0, initial=-np.inf) > LOG_REMOTE]
         with Allowance(np.log(1e-10)).granted() as inner:
-            integral, _ = self._weighted(lambda *at: (log_p(*at), 1.0), panels, shape, cuts, slack)
+            weighted = self._weighted(lambda *at: (log_p(*at), 1.0), panels, shape, cuts)
+            integral = refine(*weighted, prod(shape), self.tolerance * slack)
         left_out = np.logaddexp(inner.log_used, LOG_REMOTE + 3)
         log_error = np.logaddexp(left_out, integral.log + np.log(integral.error))
         rough = log_error > integral.log + np.log(self._promise(slack) / 10)
@@ -269,14 +270,14 @@ class Density(Continuous):
         return self.whole.panels.rescaled(-self.whole.log)
 
     def _weighted(
-        self, f: SignedOnLine, panels: Panels, shape: Shape, cuts: Array, slack: float
-    ) -> tuple[Integral, Signed]:
-        """The integral of f times the density, starting from panels that hold the density."""
-        line = self.line
-        density = batched(lambda u: self.line_logpdf(line, u), shape)
+        self, f: SignedOnLink, panels: Panels, shape: Shape, cuts: Array
+    ) -> tuple[Panels, Signed]:
+        """Panels that hold the density, now times f; and that product as a function."""
+        link = self.link
+        density = batched(lambda u: self.link_logpdf(link, u), shape)
 
         def factor(u: Array, cell: Index, log_density: Array) -> SignedLog:
-            log_size, sign = signed_on_batch(partial(f, line), shape, cell, u)
+            log_size, sign = signed_on_batch(partial(f, link), shape, cell, u)
             # What overflows where there is no probability left does no harm.
             return np.where((log_density < -720) & ~(log_size < np.inf), -np.inf, log_size), sign
 
@@ -287,25 +288,28 @@ class Density(Continuous):
         whole, pieces = panels.spread_to(self.shape, shape).split_at(flat_rows(cuts, shape))
         u, stretch = whole.nodes()
         panels = whole.times(partial(factor, log_density=whole.log_terms - np.log(stretch)), u)
-        panels = panels + pieces.evaluated(integrand) if len(pieces.cell) else panels
-        return refine(panels, integrand, prod(shape), self.tolerance * slack), integrand
+        return panels + pieces.evaluated(integrand) if len(pieces.cell) else panels, integrand
 
     def signed_expect(
-        self, f: SignedOnLine, cuts: Array | None = None, slack: float = 1.0
+        self, f: SignedOnLink, cuts: Array | None = None, slack: float = 1.0
     ) -> SignedLog:
         """The mean of f, or NaN if it has none. Any pole of f must be among the cuts, if given."""
         known = NO_CUTS if cuts is None else cuts
-        shape = self._shape_with(lambda line, u: f(line, u)[0], known)
-        integral, integrand = self._weighted(f, self._own_panels, shape, known, slack)
-        low, high = (flat(limit, shape) for limit in limits_on(self.line, *self.support()))
-        scale = flat(on_line(self.line, *self.bulk()[0])[1], shape)
-        diverges = integral.endless | has_pole(integrand, flat_rows(known, shape), low, high, scale)
-        diverges |= ~(integral.error < (1e-2 if cuts is None else np.inf))
+        shape = self._shape_with(lambda link, u: f(link, u)[0], known)
+        panels, integrand = self._weighted(f, self._own_panels, shape, known)
+        low, high = (flat(limit, shape) for limit in limits_on(self.link, *self.support()))
+        scale = flat(on_link(self.link, *self.bulk()[0])[1], shape)
+        poles = has_pole(integrand, flat_rows(known, shape), low, high, scale)
+        tolerance = np.where(poles, np.inf, self.tolerance * slack)
+        integral = refine(panels, integrand, prod(shape), tolerance)
+        diverges = poles | integral.endless | np.isnan(integral.error)
+        if cuts is None:
+            diverges |= integral.error > 1e-2
         log_size = self._vouch(integral.without(diverges), shape, slack=slack)
         return np.where(diverges.reshape(shape), np.nan, log_size), integral.sign.reshape(shape)
 
     def expect(self, g: Function) -> Array:
-        log_size, sign = self.signed_expect(lambda line, u: line.along(g, u)[::-1])
+        log_size, sign = self.signed_expect(lambda link, u: link.along(g, u)[::-1])
         return floats(sign * np.exp(log_size))
 
 
@@ -313,8 +317,8 @@ class ClosedForm(Density):
     """A density that also has a formula for `log_tails`, and usually for `quantile`."""
 
     noise = 1e-12
-    line_tails: Callable[..., tuple[Array, Array]] = Distribution.line_tails
-    line_quantile: Callable[..., Array] = Distribution.line_quantile
+    link_tails: Callable[..., tuple[Array, Array]] = Distribution.link_tails
+    link_quantile: Callable[..., Array] = Distribution.link_quantile
 
 
 class Symmetric(ClosedForm):

@@ -9,7 +9,7 @@ import numpy as np
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Extremum(ClosedForm):
         return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     def bulk(self) -> Bulk:
-        return [lump for part in self.parts for lump in part.bulk()]
+        return [peak for part in self.parts for peak in part.bulk()]
 
     def _combined(self, tails: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
         way = 1 if self.greatest else -1
@@ -40,8 +40,8 @@ class Extremum(ClosedForm):
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self._combined(part.log_tails(x) for part in self.parts)
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return self._combined(part.line_tails(line, u) for part in self.parts)
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return self._combined(part.link_tails(link, u) for part in self.parts)
 
     def logpdf(self, x: Numbers) -> Array:
         behind = [part.log_tails(x)[not self.greatest] for part in self.parts]

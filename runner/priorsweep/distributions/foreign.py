@@ -75,7 +75,7 @@ class ForeignDensity(_Foreign, ClosedForm):
         rounded = (tail < -12) & (abs(ulps - np.round(ulps)) <= 1e-13 * ulps) | (tail < -700)
         if np.any(far := rounded & (x > low) & (x < high)):
             lower = below < above
-            found = self._tail_integral(np.where(far, self.line.coordinate(x), np.nan), lower)
+            found = self._tail_integral(np.where(far, self.link.coordinate(x), np.nan), lower)
             exact = found.log.reshape(far.shape)
             better = far & np.isfinite(exact) & (found.error < self.promise).reshape(far.shape)
             below, above = (

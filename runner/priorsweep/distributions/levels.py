@@ -7,7 +7,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading, pick, stacked
 from priorsweep.caching import cached_property
-from priorsweep.distributions.base import Distribution, Interval, flat_landmarks, limits_on
+from priorsweep.distributions.base import Distribution, Interval, flat_bulk, limits_on
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
 from priorsweep.numerics.roots import Function, narrow_bracket
@@ -15,21 +15,21 @@ from priorsweep.numerics.roots import Function, narrow_bracket
 MOST_PEAKS = 32
 
 
-class Terrain:
+class LevelSets:
     """A density's peaks and the valleys between them. On each slope it crosses a height once.
 
-    Places are coordinates on the distribution's line. Cells with fewer peaks repeat their end.
+    Places are coordinates under the distribution's link. Cells with fewer peaks repeat their end.
     """
 
     def __init__(self, distribution: Distribution, broadcast_with: Numbers = 0.0) -> None:
-        self.distribution, self.line = distribution, distribution.line
+        self.distribution, self.link = distribution, distribution.link
         shape = np.broadcast_shapes(distribution.shape, np.shape(broadcast_with))
-        limits = limits_on(self.line, *distribution.reliable_range())
-        low, high = (flat(self.line.coordinate(self.line.inside(u)), shape) for u in limits)
-        near = flat_landmarks(self.line, distribution.bulk(), shape).within(low, high)
+        limits = limits_on(self.link, *distribution.reliable_range())
+        low, high = (flat(self.link.coordinate(self.link.inside(u)), shape) for u in limits)
+        near = flat_bulk(self.link, distribution.bulk(), shape).within(low, high)
         self.low, self.high = low.reshape(shape), high.reshape(shape)
         self.finest = near.scale.min(axis=0).reshape(shape)
-        # A cliff has a landmark of no width, which says nothing of the slopes.
+        # A cliff has a peak of no width, which says nothing of the slopes.
         self.scale = np.maximum(near.scale.min(axis=0), 1e-5 * near.scale.max(axis=0)).reshape(
             shape
         )
@@ -64,12 +64,12 @@ class Terrain:
 
     def _summits(self, first: Array, last: Array, bulk: Array) -> tuple[Mask, Array]:
         """Whether each top is a plateau, and its peak or its middle."""
-        left, right = self.line.inside(first), self.line.inside(last)
+        left, right = self.link.inside(first), self.link.inside(last)
         # A density that only levels off towards an end has no plateau.
-        stretch = np.max(self.line.log_jacobian(bulk) + 0 * bulk, axis=0)
-        stretch = np.maximum(self.line.log_jacobian(first), stretch)
+        stretch = np.max(self.link.log_jacobian(bulk) + 0 * bulk, axis=0)
+        stretch = np.maximum(self.link.log_jacobian(first), stretch)
         wide = right - left > 0.05 * self.scale * np.exp(stretch)
-        middle = np.where(wide, self.line.coordinate((left + right) / 2), first)
+        middle = np.where(wide, self.link.coordinate((left + right) / 2), first)
         plateau = wide & (self.height(middle) <= self.height(first) + 200 * self.distribution.noise)
         peaks = self._refined(self.height, first, middle, last)
         peaks = np.where(first == self.low, self.low, np.where(last == self.high, self.high, peaks))
@@ -77,12 +77,12 @@ class Terrain:
 
     def height(self, u: Array) -> Array:
         return floats(
-            self.distribution.logpdf(np.clip(self.line.inside(u), *self.distribution.support()))
+            self.distribution.logpdf(np.clip(self.link.inside(u), *self.distribution.support()))
         )
 
     def position(self, u: Array) -> Array:
         low, high = self.distribution.support()
-        return np.where(u <= self.low, low, np.where(u >= self.high, high, self.line.position(u)))
+        return np.where(u <= self.low, low, np.where(u >= self.high, high, self.link.position(u)))
 
     def mode(self) -> Array:
         heights = np.where(self.real, self.height(self.peaks), -np.inf)

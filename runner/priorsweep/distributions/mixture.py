@@ -15,23 +15,23 @@ from priorsweep.distributions.base import (
     Chances,
     Distribution,
     Interval,
-    OnLine,
-    on_line,
+    OnLink,
+    on_link,
 )
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Continuous, Density
 from priorsweep.distributions.levels import joined
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, complementary, log_sum, signed_sum
 from priorsweep.numerics.roots import Function, solve_increasing
 
-Part = tuple[Array, Distribution]
+Component = tuple[Array, Distribution]
 """A log weight and its component. Where the weight is 0 the component may be nonsense."""
 
 
-def mix(parts: Iterable[Part]) -> Distribution:
+def mix(parts: Iterable[Component]) -> Distribution:
     """The simplest distribution that is this mixture."""
-    flat: list[Part] = []
+    flat: list[Component] = []
     for log_weight, part in parts:
         flat += [(_weighted(log_weight, share), component) for share, component in components(part)]
     flat = [part for part in flat if not np.all(part[0] == -np.inf)] or flat[:1]
@@ -39,12 +39,18 @@ def mix(parts: Iterable[Part]) -> Distribution:
         return flat[0][1]
     if all(isinstance(part, Atoms) for _, part in flat):
         return _pooled(flat)
-    return MixedCounts(flat) if all(isinstance(part, Counts) for _, part in flat) else Mixture(flat)
-
-
-def components(distribution: Distribution) -> Sequence[Part]:
     return (
-        distribution.parts if isinstance(distribution, Mixture) else [(floats(0.0), distribution)]
+        MixedCounts(flat)
+        if all(isinstance(part, Counts) for _, part in flat)
+        else MixedDistribution(flat)
+    )
+
+
+def components(distribution: Distribution) -> Sequence[Component]:
+    return (
+        distribution.parts
+        if isinstance(distribution, MixedDistribution)
+        else [(floats(0.0), distribution)]
     )
 
 
@@ -85,7 +91,7 @@ def _weighted(log_weight: Array, log_value: Numbers) -> Array:
     return np.where(log_weight == -np.inf, -np.inf, log_weight + log_value)
 
 
-def _pooled(parts: Sequence[Part]) -> Atoms:
+def _pooled(parts: Sequence[Component]) -> Atoms:
     tables = [(w, part) for w, part in parts if isinstance(part, Atoms)]
     shape = np.broadcast_shapes(
         *(np.shape(w) for w, _ in tables), *(part.shape for _, part in tables)
@@ -99,8 +105,8 @@ def _pooled(parts: Sequence[Part]) -> Atoms:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Continuous):
-    parts: Sequence[Part]
+class MixedDistribution(Continuous):
+    parts: Sequence[Component]
 
     def _log_sum(self, f: Callable[[Distribution], Array]) -> Array:
         return weighted_log_sum((log_weight, f(part)) for log_weight, part in self.parts)
@@ -142,19 +148,19 @@ class Mixture(Continuous):
 
     def bulk(self) -> Bulk:
         ordered = sorted(self.parts, key=lambda part: isinstance(part[1], Atoms))
-        lumps = [
-            np.where(w == -np.inf, np.nan, stacked(lump, np.shape(w)))
+        bulk = [
+            np.where(w == -np.inf, np.nan, stacked(peak, np.shape(w)))
             for w, part in ordered
-            for lump in part.bulk()
+            for peak in part.bulk()
         ]
-        # A component without weight borrows the first lump that has some.
+        # A component without weight borrows the first peak that has some.
         spare = [
-            reduce(lambda a, b: np.where(np.isnan(a), b, a), (lump[i] for lump in lumps))
+            reduce(lambda a, b: np.where(np.isnan(a), b, a), (peak[i] for peak in bulk))
             for i in (0, 1)
         ]
         return [
             (np.where(np.isnan(c), spare[0], c), np.where(np.isnan(c), spare[1], w))
-            for c, w in lumps
+            for c, w in bulk
         ]
 
     def logpdf(self, x: Numbers) -> Array:
@@ -186,16 +192,16 @@ class Mixture(Continuous):
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self._tails(lambda part: part.log_tails(x))
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return self._tails(lambda part: part.line_tails(line, u))
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return self._tails(lambda part: part.link_tails(link, u))
 
     def expect(self, g: Function) -> Array:
         return weighted_mean((w, part.expect(g)) for w, part in self.parts)
 
-    def log_expect(self, log_g: OnLine) -> Array:
+    def log_expect(self, log_g: OnLink) -> Array:
         return self._log_sum(lambda part: part.log_expect(log_g))
 
-    def log_chance(self, log_p: OnLine) -> Array:
+    def log_chance(self, log_p: OnLink) -> Array:
         return self._log_sum(lambda part: part.log_chance(log_p))
 
     def mean(self) -> Array:
@@ -230,10 +236,10 @@ class Mixture(Continuous):
         spike = np.fmin.reduce(np.where(on_spike, values, np.nan), axis=0)
         return np.where(np.isnan(spike), x, spike)
 
-    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+    def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
         """Where whole components add up to p, far tails decide that the CDF would round away."""
-        u = super().line_quantile(p, upper)
-        passed = [np.greater(*part.line_tails(self.line, u)) for _, part in self.parts]
+        u = super().link_quantile(p, upper)
+        passed = [np.greater(*part.link_tails(self.link, u)) for _, part in self.parts]
         share = weighted_mean(
             (w, 1.0 * (is_passed != upper))
             for (w, _), is_passed in zip(self.parts, passed, strict=True)
@@ -243,7 +249,7 @@ class Mixture(Continuous):
 
         def balance(u: Array) -> Array:
             tails = [
-                (w, is_passed, *part.line_tails(self.line, u))
+                (w, is_passed, *part.link_tails(self.link, u))
                 for (w, part), is_passed in zip(self.parts, passed, strict=True)
             ]
             gained = weighted_log_sum(
@@ -256,7 +262,7 @@ class Mixture(Continuous):
                 between & (np.minimum(gained, lacking) > -np.inf), gained - lacking, np.nan
             )
 
-        balanced = solve_increasing(balance, u, on_line(self.line, *self.bulk()[0])[1])
+        balanced = solve_increasing(balance, u, on_link(self.link, *self.bulk()[0])[1])
         return np.where(abs(balance(balanced)) < 1e-6, balanced, u)
 
     def mode(self) -> Array:
@@ -289,7 +295,7 @@ class Mixture(Continuous):
         return joined(ends[0], ends[1])
 
 
-class MixedCounts(Mixture, Counts):
+class MixedCounts(MixedDistribution, Counts):
     def logpmf(self, k: Array) -> Array:
         return self.log_atom(k)
 

@@ -9,7 +9,7 @@ from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.distributions.base import Bulk, Interval
 from priorsweep.distributions.density import ClosedForm, Symmetric
 from priorsweep.numerics import beta, gamma, student
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import complementary
 
 LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
@@ -254,8 +254,8 @@ class Uniform(ClosedForm):
             np.less(x, self.low) | np.greater(x, self.high), -np.inf, -np.log(self.high - self.low)
         )
 
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        return floats(line.log_jacobian(u) - np.log(self.high - self.low) + 0 * u)
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        return floats(link.log_jacobian(u) - np.log(self.high - self.low) + 0 * u)
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         x, width = np.clip(x, self.low, self.high), self.high - self.low

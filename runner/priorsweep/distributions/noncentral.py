@@ -10,7 +10,7 @@ from priorsweep.distributions.base import Bulk
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.named import Gamma
 from priorsweep.numerics import student
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log1mexp
 
 
@@ -34,8 +34,8 @@ class NoncentralT(ClosedForm):
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         way = np.where(np.greater(x, self.shift), -1.0, 1.0)
 
-        def log_normal_tail(line: Line, u: Array) -> Array:
-            z = way * (x * np.sqrt(line.inside(u)) - self.shift)
+        def log_normal_tail(link: Link, u: Array) -> Array:
+            z = way * (x * np.sqrt(link.inside(u)) - self.shift)
             return floats(special.log_ndtr(np.maximum(z, -1e6)))
 
         far = Gamma(self.df / 2, self.df / 2).log_expect(log_normal_tail)

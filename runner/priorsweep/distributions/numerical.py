@@ -9,27 +9,27 @@ from scipy import special
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, stacked
 from priorsweep.caching import cached_property
-from priorsweep.distributions.base import Bulk, OnLine, flat_landmarks, limits_on, on_line
+from priorsweep.distributions.base import Bulk, OnLink, flat_bulk, limits_on, on_link
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.numerics.batches import batched, flat
-from priorsweep.numerics.landmarks import find_peaks
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.bulk import find_peaks
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.quadrature import Integral
 
 
 @dataclass(frozen=True, eq=False)
 class Numerical(Density):
-    """`log_f` is the unnormalised log density of a line's coordinate. Nothing is done until asked.
+    """`log_f` is the unnormalised log density of a link's coordinate. Nothing is done until asked.
 
     `outline` is a cheaper function with much the same peaks, if there is one. `probes` are
     places where it may have a spike that shows from nowhere else.
     """
 
-    log_f: OnLine
+    log_f: OnLink
     limits: tuple[Numbers, Numbers]
     range_ends: tuple[Numbers, Numbers]
-    hints: Bulk
-    outline: OnLine | None = None
+    rough_bulk: Bulk
+    outline: OnLink | None = None
     tolerance: float = field(default=Density.tolerance)
     promise: float = field(default=Density.promise)
     probes: Sequence[Array] = ()
@@ -46,32 +46,38 @@ class Numerical(Density):
 
     @cached_property
     def shape(self) -> Shape:
-        line = Line(*self.range_ends)
-        lumps = [value for lump in self.hints for value in lump]
-        probe = (self.outline or self.log_f)(line, on_line(line, *self.hints[0])[0])
-        return np.broadcast_shapes(*map(np.shape, [probe, *lumps, *self.limits, *self.range_ends]))
+        link = Link(*self.range_ends)
+        bulk = [value for peak in self.rough_bulk for value in peak]
+        probe = (self.outline or self.log_f)(link, on_link(link, *self.rough_bulk[0])[0])
+        return np.broadcast_shapes(*map(np.shape, [probe, *bulk, *self.limits, *self.range_ends]))
 
     @cached_property
     def _peaks(self) -> Bulk:
-        line, log_f, nodes = (
-            Line(*self.range_ends),
+        link, log_f, nodes = (
+            Link(*self.range_ends),
             self.outline or self.log_f,
             21 if self.outline else 81,
         )
         return peaks_of(
-            lambda u: log_f(line, u), line, self.limits, self.hints, self.shape, nodes, self.probes
+            lambda u: log_f(link, u),
+            link,
+            self.limits,
+            self.rough_bulk,
+            self.shape,
+            nodes,
+            self.probes,
         )
 
     def bulk(self) -> Bulk:
-        return self._peaks if self.outline else self._peaks + self.hints[:1]
+        return self._peaks if self.outline else self._peaks + self.rough_bulk[:1]
 
     @cached_property
     def _unnormalised(self) -> Integral:
-        return self._integrate(lambda u: self._defined(self.line, u), self.shape)
+        return self._integrate(lambda u: self._defined(self.link, u), self.shape)
 
-    def _defined(self, line: Line, u: Array) -> Array:
+    def _defined(self, link: Link, u: Array) -> Array:
         """Overflow far from the mass, as in inf - inf, counts as no density."""
-        values = self.log_f(line, u)
+        values = self.log_f(link, u)
         return np.where(np.isnan(values) & ~np.isnan(u), -np.inf, values)
 
     @property
@@ -96,8 +102,8 @@ class Numerical(Density):
         panels = raw.panels.rescaled(-total).rescaled(-self._log_remainder.ravel())
         return replace(raw, log=raw.log - total, panels=panels)
 
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        return self._defined(line, u) - self.log_total - self._log_remainder
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        return self._defined(link, u) - self.log_total - self._log_remainder
 
     def drawn_density(self, x: Array) -> Array:
         """Where each point is itself an integral, the slope of the tabulated CDF is cheaper."""
@@ -106,7 +112,7 @@ class Numerical(Density):
         step = 1e-3 * np.min(stacked([width for _, width in self.bulk()]), axis=0)
         left, right = np.clip(x - step, *self.limits), np.clip(x + step, *self.limits)
         below = [
-            np.exp(self._tabulated_tails(self.line.coordinate(end))[0]) for end in (left, right)
+            np.exp(self._tabulated_tails(self.link.coordinate(end))[0]) for end in (left, right)
         ]
         return np.where(right > left, np.maximum(below[1] - below[0], 0) / (right - left), 0.0)
 
@@ -116,21 +122,21 @@ class Numerical(Density):
 
     def logpdf(self, x: Numbers) -> Array:
         low, high = self.limits
-        return np.where((x < low) | (x > high), -np.inf, self.line_logpdf(Line(), floats(x)))
+        return np.where((x < low) | (x > high), -np.inf, self.link_logpdf(Link(), floats(x)))
 
 
 def peaks_of(
     log_f: Callable[[Array], Array],
-    line: Line,
+    link: Link,
     limits: tuple[Numbers, Numbers],
-    hints: Bulk,
+    rough_bulk: Bulk,
     shape: Shape,
     nodes: int,
     probes: Sequence[Array] = (),
 ) -> Bulk:
-    """The peaks of a function of a line's coordinate, as lumps of the quantity itself."""
-    low, high = (flat(limit, shape) for limit in limits_on(line, *limits))
-    near = flat_landmarks(line, hints, shape)
+    """The peaks of a function of a link's coordinate, as peaks of the quantity itself."""
+    low, high = (flat(limit, shape) for limit in limits_on(link, *limits))
+    near = flat_bulk(link, rough_bulk, shape)
     found, _ = find_peaks(
         batched(log_f, shape),
         low,
@@ -138,13 +144,13 @@ def peaks_of(
         near,
         nodes,
         32,
-        [flat(line.coordinate(x), shape) for x in probes],
+        [flat(link.coordinate(x), shape) for x in probes],
     )
-    lumps = []
+    bulk = []
     for centre, scale in zip(found.centre, found.scale, strict=True):
-        u = line.coordinate(line.inside(centre.reshape(shape)))
-        lumps.append((line.inside(u), scale.reshape(shape) * np.exp(line.log_jacobian(u))))
-    return lumps
+        u = link.coordinate(link.inside(centre.reshape(shape)))
+        bulk.append((link.inside(u), scale.reshape(shape) * np.exp(link.log_jacobian(u))))
+    return bulk
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +188,7 @@ class Improper(ClosedForm):
             log_mass = np.log((high**rise - low**rise) / rise if rise else np.log(high / low))
             log_mass = np.where((low == 0) & (rise <= 0), np.inf, log_mass)
         else:
-            integral = self._integral_between(*limits_on(self.line, low, high))
+            integral = self._integral_between(*limits_on(self.link, low, high))
             log_mass = np.where(integral.endless, np.inf, integral.log).reshape(
                 np.shape(high - low)
             )
@@ -194,7 +200,7 @@ class OnScale(ClosedForm):
     """The quantity whose coordinate on `scale`, its log or logit, has the `base` density."""
 
     base: Density
-    scale: Line
+    scale: Link
 
     @property
     def proper(self) -> Mask | bool:
@@ -218,18 +224,18 @@ class OnScale(ClosedForm):
         outside = np.less(x, self.scale.low) | np.greater(x, self.scale.high)
         return np.where(outside, -np.inf, self.base.logpdf(u) - self.scale.log_jacobian(u))
 
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        own = line.convert(u, self.scale)
-        return self.base.logpdf(own) + (line.log_jacobian(u) - self.scale.log_jacobian(own))
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        own = link.convert(u, self.scale)
+        return self.base.logpdf(own) + (link.log_jacobian(u) - self.scale.log_jacobian(own))
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self.base.log_tails(self.scale.coordinate(x))
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return self.base.log_tails(line.convert(u, self.scale))
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return self.base.log_tails(link.convert(u, self.scale))
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
         return self.base.log_between(self.scale.coordinate(low), self.scale.coordinate(high))
 
-    def line_quantile(self, p: Numbers, upper: bool = False) -> Array:
+    def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
         return self.base.quantile(p, upper)

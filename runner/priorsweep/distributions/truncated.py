@@ -10,7 +10,7 @@ from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.region import Region
 from priorsweep.numerics.extended import Extended
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, complementary
 
 FAR = -300.0  # a log mass below this has cost digits
@@ -68,21 +68,21 @@ class Truncated(Density):
 
     def bulk(self) -> Bulk:
         low, high = self.support()
-        lumps = []
+        bulk = []
         for centre, width in self.base.bulk():
             place = np.clip(centre, low, high)
-            lumps.append((place, np.minimum(width / (1 + abs(place - centre) / width), high - low)))
-        return lumps
+            bulk.append((place, np.minimum(width / (1 + abs(place - centre) / width), high - low)))
+        return bulk
 
-    def _relative(self, line: Line, u: Array) -> Array:
-        return line.log_along(lambda x: self.base.log_ratio(x, self.anchor), u) + line.log_jacobian(
+    def _relative(self, link: Link, u: Array) -> Array:
+        return link.log_along(lambda x: self.base.log_ratio(x, self.anchor), u) + link.log_jacobian(
             u
         )
 
     @cached_property
     def _log_mills(self) -> Array:
         """log(mass / density at the anchor), which stays small however far out the region is."""
-        integral = self._integrate(lambda u: self._relative(self.line, u), self.shape)
+        integral = self._integrate(lambda u: self._relative(self.link, u), self.shape)
         return self._vouch(
             integral.without(~np.broadcast_to(self.is_far, self.shape).ravel()), self.shape
         )
@@ -97,11 +97,11 @@ class Truncated(Density):
     def logpdf(self, x: Numbers) -> Array:
         return np.where((x < self.low) | (x > self.high), -np.inf, self.extended_logpdf(x))
 
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        plain = self.base.line_logpdf(line, u) - self.log_kept
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        plain = self.base.link_logpdf(link, u) - self.log_kept
         if not self.is_far.any():
             return plain
-        return np.where(self.is_far, self._relative(line, u) - self._log_mills, plain)
+        return np.where(self.is_far, self._relative(link, u) - self._log_mills, plain)
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)
@@ -121,8 +121,8 @@ class Truncated(Density):
         if not self.is_far.any():
             return super().var()
 
-        def log_square(line: Line, u: Array) -> SignedLog:
-            offset = (line.value(u) - Extended(self.anchor)).rounded
+        def log_square(link: Link, u: Array) -> SignedLog:
+            offset = (link.value(u) - Extended(self.anchor)).rounded
             return 2 * np.log(abs(offset - self._mean_offset)), 1.0
 
         return np.exp(self.signed_expect(log_square)[0])
@@ -140,11 +140,11 @@ class Truncated(Density):
         below, above = self.log_between(-np.inf, x), self.log_between(x, np.inf)
         return complementary(below + 0 * np.sign(x), above + 0 * np.sign(x))
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
         return (
-            line.chances_along(self.log_tails, u)
+            link.chances_along(self.log_tails, u)
             if self._uses_base
-            else super().line_tails(line, u)
+            else super().link_tails(link, u)
         )
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:

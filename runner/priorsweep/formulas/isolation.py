@@ -14,7 +14,7 @@ from priorsweep.formulas.precise import Point, evaluate_precisely
 from priorsweep.formulas.tree import Call, Known, Name, Node, is_call, names_in, walk
 from priorsweep.numerics.batches import flat, ranks, spend
 from priorsweep.numerics.extended import Extended
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import EPSILON
 from priorsweep.numerics.roots import narrow_bracket
 
@@ -27,7 +27,7 @@ OFF_CENTRE = 0.137  # in widths: a formula's own special points are often round 
 class Span:
     """A continuous quantity's limits, and the centre and width of its mass, as coordinates."""
 
-    line: Line
+    link: Link
     low: Array
     high: Array
     centre: Array
@@ -56,7 +56,7 @@ def coordinates(roots: Sequence[Node], name: str, point: Point, span: Span, shap
         if isinstance(root, Call) and root.function == NUMERICAL:
             rows += list(_Equation(root.arguments[0], name, point, span, shape).solutions())
         else:
-            rows.append(span.line.locate(evaluate_precisely(root, point, span.line.is_coarse)))
+            rows.append(span.link.locate(evaluate_precisely(root, point, span.link.is_coarse)))
     u = stacked(rows, shape)
     u = np.sort(np.where((u >= span.low) & (u <= span.high), u, np.nan), axis=0)
     return floats(u[~np.isnan(u).all(axis=tuple(range(1, u.ndim)))])
@@ -72,7 +72,7 @@ def stretches(
     low, high = edges[:-1], edges[1:]
     # One root, found in two ways, leaves a sliver that is only rounding.
     is_wide = high - low > 16 * EPSILON * np.minimum(abs(low), abs(high))
-    inner = span.line.value(np.where(is_wide, span.inner_point(low, high), np.nan))
+    inner = span.link.value(np.where(is_wide, span.inner_point(low, high), np.nan))
     holds = evaluate_precisely(event, {**point, name: inner}).head == 1
     return edges, np.asarray(holds & is_wide)
 
@@ -97,7 +97,7 @@ class _Equation:
         self.given = {other: x.taken(shape, everywhere) for other, x in given.items()}
         self.ends = [
             flat(end, shape) if np.ndim(end) else end
-            for end in (span.line.low, span.line.high, span.line.origin)
+            for end in (span.link.low, span.link.high, span.link.origin)
         ]
         self.centre, self.scale = flat(span.centre, shape), flat(span.scale, shape)
         self.limits = flat(span.low, shape), flat(span.high, shape)
@@ -105,8 +105,8 @@ class _Equation:
     def _given(self, index: Index) -> dict[str, Extended]:
         return {name: x.taken(self.centre.shape, index) for name, x in self.given.items()}
 
-    def _line(self, index: Index) -> Line:
-        return Line(*(end[index] if np.ndim(end) else end for end in self.ends))  # type: ignore[index]
+    def _link(self, index: Index) -> Link:
+        return Link(*(end[index] if np.ndim(end) else end for end in self.ends))  # type: ignore[index]
 
     def _coordinate(self, index: Index, t: Array) -> Array:
         return self.centre[index] + self.scale[index] * np.sinh(t)
@@ -114,13 +114,13 @@ class _Equation:
     def _value(self, index: Index, t: Array) -> Array:
         """Its sign is exact, and its size is kept within the range of doubles."""
         spend(t.size)
-        x = self._line(index).value(self._coordinate(index, t))
+        x = self._link(index).value(self._coordinate(index, t))
         found = evaluate_precisely(self.formula, {**self._given(index), self.name: x})
         return floats(found.signum * np.clip(abs(found.rounded), 1e-300, 1e300) + 0 * t)
 
     def _is_settled(self, index: Index, t: Array, values: Array) -> Mask:
         """For boxes from t[0] to t[1], with these values at their ends."""
-        low, high = self._line(index).position(self._coordinate(index, t))
+        low, high = self._link(index).position(self._coordinate(index, t))
         box = {name: (x.rounded,) * 2 for name, x in self._given(index).items()}
         box[self.name] = low, high
         (least, most), (fall, rise) = bounds(self.formula, box), bounds(self.slope, box)

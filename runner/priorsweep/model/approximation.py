@@ -7,23 +7,23 @@ import numpy as np
 
 from priorsweep.arrays import Array, floats
 from priorsweep.distributions.base import Distribution
-from priorsweep.distributions.levels import Terrain
+from priorsweep.distributions.levels import LevelSets
 from priorsweep.distributions.mixture import has_atoms
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Unavailable
 from priorsweep.model.family import Family
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.peaks import derivatives
 
 
 @dataclass(frozen=True, eq=False)
 class _Unnormalised(Numerical):
-    def line_logpdf(self, line: Line, u: Array) -> Array:
-        return self._defined(line, u)
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        return self._defined(link, u)
 
     def mode(self) -> Array:
-        return Terrain(self).mode()
+        return LevelSets(self).mode()
 
 
 def likelihood_peak(data: Family, prior: Callable[[], Distribution]) -> tuple[Array, Distribution]:
@@ -32,7 +32,7 @@ def likelihood_peak(data: Family, prior: Callable[[], Distribution]) -> tuple[Ar
     ends, bulk = limits, [(floats(np.clip(0.5, *limits)), floats(1.0))]
     if data.may_vanish:  # a formula has the range that its prior allows
         ends, bulk = prior().ends(), prior().bulk()  # type: ignore[assignment]
-    curve = _Unnormalised(lambda line, u: data.log_likelihood(line.inside(u)), ends, ends, bulk)
+    curve = _Unnormalised(lambda link, u: data.log_likelihood(link.inside(u)), ends, ends, bulk)
     peak = data.mle()
     return np.where(data.informative, curve.mode() if peak is None else peak, np.nan), curve
 

@@ -61,7 +61,7 @@ def _jumps_back(joint: Joint, formula: Node, name: str) -> Mask:
     roots = Integrand(factor=formula).cuts(name, [], {name: joint.extent(name)})
     u = coordinates(roots, name, {}, span, np.broadcast_shapes(span.shape, shape_at([formula], {})))
     step = np.where((u > span.low) & (u < span.high), 1e-9 * (span.scale + abs(u)), np.nan)
-    before, after = ({name: span.line.value(u + side * step)} for side in (-1, 1))
+    before, after = ({name: span.link.value(u + side * step)} for side in (-1, 1))
     jump = evaluate_precisely(formula, after) - evaluate_precisely(formula, before)
     slope = evaluate_precisely(derivative(formula, name), before)
     return np.asarray(np.any(jump.signum * slope.signum < 0, axis=0))

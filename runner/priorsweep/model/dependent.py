@@ -28,7 +28,7 @@ from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
 from priorsweep.model.update import IMPROPER_POSTERIOR, tilt
 from priorsweep.numerics.laplace import laplace
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
 
 Dependence = Callable[[Values], Array]
@@ -161,7 +161,7 @@ class Dependent(Joint):
 
         def over_others(x: Array, log_prior: Array, integrated: bool) -> Array:
             cells = np.arange(prod(nested.shape)).reshape(nested.shape)
-            u = nested.lines[name].coordinate(x)
+            u = nested.links[name].coordinate(x)
             u, cell, log_prior = np.broadcast_arrays(u, cells, log_prior)
             wanted, result = ~np.isnan(u) & (log_prior > -np.inf), np.full(u.shape, -np.inf)
             slices = Slices({name: u[wanted]}, cell[wanted], log_prior[wanted])
@@ -171,18 +171,18 @@ class Dependent(Joint):
         if isinstance(axis, Atoms):
             return tilt(axis, lambda _, x: over_others(x, floats(0.0), True)).posterior()
 
-        def log_f(line: Line, u: Array, integrated: bool = True) -> Array:
-            last = line.coordinate(line.inside(u))
-            log_prior, rests = axis.line_logpdf(line, last), []
+        def log_f(link: Link, u: Array, integrated: bool = True) -> Array:
+            last = link.coordinate(link.inside(u))
+            log_prior, rests = axis.link_logpdf(link, last), []
 
             def rest(x: Array) -> Array:
                 rests.append(over_others(x, log_prior, integrated))
                 return rests[-1]
 
-            values = axis.line_logpdf(line, u) + line.log_along(rest, u)
+            values = axis.link_logpdf(link, u) + link.log_along(rest, u)
             # What is negligible at the last double is too rough to be extended past it.
             spent = (
-                line.curved
+                link.curved
                 & (abs(u - last) > 1)
                 & (log_prior + rests[0] < nested.summit.reshape(nested.shape) - 500)
             )
@@ -194,7 +194,7 @@ class Dependent(Joint):
             axis.support(),
             axis.ends(),
             [*nested.extents[name].bulk, *axis.bulk()],
-            lambda line, u: log_f(line, u, False),
+            lambda link, u: log_f(link, u, False),
             nested.tolerance,
             promise,
         )
@@ -221,10 +221,10 @@ class Dependent(Joint):
                 + sum(axis.logpdf(point[key]) for key, axis in free.items())
             )
 
-        lumps = [self.marginal(key).bulk()[0] for key in free]
+        bulk = [self.marginal(key).bulk()[0] for key in free]
         limits = [axis.ends() if at_mle else axis.support() for axis in free.values()]
         peak = laplace(
-            log_f, [centre for centre, _ in lumps], [width / 4 for _, width in lumps], limits
+            log_f, [centre for centre, _ in bulk], [width / 4 for _, width in bulk], limits
         )
         index = list(free).index(name)
         missing = np.where(peak.is_found, 0.0, np.nan)

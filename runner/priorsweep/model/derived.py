@@ -13,7 +13,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval, OnLine
+from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval, OnLink
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Continuous
 from priorsweep.errors import require
@@ -28,11 +28,11 @@ from priorsweep.model.events import all_of
 from priorsweep.model.integrand import Extent, Integrand, box_of
 from priorsweep.model.joint import Joint
 from priorsweep.numerics.extended import Extended, chosen
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
 from priorsweep.numerics.roots import Function, solve_increasing
 
-MOST_LUMPS = 9
+MOST_PEAKS = 9
 MOST_TABULATED = 1_000_000  # values of a formula of independent tables; if dependent, its root
 
 
@@ -72,8 +72,8 @@ def _tabulated(
 
 def spread_of(formula: Node, extents: Mapping[str, Extent]) -> Bulk:
     """The formula at each choice of its quantities' centres, and how far their widths move it."""
-    lumps = []
-    for choice in islice(product(*(extent.steps for extent in extents.values())), MOST_LUMPS):
+    bulk = []
+    for choice in islice(product(*(extent.steps for extent in extents.values())), MOST_PEAKS):
         steps = dict(zip(extents, choice, strict=True))
         middle = {name: Extended(x) for name, (_, x, _) in steps.items()}
         centre, variance = evaluate_precisely(formula, middle).rounded, floats(0.0)
@@ -85,8 +85,8 @@ def spread_of(formula: Node, extents: Mapping[str, Extent]) -> Bulk:
             move = np.fmin(*(np.where((m > 0) & (m < np.inf), m, np.nan) for m in moves))
             variance = variance + np.nan_to_num(move) ** 2
         width = np.where(variance > 0, np.sqrt(variance), 1.0)
-        lumps.append((np.where(np.isfinite(centre), centre, 0.0), width))
-    return lumps
+        bulk.append((np.where(np.isfinite(centre), centre, 0.0), width))
+    return bulk
 
 
 def mean_of(joint: Joint, formula: Node) -> Array:
@@ -140,7 +140,7 @@ class Derived(Continuous):
             self.null,
             others if np.size(others) else 0,
             *self.support(),
-            *(x for lump in self.bulk() for x in lump),
+            *(x for peak in self.bulk() for x in peak),
         )
 
     @cached_property
@@ -158,12 +158,13 @@ class Derived(Continuous):
         )
 
     def reliable_range(self) -> tuple[Numbers, Numbers]:
-        """Nearer to an end, rounding leaves too few digits of the surface."""
+        """Nearer to an end, or further out, rounding leaves too few digits of the surface."""
         if self._sole:
             return self._bounds
         (low, high), margin = self._bounds, 1e-5 * self.bulk()[0][1]
-        low = np.where(low == 0, 1e-30 * margin, np.maximum(low + margin, -1e30 * margin))
-        return low, np.minimum(high - margin, 1e30 * margin)
+        far = abs(self.bulk()[0][0]) + np.where(low == 0, 1e30, 1e11) * margin
+        low = np.where(low == 0, 1e-30 * margin, np.maximum(low + margin, -far))
+        return low, np.minimum(high - margin, far)
 
     @cached_property
     def _bulk(self) -> Bulk:
@@ -180,8 +181,8 @@ class Derived(Continuous):
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self._chances(("<=", x))
 
-    def line_tails(self, line: Line, u: Array) -> tuple[Array, Array]:
-        return self.log_tails(line.position(u))
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        return self.log_tails(link.position(u))
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
         return self._chances((">", low), ("<", high)).log_true
@@ -262,8 +263,8 @@ class Derived(Continuous):
         log_size, sign = self._mean(lambda x: (np.log(abs(y := g(x))), np.sign(y)))
         return floats(sign * np.exp(log_size))
 
-    def log_expect(self, log_g: OnLine) -> Array:
-        return self._mean(lambda x: (log_g(Line(), x), 1.0))[0]
+    def log_expect(self, log_g: OnLink) -> Array:
+        return self._mean(lambda x: (log_g(Link(), x), 1.0))[0]
 
     def mean(self) -> Array:
         return mean_of(self.joint, self.formula) + self.null
@@ -289,10 +290,10 @@ class Derived(Continuous):
 
 
 def _precise_quantile(distribution: Distribution, p: Numbers, upper: bool) -> Extended:
-    x, line = Extended(distribution.quantile(p, upper)), distribution.line
-    if distribution.discrete or not np.any(coarse := line.is_coarse(x.head)):
+    x, link = Extended(distribution.quantile(p, upper)), distribution.link
+    if distribution.discrete or not np.any(coarse := link.is_coarse(x.head)):
         return x
-    return chosen(coarse, line.value(distribution.line_quantile(p, upper)), x)
+    return chosen(coarse, link.value(distribution.link_quantile(p, upper)), x)
 
 
 class DerivedCounts(Derived):

@@ -27,7 +27,7 @@ from priorsweep.formulas.tree import (
     walk,
 )
 from priorsweep.model.integrand import span_of
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.roots import LARGEST_COUNT
 
 OTHER_CONNECTIVE = {"and": "or", "or": "and"}
@@ -112,7 +112,7 @@ def region_of(event: Node, distribution: Distribution) -> Region:
         return region
     (name,), span = names_in(event), span_of(distribution)
     edges, holds = stretches(event, roots(event, name), name, {}, span)
-    x = span.line.position(edges)
+    x = span.link.position(edges)
     x = np.where(edges <= span.low, -np.inf, np.where(edges >= span.high, np.inf, x))
     return Region([(*ends, inside) for ends, inside in zip(pairwise(x), holds, strict=True)], [])
 
@@ -120,7 +120,7 @@ def region_of(event: Node, distribution: Distribution) -> Region:
 def region_of_counts(event: Node, name: str, counts: Distribution) -> Region:
     """The count nearest to each root is tried by itself, and so is one count between any two."""
     last = floats(np.minimum(counts.support()[1], LARGEST_COUNT - 2))
-    span = Span(Line(), floats(-1.0), last + 1, *counts.bulk()[0])
+    span = Span(Link(), floats(-1.0), last + 1, *counts.bulk()[0])
     shape = np.broadcast_shapes(span.shape, shape_at([event], {}))
     found = np.round(coordinates(roots(event, name), name, {}, span, shape))
     points: Sequence[Array] = list(stacked([0.0, *np.fmin(np.maximum(found, 0), last)], shape))

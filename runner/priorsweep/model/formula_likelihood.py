@@ -15,7 +15,7 @@ from priorsweep.formulas.evaluate import OPERATIONS, Operations, evaluate_at
 from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, rewritten, walk
 from priorsweep.model.family import Family
 from priorsweep.numerics.batches import spend
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.roots import Function
 
 TERMS_AT_ONCE = 2**16
@@ -163,29 +163,29 @@ def _centres(formula: Node, name: str) -> Iterator[Node]:
 
 def density_of(formula: Node, name: str, low: Array, high: Array) -> Numerical:
     """The prior whose unnormalised density this formula is."""
-    line, log_formula = Line(low, high), _log_of(formula)
+    link, log_formula = Link(low, high), _log_of(formula)
 
     def log_density(x: Array) -> Array:
         return evaluate_at(log_formula, {name: x}) + np.zeros_like(x)
 
-    centre = line.position(floats(0.0))
+    centre = link.position(floats(0.0))
     shape = shape_of(log_density(centre), low, high)
-    probes = line.inside(leading(np.sinh(np.linspace(-3, 3, 121)), shape))
+    probes = link.inside(leading(np.sinh(np.linspace(-3, 3, 121)), shape))
     require(
         evaluate_at(formula, {name: probes}) >= 0,
         f"the density is negative or undefined at {name} = {{x}}. Narrow low and high, or mend "
         "the formula.",
         x=probes,
     )
-    hint = centre, np.exp(line.log_jacobian(floats(0.0)))
+    hint = centre, np.exp(link.log_jacobian(floats(0.0)))
     found = Numerical(
-        lambda line, u: line.log_along(log_density, u) + line.log_jacobian(u),
+        lambda link, u: link.log_along(log_density, u) + link.log_jacobian(u),
         (low, high),
         (low, high),
         [hint],
         probes=[
             *(evaluate_at(c, {}) for c in _centres(formula, name) if not names_in(c)),
-            *line.inside(leading(np.sinh(np.linspace(-3, 3, 501)), shape)),
+            *link.inside(leading(np.sinh(np.linspace(-3, 3, 501)), shape)),
         ],
     )
     require(found.proper, "the density is improper: its mass is infinite. Narrow low and high.")

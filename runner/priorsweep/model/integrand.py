@@ -13,7 +13,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.caching import cached_property
-from priorsweep.distributions.base import Distribution, limits_on, on_line
+from priorsweep.distributions.base import Distribution, limits_on, on_link
 from priorsweep.formulas import algebra
 from priorsweep.formulas.algebra import NUMERICAL, ONE, applied, has, substituted
 from priorsweep.formulas.bounds import Box, bounds
@@ -40,7 +40,7 @@ SAME_ROOT = 1e-9  # in widths
 
 @dataclass(frozen=True)
 class Extent:
-    """Where a quantity lies: its support, and the place and width of each lump of its mass."""
+    """Where a quantity lies: its support, and the place and width of each peak of its mass."""
 
     low: Numbers
     high: Numbers
@@ -58,7 +58,7 @@ class Extent:
 
     @cached_property
     def steps(self) -> list[tuple[Array, Array, Array]]:
-        """For each lump, a value near its centre, between two that are about a width away."""
+        """For each peak, a value near its centre, between two that are about a width away."""
         found = []
         for centre, width in self.bulk:
             outside = np.maximum(np.maximum(self.low - centre, centre - self.high), 0)
@@ -81,9 +81,9 @@ class Extent:
 
 
 def span_of(distribution: Distribution) -> Span:
-    line = distribution.line
-    limits = limits_on(line, *distribution.support())
-    return Span(line, *limits, *on_line(line, *distribution.bulk()[0]))
+    link = distribution.link
+    limits = limits_on(link, *distribution.support())
+    return Span(link, *limits, *on_link(link, *distribution.bulk()[0]))
 
 
 def box_of(extents: Mapping[str, Extent]) -> Box:
@@ -162,11 +162,11 @@ class Integrand:
         (formula, x, name), (level,) = self.surface, self._level
         shape = np.broadcast_shapes(span.shape, shape_at([level, self.event], point))
         u = coordinates(algebra.roots(formula, name, Known(x)), name, point, span, shape)
-        at = {**point, name: span.line.value(u)}
+        at = {**point, name: span.link.value(u)}
         log_slope = evaluate_precisely(algebra.derivative(formula, name), at).log_size
         # Candidates include poles and jumps, and one root may come twice.
         tolerance = SAME_ROOT * span.scale + 1e-13 * abs(u)
-        reach = np.log(tolerance) + log_slope + span.line.log_jacobian(u)
+        reach = np.log(tolerance) + log_slope + span.link.log_jacobian(u)
         miss = evaluate_precisely(level, at).log_size
         is_root = (miss <= np.logaddexp(reach, np.log(1e-14 * abs(x)))) & np.isfinite(log_slope)
         is_root &= ~(np.diff(u, axis=0, prepend=np.nan) < tolerance)

@@ -10,19 +10,19 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Numbers, Shape, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, flat_landmarks, limits_on
+from priorsweep.distributions.base import Distribution, flat_bulk, limits_on
 from priorsweep.distributions.density import LOOSEST
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.algebra import ONE
 from priorsweep.formulas.isolation import Span, coordinates, shape_at
 from priorsweep.formulas.precise import Point
 from priorsweep.formulas.tree import Node
-from priorsweep.model.guide import Guide
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import Values
+from priorsweep.model.laplace_bulk import LaplaceBulk
 from priorsweep.numerics.batches import flat, flat_rows, on_batch, rows_on_batch, signed_on_batch
-from priorsweep.numerics.landmarks import Landmarks, find_peaks
-from priorsweep.numerics.line import HUGE, Line
+from priorsweep.numerics.bulk import FlatBulk, find_peaks
+from priorsweep.numerics.link import HUGE, Link
 from priorsweep.numerics.logs import SignedLog, signed_sum
 from priorsweep.numerics.quadrature import COARSE, FINE, Signed, has_pole, integrate
 
@@ -78,9 +78,9 @@ class Nested:
         return TOLERANCES.get(self.dimensions, 2e-11)
 
     @cached_property
-    def lines(self) -> dict[str, Line]:
+    def links(self) -> dict[str, Link]:
         return {
-            name: axis.line if name in self._dense else Line() for name, axis in self.axes.items()
+            name: axis.link if name in self._dense else Link() for name, axis in self.axes.items()
         }
 
     @property
@@ -93,31 +93,31 @@ class Nested:
         return self.profile(list(self.axes), self._everywhere)
 
     @cached_property
-    def _priors(self) -> dict[str, Landmarks]:
-        return {n: flat_landmarks(a.line, a.bulk(), self.shape) for n, a in self._dense.items()}
+    def _priors(self) -> dict[str, FlatBulk]:
+        return {n: flat_bulk(a.link, a.bulk(), self.shape) for n, a in self._dense.items()}
 
     @cached_property
-    def _guide(self) -> Guide:
-        return Guide(self.axes, self.log_rest, self.shape)
+    def _laplace(self) -> LaplaceBulk:
+        return LaplaceBulk(self.axes, self.log_rest, self.shape)
 
-    def _bulk(self, name: str, slices: Slices) -> Landmarks:
+    def _bulk(self, name: str, slices: Slices) -> FlatBulk:
         given = {other: u for other, u in slices.fixed.items() if other in self._dense}
         prior = self._priors[name].of(slices.cell)
-        return self._guide.expects(name, given, slices.cell, prior) + prior
+        return self._laplace.expects(name, given, slices.cell, prior) + prior
 
     @cached_property
     def _spans(self) -> dict[str, Span]:
         """The likelihood is not followed past the largest double that can be squared."""
         spans = {}
         for name, axis in self._dense.items():
-            line, bulk = axis.line, self._bulk(name, self._everywhere)
+            link, bulk = axis.link, self._bulk(name, self._everywhere)
             first, last = (
-                np.where(line.curved & np.isinf(end), np.log(HUGE), np.inf)
-                for end in (line.low, line.high)
+                np.where(link.curved & np.isinf(end), np.log(HUGE), np.inf)
+                for end in (link.low, link.high)
             )
-            low, high = limits_on(line, *axis.support())
+            low, high = limits_on(link, *axis.support())
             centre, scale = (rows[0].reshape(self.shape) for rows in (bulk.centre, bulk.scale))
-            spans[name] = Span(line, np.maximum(low, -first), np.minimum(high, last), centre, scale)
+            spans[name] = Span(link, np.maximum(low, -first), np.minimum(high, last), centre, scale)
         return spans
 
     @cached_property
@@ -125,8 +125,8 @@ class Nested:
         """Roughly where each parameter's marginal lies."""
         found = {name: Extent.of(axis) for name, axis in self.axes.items()}
         for name, span in self._spans.items():
-            width = span.scale * np.exp(span.line.log_jacobian(span.centre))
-            found[name] = replace(found[name], bulk=[(span.line.inside(span.centre), width)])
+            width = span.scale * np.exp(span.link.log_jacobian(span.centre))
+            found[name] = replace(found[name], bulk=[(span.link.inside(span.centre), width)])
         return found
 
     def profile(self, names: Sequence[str], slices: Slices) -> Array:
@@ -139,7 +139,7 @@ class Nested:
 
     def integral(self, integrand: Integrand) -> SignedLog:
         """Of the integrand times the density, over all the parameters."""
-        idle = {name: self.lines[name].value(floats(np.nan)) for name in self.axes}
+        idle = {name: self.links[name].value(floats(np.nan)) for name in self.axes}
         level = [integrand.surface[1]] if integrand.surface else []
         shapes = map(np.shape, [integrand.at(idle)[0], *level])
         if (
@@ -179,7 +179,7 @@ class Nested:
 
         def density(task: _Task | None, u: Array, index: Index) -> SignedLog:
             part = slices[index]
-            log_prior = on_batch(partial(axis.line_logpdf, axis.line), self.shape, part.cell, u)
+            log_prior = on_batch(partial(axis.link_logpdf, axis.link), self.shape, part.cell, u)
             return self._at(names, part, u, log_prior, task)
 
         if task and task.integrand and task.integrand.surface and len(names) == 1:
@@ -238,7 +238,7 @@ class Nested:
 
         def at(*coordinates: Array) -> Array:
             pairs = zip(slices.fixed, coordinates, strict=True)
-            return f({name: self.lines[name].value(u) for name, u in pairs})
+            return f({name: self.links[name].value(u) for name, u in pairs})
 
         return rows_on_batch(at, self.shape, slices.cell, *slices.fixed.values())
 
@@ -260,7 +260,7 @@ class Nested:
 
         def crossings(point: Point) -> Array:
             u, log_stretch = integrand.crossings(point, span)
-            log_stretch = log_stretch - span.line.log_jacobian(u)
+            log_stretch = log_stretch - span.link.log_jacobian(u)
             return np.concatenate([np.where(log_stretch > -np.inf, u, np.nan), log_stretch])
 
         u, log_stretch = np.split(self._rows(slices, crossings), 2)
@@ -279,11 +279,11 @@ class Nested:
             logs, signs = np.full(u.shape, -np.inf), np.ones(u.shape)
             logs[row, column], signs[row, column] = self._reduced(names[1:], deeper, task)
             return log_prior + logs, signs
-        lines = {name: self.lines[name] for name in (*slices.fixed, names[0])}
+        links = {name: self.links[name] for name in (*slices.fixed, names[0])}
         nodes = (*(outer[None] for outer in slices.fixed.values()), u)
 
         def log_rest(*at: Array) -> Array:
-            return self.log_rest({n: lines[n].inside(x) for n, x in zip(lines, at, strict=True)})
+            return self.log_rest({n: links[n].inside(x) for n, x in zip(links, at, strict=True)})
 
         logs = log_prior + on_batch(log_rest, self.shape, slices.cell, *nodes)
         logs = np.where(logs < np.inf, logs, -np.inf)  # overflow far from the mass
@@ -293,7 +293,7 @@ class Nested:
             return logs, 1.0
 
         def factor(*at: Array) -> SignedLog:
-            point = {n: lines[n].value(x) for n, x in zip(lines, at, strict=True)}
+            point = {n: links[n].value(x) for n, x in zip(links, at, strict=True)}
             return integrand.at(point, with_event=not is_solved)
 
         size, sign = signed_on_batch(factor, self.shape, slices.cell, *nodes)

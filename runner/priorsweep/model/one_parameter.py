@@ -106,7 +106,7 @@ class OneParameter(Joint):
             future,
             [(centre if over.discrete else typical(over), width)],
             over.expect,
-            lambda f: over.log_chance(lambda line, u: line.chances_along(f, u)[0]),
+            lambda f: over.log_chance(lambda link, u: link.chances_along(f, u)[0]),
             lambda outcome: (
                 update(over, future.seen(outcome), self.conjugate).log_evidence()
                 + np.where(future.informative | (outcome == 0), 0.0, -np.inf)

@@ -22,7 +22,7 @@ Averager = Callable[[Callable[..., Array]], Array]
 @dataclass(frozen=True, eq=False)
 class _Compound:
     future: Family
-    lumps: Sequence[tuple[Array, Array]]
+    peaks: Sequence[tuple[Array, Array]]
     """Where each parameter lies."""
     mean_of: Averager
     average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array]
@@ -35,17 +35,17 @@ class _Compound:
 
     @cached_property
     def _typical(self) -> Distribution:
-        return self._sampling(*(centre for centre, _ in self.lumps))
+        return self._sampling(*(centre for centre, _ in self.peaks))
 
     def support(self) -> tuple[Numbers, Numbers]:
         return self._typical.support()
 
     def bulk(self) -> Bulk:
-        (centre, width), (place, spread) = self._typical.bulk()[0], self.lumps[0]
+        (centre, width), (place, spread) = self._typical.bulk()[0], self.peaks[0]
         low, high = next(iter(self.future.parameters.values()))
         step = np.minimum(spread, np.maximum(high - place, place - low) / 2)
         moved = place + np.where(high - place >= place - low, step, -step)
-        shifted = self._sampling(moved, *(centre for centre, _ in self.lumps[1:])).bulk()[0][0]
+        shifted = self._sampling(moved, *(centre for centre, _ in self.peaks[1:])).bulk()[0][0]
         return [(centre, np.hypot(width, shifted - centre))]
 
     def mean(self) -> Array:
@@ -97,13 +97,13 @@ class _CompoundDensity(_Compound, ClosedForm):
 
 def compound(
     future: Family,
-    lumps: Sequence[tuple[Array, Array]],
+    peaks: Sequence[tuple[Array, Array]],
     mean_of: Averager,
     average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array],
     log_evidence: Callable[[Array], Array],
     exact: bool = False,
 ) -> Distribution:
-    discrete = adopt(future.sampling(*(centre for centre, _ in lumps))).discrete
+    discrete = adopt(future.sampling(*(centre for centre, _ in peaks))).discrete
     return (_CompoundCounts if discrete else _CompoundDensity)(
-        future, lumps, mean_of, average_chance, log_evidence, exact
+        future, peaks, mean_of, average_chance, log_evidence, exact
     )

@@ -24,7 +24,7 @@ from priorsweep.formulas.tree import Call, Node, call, comparisons_in, is_call, 
 from priorsweep.model.events import region_of_counts, spelt_out
 from priorsweep.model.integrand import Extent, Integrand, span_of
 from priorsweep.numerics.extended import Extended
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, log1mexp, log_sum, signed_sum
 
 Inner = Callable[[Point], SignedLog]
@@ -133,13 +133,13 @@ class _Level:
             edges, holds = integrand.stretches(name, point, span_of(part))
             return log_sum(part.log_masses(edges, holds == 1)), 1.0
 
-        def f(line: Line, u: Array) -> SignedLog:
-            return self.inner({**point, name: line.value(u)})
+        def f(link: Link, u: Array) -> SignedLog:
+            return self.inner({**point, name: link.value(u)})
 
         shape = np.broadcast_shapes(part.shape, shape_at(self.cuts, point))
         cuts = coordinates(self.cuts, name, point, span_of(part), shape)
         if integrand.is_event:
-            return part.log_chance(lambda line, u: f(line, u)[0], cuts, self.slack), 1.0
+            return part.log_chance(lambda link, u: f(link, u)[0], cuts, self.slack), 1.0
         return part.signed_expect(f, cuts, self.slack)
 
     def _sum(self, atoms: Atoms, point: Point) -> SignedLog:
@@ -152,10 +152,10 @@ class _Level:
 
     def _density(self, part: Density, point: Point) -> SignedLog:
         u, log_stretch = self.integrand.crossings(point, span_of(part))
-        x = part.line.value(u)
+        x = part.link.value(u)
         log_density = part.logpdf(np.where(x.has_tail, np.nan, x.head))
         if x.has_tail.any():
-            exact = part.line_logpdf(part.line, u) - part.line.log_jacobian(u)
+            exact = part.link_logpdf(part.link, u) - part.link.log_jacobian(u)
             log_density = np.where(x.has_tail, exact, log_density)
         logs = log_stretch + log_density + self.integrand.at({**point, self.name: x})[0]
         return log_sum(np.where(log_stretch == -np.inf, -np.inf, logs)), 1.0

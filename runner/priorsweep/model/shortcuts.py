@@ -26,7 +26,7 @@ from priorsweep.formulas.tree import (
 )
 from priorsweep.model.integrand import Integrand
 from priorsweep.model.joint import Joint
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 
 Factors = Mapping[str, Distribution]
 
@@ -116,8 +116,8 @@ def expected_loss(formula: Node, factors: Factors) -> Array | None:
     if has_atoms(left) or has_atoms(right):
         return None
 
-    def log_f(line: Line, u: Array) -> Array:
-        return right.line_tails(line, u)[0] + left.line_tails(line, u)[1] + line.log_jacobian(u)
+    def log_f(link: Link, u: Array) -> Array:
+        return right.link_tails(link, u)[0] + left.link_tails(link, u)[1] + link.log_jacobian(u)
 
     low, high = right.support()[0], left.support()[1]
     ends = np.minimum(left.ends()[0], right.ends()[0]), np.maximum(left.ends()[1], right.ends()[1])

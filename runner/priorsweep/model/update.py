@@ -9,7 +9,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, OnLine, on_line
+from priorsweep.distributions.base import Distribution, OnLink, on_link
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
@@ -17,7 +17,7 @@ from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import SpecError, TooLittleData, require
 from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import FormulaLikelihood
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import EPSILON, log_sum
 
 IMPROPER_POSTERIOR = (
@@ -48,7 +48,7 @@ def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
         return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
     numerical = tilt(
         prior,
-        lambda line, u: line.log_along(likelihood.log_likelihood, u),
+        lambda link, u: link.log_along(likelihood.log_likelihood, u),
         ends,
         likelihood.probes if isinstance(likelihood, FormulaLikelihood) else (),
     )
@@ -108,12 +108,12 @@ def _conjugate_update(prior: Distribution, likelihood: Family) -> Update:
 
 def evidence_by_identity(prior: Distribution, likelihood: Family, posterior: Distribution) -> Array:
     """Likelihood x prior / posterior is the same at every point. Its spread shows the rounding."""
-    line = posterior.line
-    centre, scale = on_line(line, *posterior.bulk()[0])
-    x = line.inside(
+    link = posterior.link
+    centre, scale = on_link(link, *posterior.bulk()[0])
+    x = link.inside(
         stacked(
             [centre + step * scale for step in (0.0, -0.31, 0.17, 0.43)],
-            shape_of(likelihood.log_likelihood(line.inside(centre))),
+            shape_of(likelihood.log_likelihood(link.inside(centre))),
         )
     )
     terms = likelihood.log_likelihood(x), prior.logpdf(x), -posterior.logpdf(x)
@@ -161,7 +161,7 @@ def _cut_update(prior: Truncated, likelihood: Family) -> Update:
 
 def tilt(
     prior: Distribution,
-    log_weight: OnLine,
+    log_weight: OnLink,
     ends: tuple[Numbers, Numbers] = (-np.inf, np.inf),
     probes: Sequence[Array] = (),
 ) -> Update:
@@ -172,17 +172,19 @@ def tilt(
     @cache
     def posterior() -> Numerical:
         (low, high), support = prior.ends(), prior.support()
-        line = Line(np.maximum(low, ends[0]), np.minimum(high, ends[1]))
-        hints = prior.bulk()
+        link = Link(np.maximum(low, ends[0]), np.minimum(high, ends[1]))
+        rough_bulk = prior.bulk()
         shape = np.broadcast_shapes(
-            prior.shape, np.shape(log_weight(line, on_line(line, *hints[0])[0]))
+            prior.shape, np.shape(log_weight(link, on_link(link, *rough_bulk[0])[0]))
         )
-        hints = hints + peaks_of(lambda u: log_weight(line, u), line, support, hints, shape, 41)
+        rough_bulk = rough_bulk + peaks_of(
+            lambda u: log_weight(link, u), link, support, rough_bulk, shape, 41
+        )
 
-        def log_f(line: Line, u: Array) -> Array:
-            return prior.line_logpdf(line, u) + log_weight(line, u)
+        def log_f(link: Link, u: Array) -> Array:
+            return prior.link_logpdf(link, u) + log_weight(link, u)
 
-        found = Numerical(log_f, support, (line.low, line.high), hints, probes=probes)
+        found = Numerical(log_f, support, (link.low, link.high), rough_bulk, probes=probes)
         if not np.all(prior.proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found
@@ -190,7 +192,7 @@ def tilt(
     return Update(posterior, lambda: posterior().log_total)
 
 
-def _tilt_atoms(prior: Atoms, log_weight: OnLine) -> Update:
+def _tilt_atoms(prior: Atoms, log_weight: OnLink) -> Update:
     if len(prior.values) == 1:
         total = cache(lambda: prior.log_expect(log_weight))
         return Update(
@@ -201,7 +203,7 @@ def _tilt_atoms(prior: Atoms, log_weight: OnLine) -> Update:
             ),
             total,
         )
-    logs, log_priors = prior.at_each(lambda x: log_weight(Line(), x))
+    logs, log_priors = prior.at_each(lambda x: log_weight(Link(), x))
     terms = np.where(log_priors == -np.inf, -np.inf, log_priors + logs)
     top = terms.max(axis=0)
     rest = log_sum(terms - np.where(top == -np.inf, 0.0, top))

@@ -23,7 +23,7 @@ _ROOTS = np.polynomial.legendre.leggauss(22)[0][:, None]  # its weights are a di
 _NODES, _WEIGHTS = (1 + _ROOTS) / 2, 1 / ((1 - _ROOTS**2) * _LEGENDRE.deriv()(_ROOTS) ** 2)
 
 
-class Point(NamedTuple):
+class BellPoint(NamedTuple):
     """The bell at one position."""
 
     log_density: Array
@@ -86,7 +86,7 @@ def smaller_tail(p: Array, upper: bool) -> tuple[Array, Mask]:
 
 
 def quantile(
-    at: Callable[..., Point],
+    at: Callable[..., BellPoint],
     outer_bound: Callable[..., Array],
     p: Array,
     upper: Mask,
@@ -127,7 +127,7 @@ def _cornish_fisher(z: Array, precision: Array, share: Numbers) -> Array:
 
 
 def level_width(
-    at: Callable[..., Point],
+    at: Callable[..., BellPoint],
     ends: Callable[..., tuple[Array, Array, Array]],
     outside: Array,
     precision: Array,

@@ -172,7 +172,7 @@ def _fit_logits(low: Array, high: Array, tail: Array) -> Array:
     return floats(best)
 
 
-def at_logit(u: Array, a: Array, b: Array) -> _bell.Point:
+def at_logit(u: Array, a: Array, b: Array) -> _bell.BellPoint:
     """The distribution of logit(X), at u."""
     inside = np.clip(u, -_LOGIT_LIMIT, _LOGIT_LIMIT)
     odds = np.exp(inside)
@@ -183,18 +183,18 @@ def at_logit(u: Array, a: Array, b: Array) -> _bell.Point:
     return _point(log_density, x, y, excess, a, b)
 
 
-def at_split(x: Array, y: Array, excess: Array, a: Array, b: Array) -> _bell.Point:
+def at_split(x: Array, y: Array, excess: Array, a: Array, b: Array) -> _bell.BellPoint:
     """The distribution of logit(X) at X = x, given accurate y = 1 - x and excess = a y - b x."""
     return _point(_log_kernel(x, y, excess, a, b), x, y, excess, a, b)
 
 
 def _point(
     log_density: Array, x: Array, y: Array, excess: Array, a: Array, b: Array
-) -> _bell.Point:
+) -> _bell.BellPoint:
     curvature = (a + b) * x * y
     steep = _bell.is_steep(excess, curvature)
     log_outer = either(steep, _steep_tail, _gentle_tail, log_density, curvature, excess, x, y, a, b)
-    return _bell.Point(log_density, excess, curvature, log_outer)
+    return _bell.BellPoint(log_density, excess, curvature, log_outer)
 
 
 def _steep_tail(log_density: Array, curvature: Array, excess: Array, x: Array, *_: Array) -> Array:

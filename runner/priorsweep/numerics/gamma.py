@@ -116,7 +116,7 @@ def _step_to_width(shape: Array, width: Array, tail: Array) -> tuple[Array, Mask
     return shape * (width / widths[0]) ** (1 / slope), unsettled
 
 
-def _at_log(u: Array, shape: Array) -> _bell.Point:
+def _at_log(u: Array, shape: Array) -> _bell.BellPoint:
     """The distribution of log X at u, for a rate of 1."""
     inside = np.maximum(u, _LOG_LIMIT)
     x = np.exp(inside)
@@ -124,10 +124,10 @@ def _at_log(u: Array, shape: Array) -> _bell.Point:
     return _point(log_density, x, shape - x, shape)
 
 
-def _point(log_density: Array, scaled: Array, excess: Array, shape: Array) -> _bell.Point:
+def _point(log_density: Array, scaled: Array, excess: Array, shape: Array) -> _bell.BellPoint:
     steep = _bell.is_steep(excess, scaled)
     log_outer = either(steep, _steep_tail, _gentle_tail, log_density, scaled, excess, shape)
-    return _bell.Point(log_density, excess, scaled, log_outer)
+    return _bell.BellPoint(log_density, excess, scaled, log_outer)
 
 
 def _steep_tail(log_density: Array, scaled: Array, excess: Array, _: Array) -> Array:

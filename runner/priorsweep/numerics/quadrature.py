@@ -1,6 +1,6 @@
 """Adaptive quadrature in logs, with an estimate of its own error.
 
-Each landmark owns the stretch up to halfway to its neighbours, in the coordinate t of
+Each peak owns the stretch up to halfway to its neighbours, in the coordinate t of
 u = centre + scale * sinh(t). Panels in t carry a Clenshaw-Curtis rule. Its nodes include the
 panel's ends, so no flank of a peak hides between panels, and its last Chebyshev coefficients
 bound the error. Panels are halved until a cell's error meets the tolerance.
@@ -16,8 +16,8 @@ from numpy.polynomial import chebyshev
 
 from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats
 from priorsweep.numerics.batches import Batched
-from priorsweep.numerics.landmarks import Landmarks
-from priorsweep.numerics.line import ENDLESS, FARTHEST
+from priorsweep.numerics.bulk import FlatBulk
+from priorsweep.numerics.link import ENDLESS, FARTHEST
 from priorsweep.numerics.logs import EPSILON
 
 Signed = Callable[[Array, Index], tuple[Array, Numbers]]
@@ -165,7 +165,7 @@ def integrate(
     f: Signed,
     low: Array,
     high: Array,
-    near: Landmarks,
+    near: FlatBulk,
     tolerance: Numbers,
     rule: Rule = FINE,
     cuts: Array | None = None,
@@ -182,14 +182,20 @@ def integrate(
 
 
 def has_pole(f: Signed, cuts: Array, low: Array, high: Array, scale: Array) -> Mask:
-    """Whether the integrand grows like 1 / distance, or faster, towards one of a cell's cuts."""
+    """Whether the integrand grows like 1 / distance, or faster, towards one of a cell's cuts.
+
+    Three distances give the power. A fourth, near rounding, tells a pole from a narrow peak.
+    """
     row, cell = np.nonzero((cuts >= low) & (cuts <= high) & (abs(cuts) < FARTHEST))
     at, ratio = cuts[row, cell], 16.0
-    distances = np.outer([-1, 1], ratio ** -np.arange(3)).reshape(6, 1)
-    u = at + distances * (1e-6 * scale[cell] + 1e-9 * abs(at))
+    distances = ratio ** -np.arange(3)[:, None] * (1e-6 * scale[cell] + 1e-9 * abs(at))
+    distances = np.vstack([distances, 1e-20 * scale[cell] + 1e-14 * abs(at)])
+    u = at + np.vstack([-distances, distances])
     logs = f(np.where((u > low[cell]) & (u < high[cell]), u, np.nan), cell)[0] if len(cell) else u
-    outer, inner = np.diff(logs.reshape(2, 3, -1), axis=1).swapaxes(0, 1) / np.log(ratio)
+    rises = np.diff(logs.reshape(2, 4, -1), axis=1).swapaxes(0, 1)
+    outer, inner, last = rises / -np.diff(np.log(distances), axis=0)[:, None]
     steep = (outer > 0.99) & (inner > 0.999) & (inner > outer - 0.01) & (outer < np.inf)
+    steep &= ~((last < 0.5) & (last > -np.inf))
     return np.asarray(np.bincount(cell, steep.any(axis=0), len(low)) > 0)
 
 
@@ -198,6 +204,7 @@ def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integra
     result = np.zeros((4, cells))
     result[0] = -np.inf
     sums = panels.sums()
+    is_undefined = np.bincount(panels.cell, np.isnan(sums[1]), cells) > 0
     for attempt in range(100, -1, -1):
         cell = panels.cell
         top = np.full(cells, -np.inf)
@@ -226,6 +233,8 @@ def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integra
     unit, value, extent, doubt = result
     endless = _at_endless_limits(joined, cells) > unit + np.log(1e-10 * extent)
     relative = np.where(extent == 0, 0.0, doubt / extent)
+    # A NaN that only the finest panels meet is a failure to compute, not a proof of no integral.
+    relative = np.where(np.isnan(relative) & ~is_undefined, np.inf, relative)
     return Integral(unit + np.log(abs(value)), np.sign(value), relative, endless, joined)
 
 
@@ -240,11 +249,11 @@ def _at_endless_limits(panels: Panels, cells: int) -> Array:
     return highest
 
 
-def _first_panels(low: Array, high: Array, near: Landmarks, rule: Rule) -> Panels:
+def _first_panels(low: Array, high: Array, near: FlatBulk, rule: Rule) -> Panels:
     near = near.within(low, high)
     order = np.argsort(near.centre, axis=0, kind="stable")
     centre, scale = (np.take_along_axis(v, order, 0) for v in (near.centre, near.scale))
-    # A wide landmark beside a narrow one must still resolve the narrow one's flank.
+    # A wide peak beside a narrow one must still resolve the narrow one's flank.
     for j in [*range(1, len(centre)), *range(1 - len(centre), 0)]:
         here, there = (j, j - 1) if j > 0 else (-j - 1, -j)
         scale[here] = np.minimum(scale[here], scale[there] + abs(centre[here] - centre[there]))

@@ -24,10 +24,10 @@ from priorsweep.model.joint import Joint
 from priorsweep.model.mixture import mixture
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.prior import Form
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.plan.expressions import Expression, Values
 
-SCALES = {"logit": Line(0.0, 1.0), "log": Line(0.0)}
+SCALES = {"logit": Link(0.0, 1.0), "log": Link(0.0)}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _SinglePrior(PriorPlan):
             return OneParameter(space.names[0], placed, space.conjugate)
 
 
-def _placed(stated: Distribution, scale: Line | None, space: Space) -> Distribution:
+def _placed(stated: Distribution, scale: Link | None, space: Space) -> Distribution:
     """Taken off its scale, and cut to the likelihood's range."""
     if isinstance(stated, Atoms):
         stated = Atoms(scale.position(stated.values), stated.log_weights) if scale else stated

@@ -10,7 +10,7 @@ from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import TooLittleData, dotted, listed, suggestion
 from priorsweep.model.evidence import GRADES, grade_of
 from priorsweep.numerics import beta, counts, gamma, student
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis, log_name
 from priorsweep.results.primary import (
     Curve,

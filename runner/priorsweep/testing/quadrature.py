@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from priorsweep.arrays import Array, floats
-from priorsweep.numerics.line import Line
+from priorsweep.numerics.link import Link
 from priorsweep.testing.assertions import DoesNotApply
 
 NODES = {1: 4001, 2: 601, 3: 161}
@@ -28,13 +28,13 @@ class IntegrationRange:
 
     def rule(self, count: int) -> tuple[Array, Array]:
         """Nodes, and the logs of their weights."""
-        line = Line(self.low, self.high)
-        first, last = line.coordinate(floats(self.near))
+        link = Link(self.low, self.high)
+        first, last = link.coordinate(floats(self.near))
         t, step = np.linspace(-REACH, REACH, count, retstep=True)
         u = (first + last) / 2 + (last - first) * np.sinh(t)
-        log_weights = np.log(step * (last - first) * np.cosh(t)) + line.log_jacobian(u)
-        nodes = line.inside(u)
-        return nodes, np.where(nodes == line.position(u), log_weights, -np.inf)
+        log_weights = np.log(step * (last - first) * np.cosh(t)) + link.log_jacobian(u)
+        nodes = link.inside(u)
+        return nodes, np.where(nodes == link.position(u), log_weights, -np.inf)
 
 
 def log_integral(log_f: Callable[..., Array], axes: Sequence[IntegrationRange]) -> float:

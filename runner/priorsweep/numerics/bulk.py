@@ -11,30 +11,31 @@ from priorsweep.numerics.peaks import turning_points
 
 
 @dataclass(frozen=True)
-class Landmarks:
-    """Places and widths, a row for each landmark and a column for each cell."""
+class FlatBulk:
+    """Places and widths, a row for each peak and a column for each cell."""
 
     centre: Array
     scale: Array
 
-    def __add__(self, other: "Landmarks") -> "Landmarks":
-        return Landmarks(
+    def __add__(self, other: "FlatBulk") -> "FlatBulk":
+        return FlatBulk(
             np.vstack([self.centre, other.centre]), np.vstack([self.scale, other.scale])
         )
 
-    def of(self, cell: Index) -> "Landmarks":
-        return Landmarks(self.centre[:, cell], self.scale[:, cell])
+    def of(self, cell: Index) -> "FlatBulk":
+        return FlatBulk(self.centre[:, cell], self.scale[:, cell])
 
-    def within(self, low: Array, high: Array) -> "Landmarks":
+    def within(self, low: Array, high: Array) -> "FlatBulk":
         """Moved into [low, high]. A tail z widths out falls z times as fast."""
         centre = np.clip(self.centre, low, high)
         scale = np.minimum(self.scale / (1 + abs(centre - self.centre) / self.scale), high - low)
-        return Landmarks(centre, np.maximum(scale, 4 * np.spacing(abs(centre)) + 1e-150))
+        return FlatBulk(centre, np.maximum(scale, 4 * np.spacing(abs(centre)) + 1e-150))
 
     def grid(self, low: Array, high: Array, nodes: int) -> Array:
-        """Sorted nodes: even near each landmark, ever sparser out to both limits."""
+        """Sorted nodes: even near each peak, ever sparser out to both limits."""
         near = self.within(low, high)
         even = np.linspace(-1, 1, nodes)[:, None, None]
+        # Each higher power takes over further out: the last few nodes reach 1e10 widths.
         u = near.centre + near.scale * np.sinh(3.5 * even + 4.5 * even**5 + 16 * even**21)
         return np.sort(np.vstack([np.clip(u.reshape(-1, len(low)), low, high), low, high]), axis=0)
 
@@ -43,11 +44,11 @@ def find_peaks(
     log_f: Batched,
     low: Array,
     high: Array,
-    near: Landmarks,
+    near: FlatBulk,
     nodes: int,
     most: int,
     probes: Sequence[Array] = (),
-) -> tuple[Landmarks, Array]:
+) -> tuple[FlatBulk, Array]:
     """The highest local maxima that a scan shows, however narrow, and the greatest height."""
     cells = np.arange(len(low))
     u = near.grid(low, high, nodes)
@@ -66,7 +67,7 @@ def find_peaks(
     height = np.fmax.reduce(found[2], axis=0)
     summit = np.take_along_axis(found, np.argmax(found[2] == height, axis=0)[None, None], 1)
     found = np.where(found[2] > height - 800, found, summit)
-    return Landmarks(found[0], found[1]), height
+    return FlatBulk(found[0], found[1]), height
 
 
 def _heights(log_f: Batched, u: Array, cell: Index) -> Array:

@@ -6,14 +6,14 @@ import numpy as np
 
 from priorsweep.arrays import Array, Index, Shape
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, limits_on, on_line, typical
+from priorsweep.distributions.base import Distribution, limits_on, on_link, typical
 from priorsweep.model.joint import Values
-from priorsweep.numerics.landmarks import Landmarks
+from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.laplace import laplace
 
 
-class Guide:
-    """In the coordinates of each axis's line, for flattened cells."""
+class LaplaceBulk:
+    """In the coordinates of each axis's link, for flattened cells."""
 
     def __init__(
         self, axes: Mapping[str, Distribution], log_rest: Callable[[Values], Array], shape: Shape
@@ -23,17 +23,17 @@ class Guide:
 
         def log_f(coordinates: Sequence[Array]) -> Array:
             pairs = list(zip(dense.items(), coordinates, strict=True))
-            point = fixed | {name: axis.line.inside(u) for (name, axis), u in pairs}
+            point = fixed | {name: axis.link.inside(u) for (name, axis), u in pairs}
             return (
                 log_rest(point)
-                + sum(axis.line_logpdf(axis.line, u) for (_, axis), u in pairs)
+                + sum(axis.link_logpdf(axis.link, u) for (_, axis), u in pairs)
                 + np.zeros(shape)
             )
 
-        limits = [limits_on(axis.line, *axis.support()) for axis in dense.values()]
+        limits = [limits_on(axis.link, *axis.support()) for axis in dense.values()]
         starts, widths = [], []
         for axis, (low, high) in zip(dense.values(), limits, strict=True):
-            centre, scale = on_line(axis.line, *axis.bulk()[0])
+            centre, scale = on_link(axis.link, *axis.bulk()[0])
             margin = np.minimum(scale, (high - low) / 4)
             starts.append(np.clip(centre, low + margin, high - margin))
             widths.append(margin)
@@ -43,8 +43,8 @@ class Guide:
         self.covariance = peak.covariance.reshape(-1, len(dense), len(dense))
 
     def expects(
-        self, name: str, given: Mapping[str, Array], cell: Index, otherwise: Landmarks
-    ) -> Landmarks:
+        self, name: str, given: Mapping[str, Array], cell: Index, otherwise: FlatBulk
+    ) -> FlatBulk:
         """The conditional mean and sd, given other coordinates."""
         i, known = self.names.index(name), [self.names.index(other) for other in given]
         covariance = np.nan_to_num(self.covariance, posinf=0.0, neginf=0.0)
@@ -67,7 +67,7 @@ class Guide:
             )
         scale = np.sqrt(variance)[cell]
         usable = np.isfinite(centre) & (scale > 0)
-        return Landmarks(
+        return FlatBulk(
             np.where(usable, centre, otherwise.centre[:1]),
             np.where(usable, scale, otherwise.scale[:1]),
         )

@@ -24,7 +24,7 @@ ENDLESS = np.array([np.log(HUGE), FARTHEST, HUGE])  # coordinates that stand for
 
 
 @dataclass(frozen=True)
-class Line:
+class Link:
     low: Numbers = -np.inf
     high: Numbers = np.inf
     origin: Numbers = 0.0
@@ -104,8 +104,8 @@ class Line:
         farther = np.where(both, np.log1p(np.exp(-np.abs(u))), 0.0) if both.any() else 0.0
         return np.where(self.curved, log_distance - farther, 0.0)
 
-    def convert(self, u: Numbers, other: "Line") -> Array:
-        """The same points on another line, with no digits lost at an end that both share."""
+    def convert(self, u: Numbers, other: "Link") -> Array:
+        """The same points under another link, with no digits lost at an end that both share."""
         if np.all(self.low == other.low) and np.all(self.high == other.high):
             return floats(u + (self.origin - other.origin))
         x = np.clip(self.position(u), other.low, other.high)
