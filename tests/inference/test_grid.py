@@ -2,7 +2,7 @@
 
 import numpy as np
 from mpmath import atan, beta, exp, inf, log, mp, ncdf, npdf, pi, quad, sqrt, tan
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 from asking import expect, table_of
 
@@ -95,6 +95,10 @@ SQUARES, ABOUT_4 = np.sum((Y - Y.mean()) ** 2), np.sum((Y - 4) ** 2)
 MU, VARIANCE = stats.t(5, Y.mean(), stats.sem(Y)), stats.invgamma(2.5, scale=SQUARES / 2)
 UNKNOWN_VARIANCE = f'family = "normal-inverse-gamma"\ndata.observations = {Y.tolist()}\n'
 SHARED = special.gammaln(6) - special.gammaln(3) + 3 * np.log(2) - 3 * np.log(2 * np.pi)
+# mu / s is below d as often as a t statistic of noncentrality d * sqrt(n) is above the one seen.
+MEDIAN_EFFECT = optimize.brentq(
+    lambda d: stats.nct.sf(Y.mean() / stats.sem(Y), 5, d * np.sqrt(6)) - 0.5, 4, 7
+)
 
 
 @table_of(
@@ -102,7 +106,7 @@ SHARED = special.gammaln(6) - special.gammaln(3) + 3 * np.log(2) - 3 * np.log(2 
         "hpd(mu, 0.9)": [*MU.interval(0.9), []],
         "mean(mu * s**2)": Y.mean() * VARIANCE.mean(),
         "sd(approx(mu))": np.sqrt(SQUARES / 7 / 6),
-        "median(mu / s)": "several parameters",
+        "median(mu / s)": MEDIAN_EFFECT,
     }),
     (UNKNOWN_VARIANCE + 'prior = "jeffreys"\nhypotheses = { low = "mu < 5", high = "mu > 5" }', {
         "prob(high)": MU.sf(5),

@@ -64,8 +64,9 @@ def no_likelier(chances, k):
         "mean(1 / theta)": 4,
         "var(1 / theta)": None,
         "mode(1 / theta)": 1 / 0.6,
-        "median(1 / (theta - 0.5))": "monotone",
-        "median(log(theta - 0.5))": "undefined",
+        # It is below its median where theta is between 1/2 and a point with half the mass between.
+        "median(1 / (theta - 0.5))": 1 / (findroot(lambda x: mass(2, 3, x, 0.5) - 0.5, 0.2) - 0.5),
+        "median(log(theta - 0.5))": None,
         "mode(future(10))": 3,
         "hpd(future(10), 0.5)": [2, 5, []],
         "prob(future(10) / 10 >= 0.7)": sum(predicted(k, 10, 2, 3) for k in range(7, 11)),

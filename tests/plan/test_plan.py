@@ -2,7 +2,7 @@
 
 import pytest
 
-from asking import COIN, run
+from asking import COIN, expect, run
 from priorsweep import SpecError
 
 FLAT = """
@@ -115,7 +115,6 @@ def test_default_summaries_are_those_that_are_defined(spec, columns):
         sweep.x = [1, 2]
         summaries.y = "baseline(x)"
     """, r"Give x an entry in \[values\]"),
-    (FLAT + 'hypotheses.h = "logit(theta) > 0"', "not a region"),
     (COIN + """
         values.a = 1
         priors = { one = "flat" }
@@ -136,3 +135,14 @@ def test_default_summaries_are_those_that_are_defined(spec, columns):
 def test_refusals(spec, words):
     with pytest.raises(SpecError, match=words):
         run(spec)
+
+
+def test_a_region_may_be_stated_on_any_scale():
+    """After 2 of 2 the posterior CDF is x**3, and the region is theta > 1/2."""
+    spec = f"""{FLAT}
+        data = {{ successes = 2, trials = 2 }}
+        hypotheses = {{ up = "logit(theta) > 0", down = "logit(theta) < 0" }}
+    """
+    expect(spec, "prob(up)", 7 / 8)
+    expect(spec, "bf(up, down)", 7)
+    expect(spec, "mean(theta, given=up)", 3 / 4 * (15 / 16) / (7 / 8))
