@@ -134,10 +134,10 @@ class Integrand:
         return np.where(counts, log, -np.inf), np.where(counts, sign, 1.0)
 
     def difficulty(self, name: str) -> int:
-        """Of taking this quantity innermost: how many of its roots algebra cannot give."""
+        """Of taking this quantity innermost: its roots, and above all those without a formula."""
         if self.surface:
             return int(name != self.surface[2])
-        return sum(is_call(root, NUMERICAL) for root in self._roots(name))
+        return sum(100 if is_call(root, NUMERICAL) else 1 for root in self._roots(name))
 
     def _roots(self, name: str) -> list[Node]:
         if name not in self._known_roots:
