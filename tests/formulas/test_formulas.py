@@ -10,15 +10,21 @@ from priorsweep.formulas.algebra import derivative
 from priorsweep.formulas.evaluate import bind, evaluate_at
 from priorsweep.formulas.parser import parse
 
-SPEC = 'family = "beta-binomial"\nprior = "flat"\nvalues = { lambda = 2, "σ" = 3, "दर" = 5 }'  # noqa: RUF001
+SPEC = """
+family = "beta-binomial"
+prior = "flat"
+values = { lambda = 2, "σ" = 3, "दर" = 5 }
+"""  # noqa: RUF001
 
 
 @pytest.mark.parametrize(("formula", "wanted"), [
     ("-2**2", -4), ("2**-1", 0.5), ("2**3**2", 512), ("1 - 2 - 3", -4), ("8 / 2 / 2", 2),
-    ("1_000 + .5e1", 1005), ("lambda * σ * दर", 30), ("max(1, 7, 3) + min(1, 2)", 8),  # noqa: RUF001
+    ("1_000 + .5e1", 1005), ("lambda * σ * दर", 30),  # noqa: RUF001
+    ("max(1, 7, 3) + min(1, 2)", 8),
     ("lgamma(5)", math.log(24)), ("expit(logit(0.3))", 0.3), ("floor(-0.5) + round(2.6)", 2),
     ("1 < 2 <= 2 != 3", True), ("not 1 > 2 and 0 > 1", False), ("1 > 2 or inf > pi", True),
-    ("0.1 + 0.2 == 0.3", True), ("1e15 + 1 == 1e15", False), ("log(-1)", None), ("0 / 0 < 1", None),
+    ("0.1 + 0.2 == 0.3", True), ("1e15 + 1 == 1e15", False),
+    ("log(-1)", None), ("0 / 0 < 1", None),
     ("1" + " - 2 + 3" * 500, 501), ("1" + " / 2 * 4" * 20, 2**20),
 ])  # fmt: skip
 def test_arithmetic(formula, wanted):
@@ -43,7 +49,8 @@ def test_the_deepest_nesting_allowed():
 
 @pytest.mark.parametrize(("formula", "slope"), [
     ("x**3 / 2", 6), ("2**x", 4 * math.log(2)), ("log10(x)", 0.5 / math.log(10)),
-    ("logit(x / 4)", 1), ("-abs(1 - x)", -1), ("max(1, x, 0)", 1), ("lgamma(x)", 1 - np.euler_gamma),
+    ("logit(x / 4)", 1), ("-abs(1 - x)", -1), ("max(1, x, 0)", 1),
+    ("lgamma(x)", 1 - np.euler_gamma),
 ])  # fmt: skip
 def test_slopes(formula, slope):
     found = derivative(bind(parse(formula), ["x"], None), "x")
@@ -53,6 +60,7 @@ def test_slopes(formula, slope):
 def test_any_formula_gives_a_result_or_a_clear_error():
     chooser = random.Random(1)
     leaves = ["theta", "0", "0.5", "2", "-1", "inf", "1e300", "up", "a", '"x"']
+    operators = ["+", "/", "**", "<", "==", "and", ",", ""]
     functions = [
         "mean",
         "median",
@@ -75,22 +83,20 @@ def test_any_formula_gives_a_result_or_a_clear_error():
         if kind == 0:
             return chooser.choice(leaves)
         if kind == 1:
-            return (
-                f"({formula(depth - 1)} "
-                f"{chooser.choice(['+', '/', '**', '<', '==', 'and', ',', ''])} "
-                f"{formula(depth - 1)})"
-            )
-        return f"{chooser.choice(functions)}({', '.join(formula(depth - 1) for _ in range(chooser.choice([1, 1, 1, 2])))})"
+            left, operator = formula(depth - 1), chooser.choice(operators)
+            return f"({left} {operator} {formula(depth - 1)})"
+        function, count = chooser.choice(functions), chooser.choice([1, 1, 1, 2])
+        return f"{function}({', '.join(formula(depth - 1) for _ in range(count))})"
 
     answered = 0
     for _ in range(300):
-        spec = {
-            "family": "beta-binomial",
-            "prior": "flat",
-            "values": {"a": 3},
-            "hypotheses": {"up": "theta > 0.5"},
-            "summaries": {"s": formula(3)},
-        }
+        spec = f"""
+            family = "beta-binomial"
+            prior = "flat"
+            values.a = 3
+            hypotheses.up = "theta > 0.5"
+            summaries.s = '{formula(3)}'
+        """
         try:
             answered += run(spec).rows
         except SpecError as error:

@@ -8,11 +8,12 @@ import priorsweep
 from asking import expect, run, table_of
 
 A, B = stats.beta(8, 4), stats.beta(4, 8)
-ARMS = (
-    'prior = "flat"\narms = { A.data = { successes = 7, trials = 10 }, B.data = { successes = '
-    "3, trials = 10 } }\n"
-)
-BINOMIAL = 'family = "beta-binomial"\n'
+ARMS = """
+family = "beta-binomial"
+prior = "flat"
+arms.A.data = { successes = 7, trials = 10 }
+arms.B.data = { successes = 3, trials = 10 }
+"""
 
 
 def area(f, low, high):
@@ -28,7 +29,7 @@ SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
 
 
 @table_of(
-    (BINOMIAL + ARMS + 'hypotheses = { over = "A > B", under = "A < B" }', {
+    (ARMS + 'hypotheses = { over = "A > B", under = "A < B" }', {
         "prob(over)": BEATS,
         "bf(over, under)": BEATS / (1 - BEATS),
         "prob(A > B + 0.1)": 1 - difference_below(0.1),
@@ -41,20 +42,37 @@ SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
         "density(A - B, 0.2)": area(lambda b: B.pdf(b) * A.pdf(b + 0.2), 0, 0.8),
         "mean(A, given=over)": area(lambda a: a * A.pdf(a) * B.cdf(a), 0, 1) / BEATS,
         "prob(A - B > 0.1, given=over)": (1 - difference_below(0.1)) / BEATS,
-        "median(A - B, given=under)": optimize.brentq(lambda d: difference_below(d) - (1 - BEATS) / 2, -0.1, 0, xtol=1e-13),
+        "median(A - B, given=under)": optimize.brentq(
+            lambda d: difference_below(d) - (1 - BEATS) / 2, -0.1, 0, xtol=1e-13
+        ),
         "prior(mean(A / B))": None,
         "chance(prob(A > B) > 0.9, after=10)": "arms",
     }),
-    (BINOMIAL + ARMS + 'hypotheses = { same = { where = "A == B", probability = 0.5 }, differ = { where = "A '
-'!= B", probability = 0.5 } }', {
+    (ARMS + """
+        hypotheses.same = { where = "A == B", probability = 0.5 }
+        hypotheses.differ = { where = "A != B", probability = 0.5 }
+    """, {
         "prob(same)": SAME,
         "prob(A == B)": SAME,
         "mean(A - B)": (1 - SAME) / 3,
         "quantile(A - B, 0.1)": 0,
         "median(A / B, given=same)": 1,
     }),
-    ('family = "grid"\nmodel.likelihood = "binomial"\n' + ARMS, {"prob(A > B)": BEATS}),
-    (BINOMIAL + 'prior = "flat"\narms = { a = {}, b = {}, c = {}, d = {} }', {
+    ("""
+        family = "grid"
+        model.likelihood = "binomial"
+        prior = "flat"
+        arms.A.data = { successes = 7, trials = 10 }
+        arms.B.data = { successes = 3, trials = 10 }
+    """, {"prob(A > B)": BEATS}),
+    ("""
+        family = "beta-binomial"
+        prior = "flat"
+        arms.a = {}
+        arms.b = {}
+        arms.c = {}
+        arms.d = {}
+    """, {
         "prob(a > max(b, c, d))": 1 / 4,
         "prob(a > b > c)": 1 / 6,
         "prob(a > b or c > d)": 3 / 4,
@@ -64,8 +82,19 @@ SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
         "mean(max(a, b, c) - a)": 1 / 4,
         "median(min(a, b, c))": 1 - 0.5 ** (1 / 3),
     }),
-    (BINOMIAL + "arms = { A.prior.beta = { a = 1, b = 0.001 }, B.prior.beta = { a = 1, b = 0.003 } }", {"prob(A > B)": 0.75, "prob(A / B > 1)": 0.75}),
-    (BINOMIAL + "arms = { A.prior.beta = { a = 1e12, b = 1 }, B.prior.beta = { a = 2e12, b = 1 } }", {"prob(B > A)": 2 / 3}),
+    ("""
+        family = "beta-binomial"
+        arms.A.prior.beta = { a = 1, b = 0.001 }
+        arms.B.prior.beta = { a = 1, b = 0.003 }
+    """, {
+        "prob(A > B)": 0.75,
+        "prob(A / B > 1)": 0.75,
+    }),
+    ("""
+        family = "beta-binomial"
+        arms.A.prior.beta = { a = 1e12, b = 1 }
+        arms.B.prior.beta = { a = 2e12, b = 1 }
+    """, {"prob(B > A)": 2 / 3}),
 )  # fmt: skip
 def test_arms(spec, formula, wanted):
     expect(spec, formula, wanted, 1e-8)
@@ -96,10 +125,12 @@ def test_arms_are_joined_on_their_labels(tmp_path):
         run(spec)
 
 
-T_TEST = (
-    'family = "t-test"\nprior.cauchy = { location = 0, scale = 0.707 }\nhypotheses = { none = '
-    '"theta == 0", some = {} }\n'
-)
+T_TEST = """
+family = "t-test"
+prior.cauchy = { location = 0, scale = 0.707 }
+hypotheses.none = "theta == 0"
+hypotheses.some = {}
+"""
 
 
 def t_rows(tmp_path, text, settings):
@@ -162,21 +193,44 @@ def test_power_of_a_t_test():
 
 @table_of(
     # After 1 of 2 and a flat prior, the next 3 are beta-binomial(2, 2): 4, 6, 6, 4 in 20.
-    (BINOMIAL + 'prior = "flat"\ndata = { successes = 1, trials = 2 }', {
+    ("""
+        family = "beta-binomial"
+        prior = "flat"
+        data = { successes = 1, trials = 2 }
+    """, {
         "chance(mean(theta) > 0.5, after=3)": 0.5,
         "chance(mle() >= 0.8, after=3)": 0.2,
         "chance(mle() >= 0.8, after=3, at=0.9)": 0.729,
         "chance(mean(theta) == 0.5, after=0)": 1,
         "chance(chance(mle() > 0, after=1) > 0, after=1)": "nest",
     }),
-    ('family = "gamma-poisson"\nprior.gamma = { shape = 2, rate = 1 }\nmodel.per = 10', {"chance(mean(theta) > 2, after=30)": stats.nbinom.sf(6, 2, 0.25)}),
-    ('family = "gamma-poisson"\nprior.gamma = { shape = 2, rate = 1 }', {"chance(mean(theta) > 3, after=100, at=1)": stats.poisson.sf(301, 100)}),
-    ('family = "gamma-poisson"\nprior.gamma = { shape = 0.001, rate = 0.001 }', {"chance(mle() > 1.165, after=100)": stats.nbinom.sf(116, 0.001, 0.001 / 100.001)}),
-    (BINOMIAL + 'prior = "flat"', {"chance(mle() >= 0.7, after=1e8)": (3e7 + 1) / (1e8 + 1)}),
-    ('family = "normal-normal"\nmodel.known_sd = 2\nprior.normal = { mean = 0, sd = 1 '
-'}\ndata = { mean = 1, n = 4 }', {
+    ("""
+        family = "gamma-poisson"
+        prior.gamma = { shape = 2, rate = 1 }
+        model.per = 10
+    """, {"chance(mean(theta) > 2, after=30)": stats.nbinom.sf(6, 2, 0.25)}),
+    ("""
+        family = "gamma-poisson"
+        prior.gamma = { shape = 2, rate = 1 }
+    """, {"chance(mean(theta) > 3, after=100, at=1)": stats.poisson.sf(301, 100)}),
+    ("""
+        family = "gamma-poisson"
+        prior.gamma = { shape = 0.001, rate = 0.001 }
+    """, {"chance(mle() > 1.165, after=100)": stats.nbinom.sf(116, 0.001, 0.001 / 100.001)}),
+    ("""
+        family = "beta-binomial"
+        prior = "flat"
+    """, {"chance(mle() >= 0.7, after=1e8)": (3e7 + 1) / (1e8 + 1)}),
+    ("""
+        family = "normal-normal"
+        model.known_sd = 2
+        prior.normal = { mean = 0, sd = 1 }
+        data = { mean = 1, n = 4 }
+    """, {
         "chance(mean(theta) > 1, after=8)": stats.norm.sf(1.5, 0.5, 1),
-        "chance(abs(mean(theta) - 1) < 1e-4, after=8, at=1)": np.diff(stats.norm.cdf([1.4998, 1.5002], 1, 0.5**0.5))[0],
+        "chance(abs(mean(theta) - 1) < 1e-4, after=8, at=1)": np.ptp(
+            stats.norm.cdf([1.4998, 1.5002], 1, 0.5**0.5)
+        ),
     }),
 )  # fmt: skip
 def test_chance(spec, formula, wanted):
@@ -190,25 +244,35 @@ def test_the_density_of_arms_that_are_infinite_at_zero():
         """Over s = sqrt(A), which takes the pole out."""
         return area(lambda s: 2 * s * first.pdf(s * s) * second.pdf(s * s - d), 0, np.sqrt(1 + d))
 
-    spec = (
-        BINOMIAL
-        + 'prior = "jeffreys"\narms = { A.data = { successes = 0, trials = 20 }, B.data = { successes = 3, trials = 30 } }'
-    )
+    spec = """
+        family = "beta-binomial"
+        prior = "jeffreys"
+        arms.A.data = { successes = 0, trials = 20 }
+        arms.B.data = { successes = 3, trials = 30 }
+    """
     expect(spec, "density(A - B, -0.3)", density(-0.3), 1e-8)
     expect(spec, "density(B - A, 0.3)", density(-0.3), 1e-8)
     peak = optimize.brentq(lambda d: density(d + 1e-5) - density(d - 1e-5), -0.1, -0.05)
     expect(spec, "mode(A - B)", peak, 1e-7)
 
 
-SPIKED = (
-    BINOMIAL
-    + "prior.mixture = [{ weight = 0.5, point.value = 0.5 }, { weight = 0.5, flat = {} }]\narms = { A = {}, B = {} }\n"
-)
+SPIKED = """
+family = "beta-binomial"
+prior.mixture = [
+    { weight = 0.5, point = { value = 0.5 } },
+    { weight = 0.5, flat = {} },
+]
+arms.A = {}
+arms.B = {}
+"""
 
 
 @table_of(
     # The arms tie with probability 1/4, which leaves 3/8 for each order.
-    (SPIKED + 'hypotheses = { over = "A > B", under = "A < B" }', {"prob(over)": 0.5, "prob(A > B)": 0.375}),
+    (SPIKED + 'hypotheses = { over = "A > B", under = "A < B" }', {
+        "prob(over)": 0.5,
+        "prob(A > B)": 0.375,
+    }),
     (SPIKED + 'hypotheses = { over = "A > B", rest = "A <= B" }', {"prob(over)": 0.375}),
 )  # fmt: skip
 def test_orders_split_the_prior_only_if_they_leave_out_no_tie(spec, formula, wanted):

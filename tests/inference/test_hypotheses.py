@@ -2,47 +2,84 @@
 
 from asking import expect, table_of
 
-DATA = 'family = "beta-binomial"\ndata = { successes = 2, trials = 2 }\n'
+DATA = """
+family = "beta-binomial"
+data = { successes = 2, trials = 2 }
+"""
 FLAT = DATA + 'prior = "flat"\n'
 
 
 @table_of(
-    (FLAT + 'hypotheses = { a = "theta <= 0.2", b = "0.2 < theta < 0.5", c = "theta >= 0.5" }', {
+    (FLAT + """
+        hypotheses.a = "theta <= 0.2"
+        hypotheses.b = "0.2 < theta < 0.5"
+        hypotheses.c = "theta >= 0.5"
+    """, {
         "prior(prob(b))": 0.3,
         "prob(b)": 0.125 - 0.008,
         "prob(a or c)": 0.883,
         "odds(c)": 7,
         "bf(c, a)": (0.875 / 0.5) / (0.008 / 0.2),
     }),
-    (FLAT + 'hypotheses = { a = "theta < 0.2", b = "theta > 0.5" }', {"prior(prob(a))": 0.5, "mean(theta)": 0.75}),
-    (FLAT + 'hypotheses = { a = "theta < 0.6", b = "theta > 0.5" }', {"prior(prob(a))": 0.5}),
-    (FLAT + 'hypotheses = { a = "theta < 0.5", b = "theta == 0.5", c = "theta > 0.5" }', {
+    (FLAT + """
+        hypotheses.a = "theta < 0.2"
+        hypotheses.b = "theta > 0.5"
+    """, {
+        "prior(prob(a))": 0.5,
+        "mean(theta)": 0.75,
+    }),
+    (FLAT + """
+        hypotheses.a = "theta < 0.6"
+        hypotheses.b = "theta > 0.5"
+    """, {"prior(prob(a))": 0.5}),
+    (FLAT + """
+        hypotheses.a = "theta < 0.5"
+        hypotheses.b = "theta == 0.5"
+        hypotheses.c = "theta > 0.5"
+    """, {
         "prob(a)": "probabilit",
         "bf(c, b)": (0.875 / 3 / 0.5) / 0.25,
         "mean(theta)": 0.75,
     }),
-    (DATA + 'hypotheses = { even = "theta == 0.5", any.prior = "flat" }', {
+    (DATA + """
+        hypotheses.even = "theta == 0.5"
+        hypotheses.any.prior = "flat"
+    """, {
         "prob(even)": 3 / 7,
         "mean(theta)": 3 / 7 * 0.5 + 4 / 7 * 0.75,
         "prob(theta == 0.5)": 3 / 7,
         "exp(log_marginal())": 7 / 24,
     }),
-    (FLAT + 'hypotheses = { even = { where = "theta == 0.5", probability = 0.8 }, any.probability = '
-'0.2 }', {
+    (FLAT + """
+        hypotheses.even = { where = "theta == 0.5", probability = 0.8 }
+        hypotheses.any.probability = 0.2
+    """, {
         "prob(even)": 0.75,
         "mean(theta)": 0.75 * 0.5 + 0.25 * 0.75,
         "mean(theta, given=any)": 0.75,
     }),
-    (DATA + 'prior.mixture = [{ weight = 0.8, point.value = 0.5 }, { weight = 0.2, flat = {} '
-'}]\nhypotheses = { even = "theta == 0.5", other = "theta != 0.5" }', {
+    (DATA + """
+        prior.mixture = [
+            { weight = 0.8, point = { value = 0.5 } },
+            { weight = 0.2, flat = {} },
+        ]
+        hypotheses.even = "theta == 0.5"
+        hypotheses.other = "theta != 0.5"
+    """, {
         "prior(prob(even))": 0.8,
         "prob(even)": 0.75,
         "bf(other, even)": 4 / 3,
     }),
-    (FLAT + 'hypotheses = { never = "theta == 0", any = {} }', {"bf(never, any)": 0, "mean(theta, given=never)": None}),
+    (FLAT + 'hypotheses = { never = "theta == 0", any = {} }', {
+        "bf(never, any)": 0,
+        "mean(theta, given=never)": None,
+    }),
     (DATA + 'hypotheses = { never = "theta == 0" }', {"p_value(never)": "impossible"}),
     (FLAT + 'hypotheses.percent = "theta == 50"', {"mean(theta)": "between 0 and 1"}),
-    (FLAT + 'hypotheses = { a = { probability = 0.5 }, b = { probability = 0.4 } }', {"bf(a, b)": "sum to 0.9"}),
+    (FLAT + """
+        hypotheses.a.probability = 0.5
+        hypotheses.b.probability = 0.4
+    """, {"bf(a, b)": "sum to 0.9"}),
 )  # fmt: skip
 def test_hypotheses(spec, formula, wanted):
     expect(spec, formula, wanted)

@@ -56,19 +56,32 @@ def test_an_hpd_set_has_its_mass_and_is_shortest(spec):
     )
 
 
-REGIONS = (
-    'data = { successes = "k", trials = "2 * k" }\nhypotheses = { up = "theta > c", at = "theta '
-    '== c" }\n'
-)
+REGIONS = """
+data = { successes = "k", trials = "2 * k" }
+hypotheses.up = "theta > c"
+hypotheses.at = "theta == c"
+"""
 
 
 @pytest.mark.parametrize("model", [
-    'family = "beta-binomial"\nprior.mixture = [{ weight = "k / 8", point.value = "c" }, { '
-'weight = "1 - k / 8", beta = { a = "a", b = 2 } }]',
-    'family = "grid"\nmodel.likelihood = "binomial"\nprior.normal = { mean = "c", sd = "a" }',
-    'family = "grid"\nmodel.likelihood = "binomial"\nprior.table = { values = [0.1, "c", 0.95], '
-'weights = ["a", 1, 2] }',
-])  # fmt: skip
+    """
+        family = "beta-binomial"
+        prior.mixture = [
+            { weight = "k / 8", point.value = "c" },
+            { weight = "1 - k / 8", beta = { a = "a", b = 2 } },
+        ]
+    """,
+    """
+        family = "grid"
+        model.likelihood = "binomial"
+        prior.normal = { mean = "c", sd = "a" }
+    """,
+    """
+        family = "grid"
+        model.likelihood = "binomial"
+        prior.table = { values = [0.1, "c", 0.95], weights = ["a", 1, 2] }
+    """,
+], ids=["mixture", "normal", "table"])  # fmt: skip
 def test_a_cell_does_not_depend_on_its_neighbours(model):
     formulas = [
         "hpd(theta, c)",

@@ -32,7 +32,10 @@ def test_cells_are_in_order_and_the_baseline_is_the_primary_analysis(tmp_path):
     (tmp_path / "d.csv").write_text("g,y\nb,1\na,0\nb,1\n")
     results = run(f"""
         family = "beta-binomial"
-        data = {{ file = '{tmp_path / "d.csv"}', columns.outcome = "y", by = ["g"], cumulative = true }}
+        data.file = '{tmp_path / "d.csv"}'
+        data.columns.outcome = "y"
+        data.by = ["g"]
+        data.cumulative = true
         priors = {{ one = "flat", two.beta = {{ a = 2, b = 2 }} }}
         values = {{ x = 5, twice = "2 * x" }}
         sweep.x = [1, 2]
