@@ -25,6 +25,7 @@ from priorsweep.numerics.cumulative import Cumulative
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, complementary, log_difference
 from priorsweep.numerics.quadrature import (
+    COARSE,
     Integral,
     Panels,
     Signed,
@@ -269,6 +270,15 @@ class Density(Continuous):
         self._vouch(self.whole, self.shape, in_logs=False)
         return self.whole.panels.rescaled(-self.whole.log)
 
+    @cached_property
+    def _few_panels(self) -> Panels:
+        """For integrals three deep, whose cost is the cube of the number of nodes."""
+        self._vouch(self.whole, self.shape, in_logs=False)
+        low, high = (flat(limit, self.shape) for limit in limits_on(self.link, *self.support()))
+        f = unsigned(batched(partial(self.link_logpdf, self.link), self.shape))
+        near = flat_bulk(self.link, self.bulk(), self.shape)
+        return integrate(f, low, high, near, LOOSEST / 10, COARSE).panels.rescaled(-self.whole.log)
+
     def _weighted(
         self, f: SignedOnLink, panels: Panels, shape: Shape, cuts: Array
     ) -> tuple[Panels, Signed]:
@@ -291,17 +301,17 @@ class Density(Continuous):
         return panels + pieces.evaluated(integrand) if len(pieces.cell) else panels, integrand
 
     def signed_expect(
-        self, f: SignedOnLink, cuts: Array | None = None, slack: float = 1.0
+        self, f: SignedOnLink, cuts: Array | None = None, slack: float = 1.0, log_negligible: Numbers = -np.inf,
     ) -> SignedLog:
         """The mean of f, or NaN if it has none. Any pole of f must be among the cuts, if given."""
         known = NO_CUTS if cuts is None else cuts
         shape = self._shape_with(lambda link, u: f(link, u)[0], known)
-        panels, integrand = self._weighted(f, self._own_panels, shape, known)
+        panels, integrand = self._weighted(f, self._few_panels if slack > 1 else self._own_panels, shape, known)
         low, high = (flat(limit, shape) for limit in limits_on(self.link, *self.support()))
         scale = flat(on_link(self.link, *self.bulk()[0])[1], shape)
         poles = has_pole(integrand, flat_rows(known, shape), low, high, scale)
         tolerance = np.where(poles, np.inf, self.tolerance * slack)
-        integral = refine(panels, integrand, prod(shape), tolerance)
+        integral = refine(panels, integrand, prod(shape), tolerance, flat(log_negligible, shape))
         diverges = poles | integral.endless | np.isnan(integral.error)
         if cuts is None:
             diverges |= integral.error > 1e-2

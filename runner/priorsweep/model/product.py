@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from priorsweep.arrays import Array, floats
+from priorsweep.arrays import Array, Numbers, floats, stacked
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
@@ -22,27 +22,39 @@ from priorsweep.formulas.isolation import coordinates, shape_at
 from priorsweep.formulas.precise import Point
 from priorsweep.formulas.tree import Call, Node, call, comparisons_in, is_call, names_in, operands
 from priorsweep.model.events import region_of_counts, spelt_out
-from priorsweep.model.integrand import Extent, Integrand, span_of
+from priorsweep.model.integrand import LOG_NEGLIGIBLE, Extent, Integrand, span_of
 from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, log1mexp, log_sum, signed_sum
 
-Inner = Callable[[Point], SignedLog]
-"""An integral over some quantities, as a function of the others."""
+Inner = Callable[[Point, Numbers], SignedLog]
+"""An integral over some quantities, given the others and the log of an error that is negligible."""
 
 MOST_NESTED = 3
 TOO_MANY = (
     "this formula ties together more than three random quantities. Of more arms, ask for the "
     "chance that one is best, as in a > max(b, c, d), or for a loss, max(a, b, c, d) - a."
 )
-SLACK = (1.0, 1.0, 100.0, 1000.0)
+SLACK = (1.0, 100.0, 100.0, 1000.0)
 """By how many integrals lie within, if there are three: they need only be good to 1e-6."""
 
 
 def integral(factors: Mapping[str, Distribution], integrand: Integrand) -> SignedLog:
     if len(factors) > 2:
         integrand = replace(integrand, event=spelt_out(integrand.event))
-    return _Product(factors).over(integrand.names, integrand, 0)({})
+    whole = _Product(factors).over(integrand.names, integrand, 0)
+    return whole({}, _log_negligible(factors, integrand))
+
+
+def _log_negligible(factors: Mapping[str, Distribution], integrand: Integrand) -> Numbers:
+    """Beside a mean: the rounding of the formula's usual size, judged at three points."""
+    names = integrand.names
+    if len(names) < 2 or integrand.event is not ONE or integrand.function or integrand.surface:
+        return -np.inf
+    steps = [Extent.of(factors[name]).steps[0] for name in names]
+    points = ({n: Extended(steps[i][(i + k) % 3]) for i, n in enumerate(names)} for k in range(3))
+    usual = np.median(stacked([integrand.at(point)[0] for point in points]), axis=0)
+    return np.where(usual < np.inf, usual + LOG_NEGLIGIBLE, -np.inf)
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class _Product:
 
     def over(self, names: Sequence[str], integrand: Integrand, depth: int) -> Inner:
         if not names:
-            return integrand.at
+            return lambda point, _: integrand.at(point)
         if integrand.is_event and (parts := _independent_parts(integrand.event, names)):
             inners = [
                 self.over([n for n in names if has(part, n)], Integrand(part), depth)
@@ -70,8 +82,8 @@ class _Product:
             cuts = integrand.cuts(name, rest, extents)
         slack = SLACK[min(len(rest) + 1, 3)] if len(integrand.names) == 3 else 1.0
         level = _Level(name, integrand, inner, not rest, cuts, slack)
-        return lambda point: weighted_signed_sum(
-            (w, level.over(part, point)) for w, part in components(self.factors[name])
+        return lambda point, log_negligible: weighted_signed_sum(
+            (w, level.over(part, point, log_negligible)) for w, part in components(self.factors[name])
         )
 
     def _nesting_order(self, integrand: Integrand, count: int, name: str) -> tuple[int, ...]:
@@ -100,8 +112,8 @@ def _independent_parts(event: Node, names: Sequence[str]) -> list[Node]:
     return [term for _, term in groups] if len(groups) > 1 else []
 
 
-def _joined(event: Node, parts: Sequence[Inner], point: Point) -> SignedLog:
-    logs = [np.minimum(part(point)[0], 0) for part in parts]
+def _joined(event: Node, parts: Sequence[Inner], point: Point, _: Numbers) -> SignedLog:
+    logs = [np.minimum(part(point, -np.inf)[0], 0) for part in parts]
     if is_call(event, "and"):
         return floats(sum(logs)), 1.0
     return reduce(lambda p, q: np.logaddexp(p, log1mexp(p) + q), logs), 1.0
@@ -118,7 +130,7 @@ class _Level:
     cuts: Sequence[Node]
     slack: float
 
-    def over(self, part: Distribution, point: Point) -> SignedLog:
+    def over(self, part: Distribution, point: Point, log_negligible: Numbers) -> SignedLog:
         integrand, name = self.integrand, self.name
         if self.is_innermost and integrand.surface:
             return self._density(part, point) if isinstance(part, Density) else (floats(-np.inf), 1)
@@ -133,18 +145,24 @@ class _Level:
             edges, holds = integrand.stretches(name, point, span_of(part))
             return log_sum(part.log_masses(edges, holds == 1)), 1.0
 
+        span = span_of(part)
+
         def f(link: Link, u: Array) -> SignedLog:
-            return self.inner({**point, name: link.value(u)})
+            log_weight = floats(0.0)
+            if not self.is_innermost and np.any(log_negligible > -np.inf):
+                # About the mass within a width of u, or as far again from the centre.
+                log_weight = part.link_logpdf(link, u) + np.log(span.scale + abs(u - span.centre))
+            return self.inner({**point, name: link.value(u)}, log_negligible - log_weight)
 
         shape = np.broadcast_shapes(part.shape, shape_at(self.cuts, point))
-        cuts = coordinates(self.cuts, name, point, span_of(part), shape)
+        cuts = coordinates(self.cuts, name, point, span, shape)
         if integrand.is_event:
             return part.log_chance(lambda link, u: f(link, u)[0], cuts, self.slack), 1.0
-        return part.signed_expect(f, cuts, self.slack)
+        return part.signed_expect(f, cuts, self.slack, log_negligible)
 
     def _sum(self, atoms: Atoms, point: Point) -> SignedLog:
         def at(x: Array) -> SignedLog:
-            return self.inner({**point, self.name: Extended(x)})
+            return self.inner({**point, self.name: Extended(x)}, -np.inf)
 
         values, log_weights = atoms.rows(at(atoms.values[0])[0])
         logs, signs = at(values)

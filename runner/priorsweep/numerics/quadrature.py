@@ -199,7 +199,10 @@ def has_pole(f: Signed, cuts: Array, low: Array, high: Array, scale: Array) -> M
     return np.asarray(np.bincount(cell, steep.any(axis=0), len(low)) > 0)
 
 
-def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integral:
+def refine(
+    panels: Panels, f: Signed, cells: int, tolerance: Numbers, log_negligible: Numbers = -np.inf
+) -> Integral:
+    """An absolute error below exp(log_negligible) counts as none."""
     settled = [panels[:0]]  # type: ignore[index]
     result = np.zeros((4, cells))
     result[0] = -np.inf
@@ -211,6 +214,7 @@ def refine(panels: Panels, f: Signed, cells: int, tolerance: Numbers) -> Integra
         np.maximum.at(top, cell, sums[0])
         unit = np.where(sums[0] == -np.inf, 0.0, np.exp(sums[0] - top[cell]))
         total, size, error = (np.bincount(cell, unit * row, cells) for row in sums[1:])
+        error = np.where(top + np.log(error) < log_negligible, 0.0, error)
         count = np.bincount(cell, minlength=cells)
         # Rounding in the integrand sets a floor; a cell that has needed many panels is near it.
         goal = np.maximum(
