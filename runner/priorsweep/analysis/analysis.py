@@ -201,7 +201,7 @@ class Analysis:
         return self._likelihood_peak(self.model.parameters[0])[0]
 
     @property
-    def proper(self) -> Joint:
+    def proper_joint(self) -> Joint:
         """`joint`, if it has a marginal likelihood."""
         if not np.all(self.joint.prior_is_proper):
             whose = f"the hypothesis {self.name}" if self.name else "the analysis"
@@ -212,10 +212,10 @@ class Analysis:
         return self.joint
 
     def log_marginal(self) -> Array:
-        return self.proper.log_evidence
+        return self.proper_joint.log_evidence
 
     def log_bf(self, other: "Analysis") -> Array:
-        mine, theirs = relative_evidence([self.proper, other.proper])
+        mine, theirs = relative_evidence([self.proper_joint, other.proper_joint])
         return mine - theirs
 
     def log_p_value(self) -> Array:

@@ -80,7 +80,7 @@ class ModelComparison:
             _ = self._log_priors
 
     def _posteriors(self) -> list[Joint]:
-        return [self.analysis.given(name).proper for name in self.analysis.plan.hypotheses]
+        return [self.analysis.given(name).proper_joint for name in self.analysis.plan.hypotheses]
 
     @cached_property
     def log_probabilities(self) -> list[Array]:

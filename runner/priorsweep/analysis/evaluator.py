@@ -29,7 +29,7 @@ from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
 from priorsweep.plan.columns import RANDOM, SAME_TEXT, arguments_of, names_hypotheses
 
-DERIVED = ":derived"
+DRAWN = ":drawn"
 """The name of a future(...) or an approx(...) in a formula of it."""
 
 
@@ -146,10 +146,10 @@ class Evaluator:
         def named(part: Node) -> Node | None:
             if isinstance(part, Call) and part.function in RANDOM:
                 calls.add(part)
-                return Name(DERIVED)
+                return Name(DRAWN)
             return None if is_call(part, *OPERATIONS) else part
 
-        formula = bind(rewritten(node, named), [*self.plan.random_names, DERIVED], self.value)
+        formula = bind(rewritten(node, named), [*self.plan.random_names, DRAWN], self.value)
         if not calls:
             variable = analysis.variable(formula)
         elif len(calls) > 1 or len(names_in(formula)) > 1:
@@ -157,14 +157,14 @@ class Evaluator:
                 "future(...) and approx(...) cannot be combined with another random quantity."
             )
         elif node in calls:
-            joint = OneParameter(DERIVED, self._derived(calls.pop(), analysis))
+            joint = OneParameter(DRAWN, self._drawn(calls.pop(), analysis))
             variable = RandomVariable(joint, formula)
         else:
             variable = RandomVariable(self.variable(calls.pop(), analysis).joint, formula)
         self._variables[key] = variable
         return variable
 
-    def _derived(self, node: Call, analysis: Analysis) -> Distribution:
+    def _drawn(self, node: Call, analysis: Analysis) -> Distribution:
         if node.function == "future":
             size = self.value(arguments_of(node, ["size"])["size"])
             return analysis.joint.predictive(analysis.future(size))

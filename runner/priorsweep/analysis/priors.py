@@ -8,7 +8,17 @@ from priorsweep.arrays import Array, floats
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, located, require
 from priorsweep.formulas.isolation import Span
-from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in, operands, walk
+from priorsweep.formulas.tree import (
+    Call,
+    Known,
+    Name,
+    Node,
+    call,
+    is_call,
+    names_in,
+    operands,
+    walk,
+)
 from priorsweep.model.dependent import Dependent
 from priorsweep.model.events import all_of
 from priorsweep.model.independent import Independent
@@ -23,13 +33,17 @@ if TYPE_CHECKING:
     from priorsweep.analysis.analysis import Analysis
 
 SEVERAL_POINTS = "For several points, give it a prior that is a mixture of points."
+TIED = (
+    "An equation may only equate two arms, or fix one parameter. Give it a margin, as in "
+    "abs(a - b) < 0.01, or a likelihood of its own."
+)
 
 
 def prior_of(analysis: "Analysis") -> Joint:
     if (hypothesis := analysis.hypothesis) is None:
         return _stated(analysis, None)
     with located(hypothesis.key):
-        whole, region = _whole(analysis, hypothesis), analysis.region
+        whole, region = _uncut(analysis, hypothesis), analysis.region
         return _within(analysis, hypothesis, whole, region) if region else whole
 
 
@@ -47,7 +61,7 @@ def _stated(analysis: "Analysis", hypothesis: HypothesisPlan | None) -> Joint:
     return common if common and not arms else Independent(arms)
 
 
-def _whole(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
+def _uncut(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
     """A hypothesis's prior before its region is applied."""
     plan = analysis.plan
     if (
@@ -83,8 +97,8 @@ def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, regi
         return prior
     prior, log_mass = prior.given(all_of(events))
     remedy = "Check the limits against the range of the prior."
-    if "==" in (hypothesis.where or ""):
-        remedy = SEVERAL_POINTS
+    if equations := [part for part in walk(region) if is_call(part, "==")]:
+        remedy = TIED if any(len(names_in(part)) > 1 for part in equations) else SEVERAL_POINTS
     require(log_mass > -np.inf, f'its region, "{hypothesis.where}", has no prior mass. {remedy}')
     return prior
 

@@ -41,7 +41,7 @@ def defined(cell: Any) -> float | None:
     return None if cell is None or np.isnan(single(cell)) else single(cell)
 
 
-def figures_of(distribution: Distribution) -> SummaryStatistics:
+def statistics_of(distribution: Distribution) -> SummaryStatistics:
     variance = defined(attempt(distribution.var))
     ends = attempt(distribution.interval, 0.95)
     return SummaryStatistics(

@@ -11,9 +11,9 @@ from priorsweep.describe.curves import (
     attempt,
     curve_of,
     defined,
-    figures_of,
     interval_of,
     single,
+    statistics_of,
     window,
 )
 from priorsweep.describe.hypotheses import is_point, marks_of
@@ -74,13 +74,13 @@ def _given_each(
     evaluator: Evaluator, node: Node, hypotheses: list[str]
 ) -> dict[str, SummaryStatistics]:
     each = {name: attempt(_distribution, evaluator, node, name) for name in hypotheses}
-    return {name: figures_of(posterior) for name, posterior in each.items() if posterior}
+    return {name: statistics_of(posterior) for name, posterior in each.items() if posterior}
 
 
 def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | None:
     plan, node = evaluator.plan, Name(name)
     posterior = _distribution(evaluator, node, given)
-    figures = figures_of(posterior)
+    figures = statistics_of(posterior)
     if (core := interval_of(figures)) is None:
         return None
     averaged = given is None and _is_averaged(evaluator)
@@ -151,7 +151,7 @@ def _scaled(likelihood: Family, posterior: Curve, span: Window) -> Curve | None:
 def _contrast(evaluator: Evaluator, first: str, second: str) -> Estimate | None:
     sides = Name(first), Name(second)
     posterior = _distribution(evaluator, call("-", *sides), None)
-    figures = figures_of(posterior)
+    figures = statistics_of(posterior)
     if (core := interval_of(figures)) is None:
         return None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorsweep.analysis.analysis import Analysis
 from priorsweep.arrays import Array, floats
-from priorsweep.describe.curves import attempt, defined, figures_of, single
+from priorsweep.describe.curves import attempt, defined, single, statistics_of
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import native
@@ -81,7 +81,7 @@ def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> Pri
     if cut_to:
         joint = analysis.given(name).joint_prior
         proper = bool(np.all(joint.prior_is_proper))
-    figures = {each: figures_of(joint.marginal(each)) for each in names} if proper else {}
+    figures = {each: statistics_of(joint.marginal(each)) for each in names} if proper else {}
     size = None
     if proper and len(names) == 1 and not cut_to:
         family, only = space.likelihood, stated[names[0]]

@@ -11,9 +11,9 @@ from priorsweep.describe.curves import (
     attempt,
     curve_of,
     defined,
-    figures_of,
     interval_of,
     single,
+    statistics_of,
     window,
 )
 from priorsweep.distributions.base import Distribution
@@ -81,7 +81,7 @@ def _forecast(evaluator: Evaluator, data: Family) -> Forecast | None:
     if not (size := _next_size(evaluator, data)):
         return None
     predictive = evaluator.analysis.joint.predictive(evaluator.analysis.future(floats(size)))
-    figures = figures_of(predictive)
+    figures = statistics_of(predictive)
     if (core := interval_of(figures)) is None:
         return None
     span = window(core, predictive.support())

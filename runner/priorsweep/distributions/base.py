@@ -12,6 +12,7 @@ from scipy import special
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.region import Region
+from priorsweep.numerics.allowance import Allowance
 from priorsweep.numerics.batches import admit, flat
 from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.link import Link
@@ -179,7 +180,10 @@ class Distribution(ABC):
             # The nudge picks the near end of a stretch over which the CDF is level.
             return floats(np.where(from_above, -over, over) + 3e-15)
 
-        return solve_increasing(excess, *on_link(self.link, *self.bulk()[0]))
+        # On the way, a tail that is far smaller than p need not keep its own digits.
+        least = np.fmin.reduce(special.log_ndtr(target), axis=None, initial=0.0)
+        with Allowance(least + np.log(1e-11)).granted():
+            return solve_increasing(excess, *on_link(self.link, *self.bulk()[0]))
 
     def mean(self) -> Array:
         origin = self.link.origin

@@ -301,12 +301,18 @@ class Density(Continuous):
         return panels + pieces.evaluated(integrand) if len(pieces.cell) else panels, integrand
 
     def signed_expect(
-        self, f: SignedOnLink, cuts: Array | None = None, slack: float = 1.0, log_negligible: Numbers = -np.inf,
+        self,
+        f: SignedOnLink,
+        cuts: Array | None = None,
+        slack: float = 1.0,
+        log_negligible: Numbers = -np.inf,
     ) -> SignedLog:
         """The mean of f, or NaN if it has none. Any pole of f must be among the cuts, if given."""
         known = NO_CUTS if cuts is None else cuts
         shape = self._shape_with(lambda link, u: f(link, u)[0], known)
-        panels, integrand = self._weighted(f, self._few_panels if slack > 1 else self._own_panels, shape, known)
+        panels, integrand = self._weighted(
+            f, self._few_panels if slack > 1 else self._own_panels, shape, known
+        )
         low, high = (flat(limit, shape) for limit in limits_on(self.link, *self.support()))
         scale = flat(on_link(self.link, *self.bulk()[0])[1], shape)
         poles = has_pole(integrand, flat_rows(known, shape), low, high, scale)

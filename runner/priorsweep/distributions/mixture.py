@@ -223,10 +223,9 @@ class MixedDistribution(Continuous):
         return total, mix(zip(share, (part for _, part in rest), strict=True))
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
-        x = super().quantile(p, upper)
         if (spikes := self.spikes()) is None:
-            return x
-        values, log_weights = spikes.rows(x)
+            return super().quantile(p, upper)
+        values, log_weights = spikes.rows(np.zeros(self.shape) + p)
         below, above = (np.exp(tail) for tail in self.log_tails(values))
         mass = np.exp(self.log_atom(values))
         start = above if upper else below - mass
@@ -234,7 +233,8 @@ class MixedDistribution(Continuous):
             (log_weights > -np.inf) & (start <= p * (1 + SAME)) & (start + mass >= p * (1 - SAME))
         )
         spike = np.fmin.reduce(np.where(on_spike, values, np.nan), axis=0)
-        return np.where(np.isnan(spike), x, spike)
+        elsewhere = super().quantile(np.where(np.isnan(spike), p, np.nan), upper)
+        return np.where(np.isnan(spike), elsewhere, spike)
 
     def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
         """Where whole components add up to p, far tails decide that the CDF would round away."""

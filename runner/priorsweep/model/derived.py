@@ -27,12 +27,14 @@ from priorsweep.model.change_of_variables import is_monotone, log_density, pivot
 from priorsweep.model.events import all_of
 from priorsweep.model.integrand import Extent, Integrand, box_of
 from priorsweep.model.joint import Joint
-from priorsweep.numerics.extended import Extended, chosen
+from priorsweep.numerics.extended import SMALL, Extended, chosen
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
 from priorsweep.numerics.roots import Function, solve_increasing
 
 MOST_PEAKS = 9
+BESIDE = 1e-10  # a relative step that is well above rounding, and well below the tolerance
+SCANNED_ABOVE_ZERO, SCANNED = 1e25, 1e6  # widths; doubles hold a positive formula's tails better
 MOST_TABULATED = 1_000_000  # values of a formula of independent tables; if dependent, its root
 
 
@@ -161,10 +163,12 @@ class Derived(Continuous):
         """Nearer to an end, or further out, rounding leaves too few digits of the surface."""
         if self._sole:
             return self._bounds
-        (low, high), margin = self._bounds, 1e-5 * self.bulk()[0][1]
-        far = abs(self.bulk()[0][0]) + np.where(low == 0, 1e30, 1e11) * margin
-        low = np.where(low == 0, 1e-30 * margin, np.maximum(low + margin, -far))
-        return low, np.minimum(high - margin, far)
+        (low, high), (centre, width) = self._bounds, self.bulk()[0]
+        far = abs(centre) + np.where(low == 0, SCANNED_ABOVE_ZERO, SCANNED) * width
+        first = np.where(
+            low == 0, width / SCANNED_ABOVE_ZERO, np.maximum(low + SMALL * width, -far)
+        )
+        return first, np.minimum(high - SMALL * width, far)
 
     @cached_property
     def _bulk(self) -> Bulk:
@@ -191,6 +195,24 @@ class Derived(Continuous):
         return self._chances(("==", x)).log_true if self._may_have_atoms else floats(-np.inf)
 
     def logpdf(self, x: Numbers) -> Array:
+        """Where a formula turns or is level, its density may jump or be no density at all."""
+        found = self._log_density(x)
+        if not np.all(self._is_monotone):
+            step = BESIDE * (np.abs(x) + self.bulk()[0][1])
+            sides = [self._log_density(x + side * step) for side in (-1, 1)]
+            jumps = [abs(side - found) > np.sqrt(BESIDE) for side in sides]
+            require(
+                self._is_monotone | ~(jumps[0] | jumps[1] | (self.log_atom(x) > -np.inf)),
+                "density needs a formula that is strictly monotone in one of its quantities, and "
+                "this one turns, jumps or is level where it is {x}. Use prob of a range.",
+                x=x,
+            )
+        return found
+
+    def drawn_density(self, x: Array) -> Array:
+        return np.exp(self._log_density(x))
+
+    def _log_density(self, x: Numbers) -> Array:
         return log_density(self.joint, self.formula, floats(x), self._pivots) + self.null
 
     @cached_property
@@ -230,7 +252,7 @@ class Derived(Continuous):
             below, above = self.log_tails(x)
             return np.asarray(np.where(from_above, target - above, below - target) >= -1e-12)
 
-        step = 1e-10 * (abs(guess) + width)
+        step = BESIDE * (abs(guess) + width)
         return np.where(is_reached(guess + step) & ~is_reached(guess - step), guess, np.nan)
 
     def _end(self, side: int) -> Array:
@@ -272,9 +294,13 @@ class Derived(Continuous):
     def var(self) -> Array:
         return variance_of(self.joint, self.formula, self.mean())
 
+    @cached_property
+    def _is_monotone(self) -> Mask:
+        return np.asarray(is_monotone(self.joint, self.formula) | np.isnan(self.null))
+
     def _require_monotone(self) -> None:
         require(
-            is_monotone(self.joint, self.formula) | np.isnan(self.null),
+            self._is_monotone,
             "mode and hpd need a formula that is strictly monotone in one of its quantities, and "
             "this one turns, jumps back or is level in places. Use median and interval.",
         )
@@ -310,6 +336,8 @@ class DerivedCounts(Derived):
 
     def logpdf(self, x: Numbers) -> Array:
         return self.log_atom(x)
+
+    _log_density = logpdf
 
     def mode(self) -> Array:
         return self._table().mode()

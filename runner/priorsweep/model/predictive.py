@@ -1,4 +1,4 @@
-"""The distribution of future data: their sampling distribution, averaged over a belief."""
+"""The distribution of future data: their sampling distribution, averaged over the parameters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

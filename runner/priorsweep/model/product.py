@@ -83,7 +83,8 @@ class _Product:
         slack = SLACK[min(len(rest) + 1, 3)] if len(integrand.names) == 3 else 1.0
         level = _Level(name, integrand, inner, not rest, cuts, slack)
         return lambda point, log_negligible: weighted_signed_sum(
-            (w, level.over(part, point, log_negligible)) for w, part in components(self.factors[name])
+            (w, level.over(part, point, log_negligible))
+            for w, part in components(self.factors[name])
         )
 
     def _nesting_order(self, integrand: Integrand, count: int, name: str) -> tuple[int, ...]:

@@ -82,6 +82,17 @@ def compile_model(spec: Spec, registry: Registry, scope: Scope) -> Model:
     return Model(spec.family, family, conjugate, settings, tuple(origins))
 
 
+def likelihoods(registry: Registry) -> dict[str, type[Family]]:
+    """What `model.likelihood` may name."""
+    return {
+        name: family
+        for family in registry.families.items.values()
+        if not family.borrows_likelihood and len(family.parameters) == 1
+        for name in (family.likelihood_name, family.name)
+        if name
+    }
+
+
 def _borrowed(spec: Spec, registry: Registry) -> type[Family] | None:
     hypotheses = spec.hypotheses.values()
     if "likelihood" not in spec.model:
@@ -96,16 +107,10 @@ def _borrowed(spec: Spec, registry: Registry) -> type[Family] | None:
     key, wanted = ("model", "likelihood"), spec.model["likelihood"]
     if "log_likelihood" in spec.model:
         raise SpecError("give model.likelihood or model.log_likelihood, not both.", key)
-    lenders = {
-        name: family
-        for family in registry.families.items.values()
-        if not family.borrows_likelihood and len(family.parameters) == 1
-        for name in (family.likelihood_name, family.name)
-        if name
-    }
-    if not isinstance(wanted, str) or wanted not in lenders:
-        remedy = " ".join([suggestion(str(wanted), lenders), *registry.broken])
+    named = likelihoods(registry)
+    if not isinstance(wanted, str) or wanted not in named:
+        remedy = " ".join([suggestion(str(wanted), named), *registry.broken])
         raise SpecError(
             f'model.likelihood: no one-parameter family is called "{wanted}". {remedy}', key
         )
-    return registry.families.get(lenders[wanted].name, key)
+    return registry.families.get(named[wanted].name, key)

@@ -6,6 +6,7 @@ from typing import Any
 
 from priorsweep.errors import listed
 from priorsweep.model.family import Family
+from priorsweep.plan.model import likelihoods
 from priorsweep.registry import Catalogue, Origin, Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.scaffold.vocabulary import in_words
@@ -51,8 +52,8 @@ def _provided(registry: Registry, catalogue: Catalogue[Any], origin: Origin) -> 
 
 def _keys(family: type[Family], registry: Registry) -> dict[str, str]:
     if family.borrows_likelihood:
-        lenders = listed(vocabulary.lenders(registry), most=100)
-        keys = {"model": f"log_likelihood; or likelihood: {lenders}", "data": "as its likelihood"}
+        named = listed(likelihoods(registry), most=100)
+        keys = {"model": f"log_likelihood; or likelihood: {named}", "data": "as its likelihood"}
     else:
         ranges = family.parameters.items()
         keys = {

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from priorsweep.errors import SpecError
+from priorsweep.plan.model import likelihoods
 from priorsweep.plugin.hooks import API_VERSION
 from priorsweep.plugin.loading import load_registry
-from priorsweep.scaffold.vocabulary import lenders
 from priorsweep.scaffold.writing import render
 
 
@@ -19,7 +19,7 @@ def plugin_package(name: str, folder: Path) -> dict[Path, str]:
     registry, module = load_registry(), f"priorsweep_{name.replace('-', '_')}"
     catalogues = registry.families, registry.sources, registry.summaries, registry.reports
     plugins = {o.plugin for c in catalogues for origins in c.origins.values() for o in origins}
-    if name in (*registry.families.items, *lenders(registry), *plugins):
+    if name in (*registry.families.items, *likelihoods(registry), *plugins):
         raise SpecError(f'the name "{name}" is taken: see priorsweep plugins. Choose another.')
     if folder.is_dir() and any(folder.iterdir()):
         raise SpecError("this folder is not empty. Choose another with --out.", file=str(folder))

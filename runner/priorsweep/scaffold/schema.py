@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from priorsweep.data import RowOptions
 from priorsweep.model.family import Family
+from priorsweep.plan.model import likelihoods
 from priorsweep.plan.prior_syntax import MOST_PARAMETERS, REFERENCE
 from priorsweep.plan.priors import SCALES
 from priorsweep.registry import Registry
@@ -112,7 +113,7 @@ class _Builder:
         )
         if not family.borrows_likelihood:
             return {"allOf": [priors, self._likelihood(family)]}
-        lenders = vocabulary.lenders(self.registry)
+        named = likelihoods(self.registry)
         free = {
             "type": "object",
             "not": {"required": ["columns"]},
@@ -122,13 +123,13 @@ class _Builder:
         borrowed = [
             {
                 "if": _with_value("model", _with_value("likelihood", {"const": name})),
-                "then": self._likelihood(lender, likelihood=TEXT),
+                "then": self._likelihood(each, likelihood=TEXT),
             }
-            for name, lender in lenders.items()
+            for name, each in named.items()
         ]
         formula = {
             "if": _with_value("model", {"required": ["likelihood"]}),
-            "then": _having(model=_having(likelihood={"enum": list(lenders)})),
+            "then": _having(model=_having(likelihood={"enum": list(named)})),
             "else": {
                 "allOf": [
                     _having(model=_table({"log_likelihood": TEXT})),

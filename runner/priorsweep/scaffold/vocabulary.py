@@ -13,21 +13,10 @@ from priorsweep.registry import Registry
 Forms = list[tuple[str, ...]]
 
 
-def lenders(registry: Registry) -> dict[str, type[Family]]:
-    """What `model.likelihood` may name."""
-    return {
-        name: family
-        for family in registry.families.items.values()
-        if not family.borrows_likelihood and len(family.parameters) == 1
-        for name in (family.likelihood_name, family.name)
-        if name
-    }
-
-
 def likelihood_of_example(family: type[Family], registry: Registry) -> type[Family] | None:
     if not family.borrows_likelihood:
         return family
-    return lenders(registry).get(family.example.get("model", {}).get("likelihood"))
+    return likelihoods(registry).get(family.example.get("model", {}).get("likelihood"))
 
 
 def inline_forms(family: type[Family]) -> Forms:

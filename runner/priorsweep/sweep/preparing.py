@@ -92,7 +92,7 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
         return evaluator.analysis.variable(Name(name)).distribution()
 
     def evidence(evaluator: Evaluator, name: str) -> object:
-        return evaluator.analysis.given(name).proper
+        return evaluator.analysis.given(name).proper_joint
 
     summaries: dict[str, str] = {}
 
