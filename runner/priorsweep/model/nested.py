@@ -285,9 +285,12 @@ class Nested:
         def log_rest(*at: Array) -> Array:
             return self.log_rest({n: links[n].inside(x) for n, x in zip(links, at, strict=True)})
 
-        logs = log_prior + on_batch(log_rest, self.shape, slices.cell, *nodes)
-        logs = np.where(logs < np.inf, logs, -np.inf)  # overflow far from the mass
         integrand = task.integrand if task else None
+        rest = on_batch(log_rest, self.shape, slices.cell, *nodes)
+        if integrand and not integrand.is_event:  # a pole of its factor can outweigh a frozen power
+            rest = rest + self._past_doubles(links, nodes, slices.cell, rest)
+        logs = log_prior + rest
+        logs = np.where(logs < np.inf, logs, -np.inf)  # overflow far from the mass
         is_solved = names[0] in self._dense and not (integrand and integrand.surface)
         if integrand is None or (integrand.is_event and is_solved):
             return logs, 1.0
@@ -300,3 +303,34 @@ class Nested:
         depth = self.summit[slices.cell] - (logs + slices.log_prior)
         idle = (logs == -np.inf) | ((depth > DEPTH_OF_DOUBLES) & ~(size < np.inf))
         return np.where(idle, -np.inf, logs + size), sign
+
+    def _past_doubles(
+        self, links: Mapping[str, Link], nodes: Sequence[Array], cell: Index, frozen: Array
+    ) -> Array:
+        """What log_rest gains beyond the last double before an end, going on as a power law."""
+
+        def one_step_back(name: str, *at: Array) -> Array:
+            point = {n: links[n].inside(u) for n, u in zip(links, at, strict=True)}
+            u, link = at[list(links).index(name)], links[name]
+            last = link.coordinate(point[name])
+            back = link.inside(last - np.sign(u - last))
+            return self.log_rest(point | {name: back}) + 0 * u
+
+        def excess(link: Link, u: Array) -> Array:
+            """In units of the step back from the last double."""
+            last = link.coordinate(link.inside(u))
+            step = link.coordinate(link.inside(last - np.sign(u - last))) - last
+            return np.where(link.curved & (abs(u - last) > 1), (u - last) / step, 0.0)
+
+        gain = np.zeros(frozen.shape)
+        for (name, link), u in zip(links.items(), nodes, strict=True):
+            if name in self._dense and link.curved.any():
+                steps = on_batch(partial(excess, link), self.shape, cell, u)
+                far = np.flatnonzero(np.any(steps < 0, axis=0))
+                at = (x[:, far] for x in nodes)
+                rise = (
+                    on_batch(partial(one_step_back, name), self.shape, cell[far], *at)
+                    - frozen[:, far]
+                )
+                gain[:, far] += np.where(np.isfinite(rise), rise * steps[:, far], 0.0)
+        return gain

@@ -6,7 +6,7 @@ from priorsweep.data.layouts import Inline, Rows
 from priorsweep.errors import listed
 from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Scope
-from priorsweep.plan.model import Model
+from priorsweep.plan.model import Model, likelihoods
 from priorsweep.plan.prior_syntax import CORE_FORMS, PriorCompiler
 from priorsweep.registry import Registry
 
