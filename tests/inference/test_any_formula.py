@@ -55,6 +55,9 @@ NOT_WORSE, PRIOR_NOT_WORSE = difference_below(0.1), 1 - 0.9**2 / 2
 # The odds of Beta(p, q) have mean p / (q - 1) and mean square p (p + 1) / ((q - 1) (q - 2)).
 TWO_RATES = {
     f"mean({ODDS_RATIO})": (8 / 3) ** 2,
+    f"var({ODDS_RATIO})": 12**2 - (8 / 3) ** 4,
+    "mean(a / b**2)": 2 / 3 * (11 * 10) / (3 * 2),
+    "mean(a / b**4)": None,
     f"prob({ODDS_RATIO} < 2)": odds_ratio_below(2),
     f"median({ODDS_RATIO})": level(odds_ratio_below, 0.5, 1, 20),
     f"interval({ODDS_RATIO}, 0.9)": [level(odds_ratio_below, p, 0.1, 99) for p in (0.05, 0.95)],
@@ -75,9 +78,13 @@ NON_INFERIORITY = {
 
 @table_of(
     (ARMS, TWO_RATES),
-    (ARMS, {f"var({ODDS_RATIO})": 12**2 - (8 / 3) ** 4}),
+    (ARMS, {
+        "mean(b * (a / b - 1))": 1 / 3,
+        "density(abs(a - b), 0)": "turns, jumps or is level",
+        "mean(1 / (a - b))": None,
+    }),
     (ARMS + MARGIN, NON_INFERIORITY),
-)
+)  # fmt: skip
 def test_two_arms(spec, formula, wanted):
     expect(spec, formula, wanted, 1e-8)
 
@@ -114,6 +121,7 @@ def predictive_value_below(v):
 
 @table_of((SCREENING, {
     f"prob({PREDICTIVE_VALUE} > 0.5)": 1 - predictive_value_below(0.5),
+    f"mean({PREDICTIVE_VALUE})": 1 - integrate.quad(predictive_value_below, 0, 1)[0],
     f"median({PREDICTIVE_VALUE})": level(predictive_value_below, 0.5, 0.3, 0.7),
 }))  # fmt: skip
 def test_the_predictive_value_of_a_test(spec, formula, wanted):
@@ -137,6 +145,8 @@ prior.beta = { a = 0.001, b = 0.001 }
         "prob(abs(theta) < 0.05)": NEAR_ZERO,
         "mean(abs(theta) < 0.05)": NEAR_ZERO,
         "var(abs(theta) < 0.05)": NEAR_ZERO * (1 - NEAR_ZERO),
+        "density(theta**2, 2)": SQUARE.pdf(2),
+        "density(round(theta), 1)": "turns, jumps or is level",
         "median(theta**2)": SQUARE.median(),
         "interval(abs(theta), 0.9)": list(np.sqrt(SQUARE.interval(0.9))),
     }),

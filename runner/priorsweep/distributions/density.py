@@ -31,6 +31,7 @@ from priorsweep.numerics.quadrature import (
     Signed,
     has_pole,
     integrate,
+    plainly_endless,
     refine,
     unsigned,
 )
@@ -316,7 +317,9 @@ class Density(Continuous):
         low, high = (flat(limit, shape) for limit in limits_on(self.link, *self.support()))
         scale = flat(on_link(self.link, *self.bulk()[0])[1], shape)
         poles = has_pole(integrand, flat_rows(known, shape), low, high, scale)
-        tolerance = np.where(poles, np.inf, self.tolerance * slack)
+        tolerance = np.where(
+            poles | plainly_endless(panels, len(poles)), np.inf, self.tolerance * slack
+        )
         integral = refine(panels, integrand, prod(shape), tolerance, flat(log_negligible, shape))
         diverges = poles | integral.endless | np.isnan(integral.error)
         if cuts is None:

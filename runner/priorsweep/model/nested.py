@@ -24,7 +24,15 @@ from priorsweep.numerics.batches import flat, flat_rows, on_batch, rows_on_batch
 from priorsweep.numerics.bulk import FlatBulk, find_peaks
 from priorsweep.numerics.link import HUGE, Link
 from priorsweep.numerics.logs import SignedLog, signed_sum
-from priorsweep.numerics.quadrature import COARSE, FINE, Signed, has_pole, integrate
+from priorsweep.numerics.quadrature import (
+    COARSE,
+    FINE,
+    Signed,
+    first_panels,
+    has_pole,
+    plainly_endless,
+    refine,
+)
 
 SLICES_AT_ONCE = 4096
 TOLERANCES = {2: 1e-9, 3: 1e-7}
@@ -215,12 +223,14 @@ class Nested:
             np.where(depth < deepest, self.tolerance, np.inf),
             FINE if is_few else COARSE,
         )
-        found = integrate(f, limits[0], limits[1], near, tolerance, rule, cuts[:, index])
-        matters = (depth < DEPTH_CHECKED) & (level - found.log < 4 * DEPTH_CHECKED)
-        is_null = np.zeros_like(matters)
+        panels = first_panels(limits[0], limits[1], near, rule, cuts[:, index]).evaluated(f)
+        poles = np.zeros(len(index), dtype=bool)
         if is_mean:
             poles = has_pole(f, cuts[:, index], limits[0], limits[1], near.scale[0])
-            is_null = poles | (found.endless & (depth < DEPTH_CHECKED))
+            tolerance[poles | plainly_endless(panels, len(index))] = np.inf
+        found = refine(panels, f, len(index), tolerance)
+        matters = (depth < DEPTH_CHECKED) & (level - found.log < 4 * DEPTH_CHECKED)
+        is_null = poles | (found.endless & (depth < DEPTH_CHECKED) & is_mean)
         failed = matters & ~is_null & (found.endless | (found.error > 5 * LOOSEST))
         require(
             np.bincount(cell, failed, prod(self.shape)).reshape(self.shape) == 0,

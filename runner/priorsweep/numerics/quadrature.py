@@ -174,11 +174,14 @@ def integrate(
 
     Panels meet at the `cuts`, so a jump or a narrow peak there cannot be missed.
     """
-    panels = _first_panels(low, high, near, rule)
-    if cuts is not None and len(cuts):
-        whole, pieces = panels.split_at(cuts)
-        panels = whole + pieces
-    return refine(panels.evaluated(f), f, len(low), tolerance)
+    return refine(first_panels(low, high, near, rule, cuts).evaluated(f), f, len(low), tolerance)
+
+
+def plainly_endless(panels: Panels, cells: int) -> Mask:
+    """Whether the integrand is as large at a limit that stands for infinity as anywhere."""
+    top = np.full(cells, -np.inf)
+    np.maximum.at(top, panels.cell, panels.log_terms.max(axis=0, initial=-np.inf))
+    return np.asarray(_at_endless_limits(panels, cells) > top - 5)
 
 
 def has_pole(f: Signed, cuts: Array, low: Array, high: Array, scale: Array) -> Mask:
@@ -253,7 +256,7 @@ def _at_endless_limits(panels: Panels, cells: int) -> Array:
     return highest
 
 
-def _first_panels(low: Array, high: Array, near: FlatBulk, rule: Rule) -> Panels:
+def first_panels(low: Array, high: Array, near: FlatBulk, rule: Rule, cuts: Array | None) -> Panels:
     near = near.within(low, high)
     order = np.argsort(near.centre, axis=0, kind="stable")
     centre, scale = (np.take_along_axis(v, order, 0) for v in (near.centre, near.scale))
@@ -270,6 +273,7 @@ def _first_panels(low: Array, high: Array, near: FlatBulk, rule: Rule) -> Panels
     )
     place = np.nonzero((t[1:] > t[:-1]) & (high > low))
     blank = np.empty((rule.nodes, len(place[0])))
-    return Panels(
+    panels = Panels(
         place[2], centre[place[1:]], scale[place[1:]], t[:-1][place], t[1:][place], blank, blank
     )
+    return panels if cuts is None or not len(cuts) else Panels.__add__(*panels.split_at(cuts))
