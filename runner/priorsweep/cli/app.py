@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
@@ -90,6 +91,17 @@ def _options(
     pass
 
 
+def _run_app() -> None:
+    """Python ends in 1 after an uncaught fault, and here 1 means that a check failed."""
+    try:
+        app()
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:
+        traceback.print_exc()
+        sys.exit(2)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -98,7 +110,7 @@ def main() -> None:
     # A run is short and makes few cycles, so collecting them only slows the imports.
     gc.set_threshold(200_000)
     try:
-        app()
+        _run_app()
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             sys.stderr.write("Interrupted. Earlier results are unchanged.\n")

@@ -25,7 +25,8 @@ def annotate(level: str, message: str, file: str | None, line: int | None) -> No
         shown = path.relative_to(root) if path.is_relative_to(root) else Path(file)
         place.append(f"file={_escaped(shown.as_posix(), ':,')}")
     place += [f"line={line}"] if line else []
-    print(f"::{level} {','.join(place)}::{_escaped(message)}", flush=True)
+    with contextlib.suppress(OSError):
+        print(f"::{level} {','.join(place)}::{_escaped(message)}", flush=True)
 
 
 def annotate_checks(results: Results) -> None:

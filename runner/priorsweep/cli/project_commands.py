@@ -19,11 +19,12 @@ class Service(StrEnum):
 
 @contextmanager
 def mistakes_exit_2() -> Iterator[None]:
-    from priorsweep.cli.terminal import complain
+    from priorsweep.cli.terminal import complain, unexpected_as_errors
     from priorsweep.errors import SpecError
 
     try:
-        yield
+        with unexpected_as_errors():
+            yield
     except SpecError as error:
         raise Exit(complain(error)) from None
 
@@ -112,4 +113,5 @@ def schema() -> None:
     registry = load_registry()
     for note in registry.broken:
         say(note, "yellow", error=True)
-    typer.echo(json.dumps(spec_schema(registry), indent=2))
+    with mistakes_exit_2():
+        typer.echo(json.dumps(spec_schema(registry), indent=2))

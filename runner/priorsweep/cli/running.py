@@ -1,18 +1,27 @@
 """The run and validate commands."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from priorsweep import api
 from priorsweep.cli import github
-from priorsweep.cli.terminal import complain, progress_bar, say, show_results, unexpected_as_errors
+from priorsweep.cli.terminal import (
+    complain,
+    lines_of,
+    progress_bar,
+    say,
+    show_results,
+    unexpected_as_errors,
+)
 from priorsweep.errors import SpecError, listed
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
 from priorsweep.results.files import write_all
 from priorsweep.results.folder import require_replaceable, scratch_in
+from priorsweep.results.report import Files
 from priorsweep.spec.document import SUFFIXES
 
 INDEX_MARK = "priorsweep index"
@@ -82,7 +91,7 @@ def run_all(
         own = (name for results in done for name in results.formats)
         for name in dict.fromkeys(own if formats is None else formats):
             if index := reports.get(name).index:
-                _write_index(dict(index(outcomes)), out)
+                _write_index(partial(index, outcomes), out)
     github.summarise(outcomes)
     if len(specs) > 1:
         _recap(outcomes)
@@ -111,9 +120,10 @@ def _run_one(
                 progress=progress,
                 scratch=lambda: stack.enter_context(scratch_in(out)),
             )
+        lines = list(lines_of(results))  # first, so that a fault in them leaves nothing written
         reports = results.write(folder, formats)
         results.stored.follow(folder)  # an index reads it after the scratch folder has gone
-    show_results(results, folder, reports)
+    show_results(lines, results.rows, folder, reports)
     github.annotate_checks(results)
     return results
 
@@ -127,11 +137,11 @@ def _recap(outcomes: Mapping[str, Results | str]) -> None:
             say(f"{what} {listed(names, 'and')}.", "red")
 
 
-def _write_index(files: dict[str, str | bytes], out: Path) -> None:
+def _write_index(render: Callable[[], Files], out: Path) -> None:
     """An index carries a mark, so that a user's own page of the same name is never replaced."""
     try:
-        with scratch_in(out) as scratch:
-            write_all(files, scratch)
+        with unexpected_as_errors(out), scratch_in(out) as scratch:
+            write_all(files := render(), scratch)
             for name in files:
                 if (out / name).exists() and INDEX_MARK.encode() not in (out / name).read_bytes():
                     say(f"Left {out / name} as it is: no run wrote it.")

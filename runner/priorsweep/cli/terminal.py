@@ -3,10 +3,11 @@
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import typer
 
@@ -27,11 +28,19 @@ MARKS = {"holds": ("ok", "green"), "warns": ("warn", "yellow"), "fails": ("FAIL"
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
+class Line(NamedTuple):
+    """The arguments of `say`."""
+
+    text: str = ""
+    colour: str | None = None
+    bold: bool = False
+
+
 def say(text: str = "", colour: str | None = None, bold: bool = False, error: bool = False) -> None:
     # A CI runner obeys a line that starts with "::", and "##[" anywhere.
     plain = re.sub(r"^(\s*):(?=:)", r"\1: ", CONTROL.sub(" ", text)).replace("##[", "## [")
     styled = (colour or bold) and not os.environ.get("NO_COLOR")
-    with suppress(BrokenPipeError):  # a reader such as head may leave; the run goes on
+    with suppress(OSError):  # a reader such as head may leave, or a log fill; the run goes on
         typer.echo(typer.style(plain, fg=colour, bold=bold) if styled else plain, err=error)
 
 
@@ -45,19 +54,19 @@ def complain(error: SpecError) -> int:
 
 
 @contextmanager
-def unexpected_as_errors(file: Path) -> Iterator[None]:
+def unexpected_as_errors(file: Path | None = None) -> Iterator[None]:
     """Exit code 1 means that a check failed, so no other fault may end in it."""
     try:
         yield
-    except SpecError:
+    except (SpecError, KeyboardInterrupt):
         raise
-    except Exception as error:
+    except BaseException as error:  # a panic in polars is no Exception, nor is a plugin's exit
         if os.environ.get("PRIORSWEEP_DEBUG"):
-            raise
+            traceback.print_exc()
         raise SpecError(
             f"priorsweep failed unexpectedly ({type(error).__name__}: {error}). This is its own "
             "fault: set PRIORSWEEP_DEBUG=1 to see where, and report it.",
-            file=str(file),
+            file=str(file) if file else None,
         ) from error
 
 
@@ -80,25 +89,30 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def show_results(results: Results, folder: Path, reports: Sequence[Path]) -> None:
-    say(results.title, bold=True)
-    _show_rows(results)
-    _show_extremes(results)
+def lines_of(results: Results) -> Iterator[Line]:
+    yield Line(results.title, bold=True)
+    yield from _row_lines(results)
+    yield from _extreme_lines(results)
     if results.checks or results.warnings:
-        say()
+        yield Line()
     for check in results.checks.values():
         word, colour = MARKS[check.status]
-        say(f"{word}: {check_sentence(check, results.rows)}", colour)
+        yield Line(f"{word}: {check_sentence(check, results.rows)}", colour)
     for warning in results.warnings:
-        say(f"Warning: {warning}", "yellow")
+        yield Line(f"Warning: {warning}", "yellow")
+
+
+def show_results(lines: Sequence[Line], rows: int, folder: Path, reports: Sequence[Path]) -> None:
+    for line in lines:
+        say(*line)
     say()
-    say(f"Wrote {results.rows:,} row{'s' * (results.rows > 1)} to {folder}{os.sep}")
+    say(f"Wrote {rows:,} row{'s' * (rows > 1)} to {folder}{os.sep}")
     for report in reports[:1]:
         say(f"Report: {report}")
     say()
 
 
-def _show_rows(results: Results) -> None:
+def _row_lines(results: Results) -> Iterator[Line]:
     """The whole of a small table; else the baseline, or the first rows."""
     whole = results.rows <= MOST_ROWS
     from_baseline = results.baseline.height > 0 and (
@@ -110,16 +124,16 @@ def _show_rows(results: Results) -> None:
     cells = [[*(number(row[k], 6) for k in results.keys), *_printed(results, row)] for row in rows]
     summaries = [heading for heading in results.headings if not heading.is_check]
     headings = [*results.keys, *(h.name for h in summaries)]
-    say()
+    yield Line()
     if not whole:
         total = results.baseline.height if from_baseline else results.rows
         cut = f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""
-        say(("Baseline" if from_baseline else "Table") + cut, bold=True)
+        yield Line(("Baseline" if from_baseline else "Table") + cut, bold=True)
     if len(rows) == 1:
         formulas = [*[""] * len(results.keys), *(h.formula for h in summaries)]
-        _show_table(list(zip(headings, cells[0], formulas, strict=True)))
+        yield from _table_lines(list(zip(headings, cells[0], formulas, strict=True)))
     else:
-        _show_table([headings, *cells])
+        yield from _table_lines([headings, *cells])
 
 
 def _printed(results: Results, row: dict[str, Any]) -> list[str]:
@@ -135,13 +149,13 @@ def _printed(results: Results, row: dict[str, Any]) -> list[str]:
     return texts
 
 
-def _show_extremes(results: Results) -> None:
+def _extreme_lines(results: Results) -> Iterator[Line]:
     if not results.extremes:
         return
-    say()
+    yield Line()
     ranges = [axis for axis in results.axes if axis.is_range]
     spans = (f"{axis.name} from {number(axis.low)} to {number(axis.high)}" for axis in ranges)
-    say(f"Across {' and '.join(spans)}", bold=True)
+    yield Line(f"Across {' and '.join(spans)}", bold=True)
     lines, scales = [], {heading.name: heading.scale for heading in results.headings}
     for name, extremes in results.extremes.items():
         for e in extremes[:MOST_SCENARIOS]:
@@ -155,11 +169,10 @@ def _show_extremes(results: Results) -> None:
                 else f"from {least} ({place(e.argmin, 4)}) to {most} ({place(e.argmax, 4)})"
             )
             lines.append((name, place(e.at), span))
-    _show_table(lines)
+    yield from _table_lines(lines)
     if any(len(extremes) > MOST_SCENARIOS for extremes in results.extremes.values()):
-        say("  More scenarios are in results.json.")
+        yield Line("  More scenarios are in results.json.")
 
 
-def _show_table(rows: Sequence[Sequence[str]]) -> None:
-    for line in aligned(rows):
-        say(line)
+def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    return map(Line, aligned(rows))

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import pluggy
+from polars.exceptions import PanicException
 
 from priorsweep.data.source import Source
 from priorsweep.model.family import Family
@@ -40,7 +41,7 @@ def load_registry(extra: Iterable[object] = ()) -> Registry:
     for origin, load in found:
         try:
             provided = _provided_by(load())
-        except (Exception, SystemExit) as error:  # it must not stop specs that do not use it
+        except (Exception, SystemExit, PanicException) as error:  # other specs must still run
             registry.broken.append(
                 f"Note that {origin} did not load: {type(error).__name__}: {error}"
             )

@@ -42,7 +42,8 @@ def from_log(log: float | None, digits: int = 4) -> str:
 
 def probability(p: float | None, log: float | None = None, digits: int = 4) -> str:
     """Never 0 or 1 by rounding alone. With its log, the distance from either is known."""
-    if p is None and log is None:
+    log = None if log is None or math.isnan(log) else log
+    if log is None and (p is None or math.isnan(p)):
         return number(None)
     if log is not None and log < -LARGEST_LOG:
         return from_log(log, digits)
