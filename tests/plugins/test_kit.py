@@ -135,6 +135,11 @@ MISTAKES = {
         "predictive_equals_quadrature",
         "averaged over the prior",
     ),
+    "a plug-in predictive, as a run uses it": (
+        {"predictive": lambda self, p: self.sampling(p.mean())},
+        "predictions_of_a_run_equal_quadrature",
+        "density(future(3), ",
+    ),
     "a wrong quantile": (
         {"sampling": lambda self, theta: WrongQuantile(self.events, theta)},
         "quantiles_invert_the_cdf",

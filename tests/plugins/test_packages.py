@@ -46,7 +46,7 @@ def test_a_new_package_installs_and_passes_its_tests_and_the_kit(tmp_path):
     priorsweep("plugin", "new", "my-2nd_family", "--out", "mine")
     shell = Shell(tmp_path / "environment")
     shell("python -m pip install --quiet ./mine")
-    assert "12 passed, 3 skipped" in shell("python -m pytest mine")
+    assert "13 passed, 3 skipped" in shell("python -m pytest mine")
 
 
 @pytest.mark.parametrize(

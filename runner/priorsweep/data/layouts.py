@@ -1,6 +1,6 @@
 """How a family takes its data: as numbers in the spec, or as rows that the core reduces."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
@@ -105,7 +105,21 @@ class Remainder:
     weight: pl.Expr | None = None
 
 
-Statistic: TypeAlias = Sum | Count | Mean | Squares | Remainder
+@dataclass(frozen=True)
+class Max:
+    """The greatest value; 0 where there are no rows."""
+
+    of: pl.Expr
+
+
+@dataclass(frozen=True)
+class Min:
+    """The least value; 0 where there are no rows."""
+
+    of: pl.Expr
+
+
+Statistic: TypeAlias = Sum | Count | Mean | Squares | Remainder | Max | Min
 
 
 @dataclass(frozen=True)
@@ -144,6 +158,30 @@ class Rows:
     dispersion: Dispersion | None = None
     list_key: str | None = None
     """The key of `[data]` under which a layout of one field may be given as a list."""
+
+    def __post_init__(self) -> None:
+        """Expressions see a batch of rows of any groups, so one must not look beyond its row."""
+        named = {f"the statistic {name}": s for name, s in (self.statistics or {}).items()}
+        for what, holder in {**named, "the dispersion": self.dispersion}.items():
+            for part in vars(holder).values() if holder else ():
+                if isinstance(part, pl.Expr) and not _is_row_by_row(part, self.fields):
+                    raise ValueError(
+                        f"{what} is not row by row: {part} reads other rows, and would mix "
+                        "groups. Make statistics of each row's own fields with Sum, Mean, "
+                        "Squares, Max or Min, and combine them in the family's `of`. Give "
+                        "map_batches is_elementwise=True if it is so."
+                    )
+
+
+def _is_row_by_row(expression: pl.Expr, fields: Iterable[str]) -> bool:
+    meta, schema = (
+        expression.meta,
+        dict.fromkeys([*fields, *expression.meta.root_names()], pl.Float64()),
+    )
+    is_constant = not meta.root_names()
+    return meta.is_row_separable(schema=schema) and (
+        is_constant or meta.is_length_preserving(schema=schema)
+    )
 
 
 Layout: TypeAlias = Inline | Rows

@@ -13,7 +13,7 @@ from scipy import special
 
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.data.groups import named
-from priorsweep.data.layouts import Count, Dispersion, Mean, Rows, Squares, Statistic, Sum
+from priorsweep.data.layouts import Count, Dispersion, Max, Mean, Min, Rows, Squares, Statistic, Sum
 from priorsweep.errors import listed
 
 DISPERSION_LEVEL = 0.001
@@ -59,12 +59,18 @@ class Reduction:
     def __init__(self, statistics: Mapping[str, Statistic]) -> None:
         self.statistics = statistics
         self.sums = {n: floats([]) for n, s in statistics.items() if isinstance(s, Sum | Count)}
-        self.moments = {name: WeightedMoments() for name in statistics if name not in self.sums}
+        self.extremes = {n: floats([]) for n, s in statistics.items() if isinstance(s, Max | Min)}
+        """The greatest of `_signed` so far."""
+        others = statistics.keys() - self.sums.keys() - self.extremes.keys()
+        self.moments = {name: WeightedMoments() for name in others}
 
     def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
         for name, statistic in self.statistics.items():
             if isinstance(statistic, Sum | Count):
                 self.sums[name] = _added(self.sums[name], _terms(rows, statistic), groups, count)
+            elif isinstance(statistic, Max | Min):
+                self.extremes[name] = _padded(self.extremes[name], count, -np.inf)
+                np.maximum.at(self.extremes[name], groups, _signed(rows, statistic))
             else:
                 values, weights = _weighted(rows, statistic.of, statistic.weight)
                 self.moments[name].add(values, weights, groups, count)
@@ -75,6 +81,8 @@ class Reduction:
     def _result(self, name: str) -> Array:
         if name in self.sums:
             return self.sums[name]
+        if name in self.extremes:
+            return _unsigned(self.extremes[name], self.statistics[name])
         statistic, moments = self.statistics[name], self.moments[name]
         if isinstance(statistic, Squares):
             return moments.squares()
@@ -125,6 +133,12 @@ def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
 
     if isinstance(statistic, Sum | Count):
         return so_far(_terms(rows, statistic))
+    if isinstance(statistic, Max | Min):
+        frame = pl.DataFrame({"term": _signed(rows, statistic), "group": groups})
+        term = pl.col("term")
+        undefined = term.is_nan().cum_max().over("group")  # cum_max alone would skip a NaN
+        greatest = pl.when(undefined).then(np.nan).otherwise(term.cum_max().over("group"))
+        return _unsigned(frame.select(greatest).to_series().to_numpy(), statistic)
     values, weights = _weighted(rows, statistic.of, statistic.weight)
     present = np.flatnonzero(weights > 0)
     begun, firsts = np.unique(groups[present], return_index=True)
@@ -171,6 +185,17 @@ def _terms(rows: pl.DataFrame, statistic: Sum | Count) -> Array:
     return _evaluated(rows, term).fill_null(0).to_numpy()
 
 
+def _signed(rows: pl.DataFrame, statistic: Max | Min) -> Array:
+    """Values whose greatest is wanted: -inf for a null, and NaN for one that is not finite."""
+    values = _evaluated(rows, statistic.of) * (1 if isinstance(statistic, Max) else -1)
+    finite = np.where(np.isfinite(values.to_numpy()), values.to_numpy(), np.nan)
+    return np.where(values.is_null().to_numpy(), -np.inf, finite)
+
+
+def _unsigned(greatest: Array, statistic: Statistic) -> Array:
+    return np.where(greatest == -np.inf, 0.0, greatest if isinstance(statistic, Max) else -greatest)
+
+
 def _evaluated(rows: pl.DataFrame, expression: pl.Expr) -> pl.Series:
     return rows.with_columns(expression.cast(pl.Float64).alias("")).get_column("")
 
@@ -188,8 +213,8 @@ def _added(sums: Array, terms: Array, groups: Index, count: int) -> Array:
     return _padded(sums, count) + _by_group(terms, groups, count)
 
 
-def _padded(values: Array, count: int) -> Array:
-    return np.append(values, np.zeros(count - len(values)))
+def _padded(values: Array, count: int, fill: float = 0.0) -> Array:
+    return np.append(values, np.full(count - len(values), fill))
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

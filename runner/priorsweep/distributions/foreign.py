@@ -1,5 +1,6 @@
-"""Frozen scipy.stats distributions, and any others with their methods, as our own."""
+"""scipy.stats distributions, old or new, and any others with their methods, as our own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -24,12 +25,24 @@ class Frozen(Protocol):
     def var(self) -> Any: ...
 
 
-DistributionLike: TypeAlias = Distribution | Frozen
+class Newer(Protocol):
+    """As `scipy.stats.Normal`, and what `make_distribution`, `truncate` and `Mixture` give."""
+
+    def support(self) -> Any: ...
+    def logccdf(self, x: Any, /) -> Any: ...
+    def icdf(self, p: Any, /) -> Any: ...
+
+
+DistributionLike: TypeAlias = Distribution | Frozen | Newer
 
 
 def adopt(distribution: DistributionLike) -> Distribution:
     if isinstance(distribution, Distribution):
         return distribution
+    if hasattr(distribution, "icdf"):
+        # Each has both logpdf and logpmf, and scipy does not export the classes that differ.
+        is_discrete = any(c.__name__ == "DiscreteDistribution" for c in type(distribution).__mro__)
+        return NewerCounts(distribution) if is_discrete else NewerDensity(distribution)
     is_continuous = hasattr(getattr(distribution, "dist", distribution), "logpdf")
     return ForeignDensity(distribution) if is_continuous else ForeignCounts(distribution)
 
@@ -49,7 +62,13 @@ class _Foreign:
 
     @cached_property
     def _quartiles(self) -> list[Array]:
-        return [floats(self.frozen.ppf(q)) for q in (0.25, 0.5, 0.75)]
+        return [self._own_quantile(q) for q in (0.25, 0.5, 0.75)]
+
+    def _own_quantile(self, p: float) -> Array:
+        return floats(self.frozen.ppf(p))
+
+    def _own_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return floats(self.frozen.logcdf(x)), floats(self.frozen.logsf(x))
 
     def mean(self) -> Array:
         return _finite(self.frozen.mean())
@@ -67,7 +86,7 @@ class ForeignDensity(_Foreign, ClosedForm):
         return floats(self.frozen.logpdf(x))
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
-        below, above = floats(self.frozen.logcdf(x)), floats(self.frozen.logsf(x))
+        below, above = self._own_tails(x)
         low, high = self.support()
         # Far tails are often 1 - cdf, or underflow: there the density is integrated instead.
         tail = np.minimum(below, above)
@@ -94,7 +113,46 @@ class ForeignCounts(_Foreign, Counts):
         return floats(self.frozen.logpmf(k))
 
     def count_tails(self, k: Array) -> tuple[Array, Array]:
-        return complementary(floats(self.frozen.logcdf(k)), floats(self.frozen.logsf(k)))
+        return complementary(*self._own_tails(k))
+
+
+class _Newer(_Foreign):
+    def _own_quantile(self, p: float) -> Array:
+        return floats(self.frozen.icdf(p))
+
+    def _own_tails(self, x: Numbers) -> tuple[Array, Array]:
+        return floats(self.frozen.logcdf(x)), floats(self.frozen.logccdf(x))
+
+    def _moment(self, name: str, derived: Callable[[Any], Array]) -> Array:
+        """Without a formula scipy would integrate, and say nothing if that failed."""
+        try:
+            return _finite(getattr(self.frozen, name)(method="formula"))
+        except NotImplementedError:
+            return derived(self)
+
+    def mean(self) -> Array:
+        return self._moment("mean", Distribution.mean)
+
+    def var(self) -> Array:
+        return self._moment("variance", Distribution.var)
+
+
+class NewerDensity(_Newer, ForeignDensity):
+    def bulk(self) -> Bulk:
+        parts = getattr(self.frozen, "components", ())
+        return [peak for part in parts for peak in adopt(part).bulk()] or super().bulk()
+
+
+class NewerCounts(_Newer, ForeignCounts):
+    pass
+
+
+def components(distribution: Distribution) -> list[tuple[Array, Distribution]]:
+    """Those of a scipy `Mixture`, with their log weights. Any other has none."""
+    made = native(distribution)
+    if not isinstance(distribution, NewerDensity) or not hasattr(made, "components"):
+        return []
+    return list(zip(np.log(made.weights), map(adopt, made.components), strict=True))
 
 
 def _finite(moment: Any) -> Array:

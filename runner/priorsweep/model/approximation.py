@@ -13,6 +13,7 @@ from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Unavailable
 from priorsweep.model.family import Family
+from priorsweep.model.support import is_whole
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.peaks import derivatives
 
@@ -34,6 +35,8 @@ def likelihood_peak(data: Family, prior: Callable[[], Distribution]) -> tuple[Ar
         ends, bulk = prior().ends(), prior().bulk()  # type: ignore[assignment]
     curve = _Unnormalised(lambda link, u: data.log_likelihood(link.inside(u)), ends, ends, bulk)
     peak = data.mle()
+    if peak is None and is_whole(data):
+        raise data.lacks("formula for its mle, and a discrete parameter cannot be searched")
     return np.where(data.informative, curve.mode() if peak is None else peak, np.nan), curve
 
 

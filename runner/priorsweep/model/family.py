@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers
-from priorsweep.data.layouts import Kind, Layout
+from priorsweep.data.layouts import Kind, Layout, Max, Min, Rows
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import DistributionLike, adopt
 from priorsweep.errors import Unavailable
@@ -42,7 +42,7 @@ class Family:
     conjugate: ClassVar[str | None] = None
     """The key of the prior that `update` takes. Without one, any prior goes to quadrature."""
     outcome: ClassVar[str]
-    """The field that chance decides."""
+    """The field that chance decides, if there is just one."""
     size: ClassVar[str]
     """The field that says how much was seen. At 0 the data say nothing."""
     size_kind: ClassVar[Kind] = Kind.COUNT
@@ -65,7 +65,7 @@ class Family:
     def informative(self) -> Mask:
         return np.asarray(getattr(self, self.size) > 0)
 
-    def sampling(self, theta: Array) -> DistributionLike:
+    def sampling(self, *parameters: Any, **named: Any) -> DistributionLike:
         """The distribution of the outcome, for data of this size."""
         raise self.lacks("distribution of future data")
 
@@ -122,9 +122,20 @@ class Family:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "model"}
 
     def pooled(self, other: Self) -> Self:
-        """These data and more. By default every statistic is a sum."""
-        more = other.statistics()
-        return self._with({name: value + more[name] for name, value in self.statistics().items()})
+        """These data and more. By default a statistic is a sum, unless it is a `Max` or `Min`."""
+        own, more = self.statistics(), other.statistics()
+        both = {name: own[name] + more[name] for name in own}
+        for layout in self.layouts:
+            for name, statistic in (
+                (layout.statistics or {}).items() if isinstance(layout, Rows) else ()
+            ):
+                if name in own and isinstance(statistic, Max | Min):
+                    extreme = np.maximum if isinstance(statistic, Max) else np.minimum
+                    both[name] = extreme(
+                        np.where(self.informative, own[name], more[name]),
+                        np.where(other.informative, more[name], own[name]),
+                    )
+        return self._with(both)
 
     def _with(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, **changes)

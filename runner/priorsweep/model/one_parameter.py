@@ -7,7 +7,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, typical
+from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.truncated import Truncated, pieces
@@ -20,8 +20,9 @@ from priorsweep.model.family import Family
 from priorsweep.model.integrand import Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
 from priorsweep.model.mixture import renormalised
-from priorsweep.model.predictive import compound
-from priorsweep.model.update import Update, is_conjugate, update
+from priorsweep.model.predictive import compound_over
+from priorsweep.model.support import may_jump, update_where_possible
+from priorsweep.model.update import Update, is_conjugate
 from priorsweep.numerics.logs import SignedLog
 
 
@@ -52,7 +53,7 @@ class OneParameter(Joint):
         steps: list[Update] = []
         for sample in self.data:
             prior = steps[-1].posterior() if steps and not self.is_point else self.prior
-            steps.append(update(prior, sample, self.conjugate))
+            steps.append(update_where_possible(prior, sample, self.conjugate))
         return steps
 
     @cached_property
@@ -88,7 +89,9 @@ class OneParameter(Joint):
 
     @property
     def may_be_refuted(self) -> bool:
-        return isinstance(self.prior, Atoms) or any(one.may_vanish for one in self.data)
+        return isinstance(self.prior, Atoms) or any(
+            one.may_vanish or may_jump(one) for one in self.data
+        )
 
     def predictive(self, future: Family) -> Distribution:
         over = self.marginal(self.name)
@@ -101,18 +104,7 @@ class OneParameter(Joint):
             and (named := future.predictive(native(over))) is not None
         ):
             return adopt(named)
-        centre, width = over.bulk()[0]
-        return compound(
-            future,
-            [(centre if over.discrete else typical(over), width)],
-            over.expect,
-            lambda f: over.log_chance(lambda link, u: link.chances_along(f, u)[0]),
-            lambda outcome: (
-                update(over, future.seen(outcome), self.conjugate).log_evidence()
-                + np.where(future.informative | (outcome == 0), 0.0, -np.inf)
-            ),
-            exact or over.discrete,
-        )
+        return compound_over(future, over, exact)
 
     def evidence_anchor(self) -> Array | None:
         if self.is_point:

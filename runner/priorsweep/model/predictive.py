@@ -5,15 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats
+from priorsweep.arrays import Array, Numbers, floats, leading, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.base import Bulk, Distribution, typical
 from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.density import ClosedForm
+from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.foreign import adopt
+from priorsweep.distributions.truncated import Truncated
+from priorsweep.errors import Unavailable
 from priorsweep.model.family import Family
+from priorsweep.model.support import crossings, hull, moves, support_moves, update_where_possible
+from priorsweep.model.update import update
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import complementary
+
+LOG_LEAST = float(np.log(1e-300))
 
 Averager = Callable[[Callable[..., Array]], Array]
 """Takes a function of the parameters."""
@@ -22,30 +29,27 @@ Averager = Callable[[Callable[..., Array]], Array]
 @dataclass(frozen=True, eq=False)
 class _Compound:
     future: Family
-    peaks: Sequence[tuple[Array, Array]]
-    """Where each parameter lies."""
+    points: tuple[Sequence[Array], Sequence[Array]]
+    """Typical values of the parameters, and others about a width away."""
+    limits: tuple[Numbers, Numbers]
     mean_of: Averager
-    average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array]
-    """The log mean of the first of two chances that sum to 1."""
+    average_chance: Callable[[Callable[..., tuple[Array, Array]], Numbers], Array]
+    """The log mean of the first of two chances that sum to 1, on either side of an outcome."""
     log_evidence: Callable[[Array], Array]
     exact: bool
 
     def _sampling(self, *parameters: Array) -> Distribution:
         return adopt(self.future.sampling(*parameters))
 
-    @cached_property
-    def _typical(self) -> Distribution:
-        return self._sampling(*(centre for centre, _ in self.peaks))
-
     def support(self) -> tuple[Numbers, Numbers]:
-        return self._typical.support()
+        return self.limits
 
     def bulk(self) -> Bulk:
-        (centre, width), (place, spread) = self._typical.bulk()[0], self.peaks[0]
-        low, high = next(iter(self.future.parameters.values()))
-        step = np.minimum(spread, np.maximum(high - place, place - low) / 2)
-        moved = place + np.where(high - place >= place - low, step, -step)
-        shifted = self._sampling(moved, *(centre for centre, _ in self.peaks[1:])).bulk()[0][0]
+        return self._bulk
+
+    @cached_property
+    def _bulk(self) -> Bulk:
+        (centre, width), (shifted, _) = (self._sampling(*point).bulk()[0] for point in self.points)
         return [(centre, np.hypot(width, shifted - centre))]
 
     def mean(self) -> Array:
@@ -61,8 +65,8 @@ class _Compound:
 
     def _averaged_tails(self, x: Numbers) -> tuple[Array, Array]:
         return complementary(
-            self.average_chance(lambda *point: self._sampling(*point).log_tails(x)),
-            self.average_chance(lambda *point: self._sampling(*point).log_tails(x)[::-1]),
+            self.average_chance(lambda *point: self._sampling(*point).log_tails(x), x),
+            self.average_chance(lambda *point: self._sampling(*point).log_tails(x)[::-1], x),
         )
 
 
@@ -95,15 +99,81 @@ class _CompoundDensity(_Compound, ClosedForm):
         return self._averaged_tails(x)
 
 
+def _stepped(future: Family, peaks: Sequence[tuple[Array, Array]], index: int = 0) -> list[Array]:
+    """The centres, with one parameter moved by its width towards the roomier side."""
+    (place, spread), (low, high) = peaks[index], list(future.parameters.values())[index]
+    step = np.minimum(spread, np.maximum(high - place, place - low) / 2)
+    moved = place + np.where(high - place >= place - low, step, -step)
+    return [moved if i == index else centre for i, (centre, _) in enumerate(peaks)]
+
+
 def compound(
     future: Family,
     peaks: Sequence[tuple[Array, Array]],
     mean_of: Averager,
     average_chance: Callable[[Callable[..., tuple[Array, Array]]], Array],
     log_evidence: Callable[[Array], Array],
-    exact: bool = False,
 ) -> Distribution:
-    discrete = adopt(future.sampling(*(centre for centre, _ in peaks))).discrete
-    return (_CompoundCounts if discrete else _CompoundDensity)(
-        future, peaks, mean_of, average_chance, log_evidence, exact
+    """From any averages over the parameters, which lie about `peaks`."""
+    centres = [centre for centre, _ in peaks]
+    usual = adopt(future.sampling(*centres))
+    points = [centres, *(_stepped(future, peaks, index) for index in range(len(peaks)))]
+    if support_moves(future, *(stacked(x, usual.shape) for x in zip(*points, strict=True))):
+        raise Unavailable(
+            f"the range of the {future.name} family's data moves with its parameters, so under "
+            "this prior their predictive distribution cannot be derived."
+        )
+    return (_CompoundCounts if usual.discrete else _CompoundDensity)(
+        future,
+        (centres, points[1]),
+        usual.support(),
+        mean_of,
+        lambda f, _: average_chance(f),
+        log_evidence,
+        False,
+    )
+
+
+def compound_over(future: Family, over: Distribution, conjugate: bool) -> Distribution:
+    """For one parameter, whose distribution `over` the family's own update may take."""
+    centre, width = over.bulk()[0]
+    centre = centre if over.discrete else typical(over)
+    (moved,) = _stepped(future, [(centre, width)])
+    if over.discrete:  # a parameter such as a count means nothing between its values
+        low, high = over.support()
+        between = sum(adopt(future.sampling(x)).bulk()[0][0] for x in (centre, moved))
+        if np.any(undefined := np.isnan(between)):
+            centre = np.where(undefined, typical(over), centre)
+            moved = np.where(undefined, np.where(high - centre > centre - low, high, low), moved)
+    usual, is_moving = adopt(future.sampling(centre)), moves(future)
+
+    def log_evidence(outcome: Array) -> Array:
+        possible = future.informative | (outcome == 0)
+        if is_moving and conjugate:
+            # A remote outcome forces the parameter out to where its density loses its digits.
+            whole = over.base if isinstance(over, Truncated) else over
+            forced = typical(update(whole, future.seen(outcome), True).posterior())
+            possible = possible & ~(whole.logpdf(forced) < LOG_LEAST)
+            outcome = np.where(possible, outcome, typical(usual))
+        step = update_where_possible(over, future.seen(outcome), conjugate)
+        return step.log_evidence() + np.where(possible, 0.0, -np.inf)
+
+    def average_chance(f: Callable[..., tuple[Array, Array]], outcome: Numbers) -> Array:
+        def log_p(link: Link, u: Array) -> Array:
+            return link.chances_along(f, u)[0]
+
+        if is_moving and isinstance(over, Density):
+            corners = crossings(future, outcome)
+            corners = leading(corners, np.broadcast_shapes(over.shape, corners.shape[1:]))
+            return over.log_chance(log_p, over.link.coordinate(corners))
+        return over.log_chance(log_p)
+
+    return (_CompoundCounts if usual.discrete else _CompoundDensity)(
+        future,
+        ([centre], [moved]),
+        hull(future, over) if is_moving else usual.support(),
+        over.expect,
+        average_chance,
+        log_evidence,
+        conjugate or over.discrete,
     )

@@ -209,7 +209,11 @@ class PriorCompiler:
         return parts
 
     def _axes(self, body: Any, key: Key, on: str | None) -> dict[str, PriorPlan]:
-        most = 1 if self.model.family else MOST_PARAMETERS
+        own = list(self.model.family.parameters) if self.model.family else []
+        most = min(len(own), MOST_PARAMETERS) or MOST_PARAMETERS
+        if len(own) > 1:
+            choose_form(body, [tuple(own)], key)
+            body = {name: body[name] for name in own}  # the order that the likelihood takes
         if not isinstance(body, dict) or not 1 <= len(body) <= most or on:
             limit = (
                 f"up to three parameters (the limit is {most})"

@@ -10,24 +10,28 @@ import numpy as np
 from priorsweep.arrays import Array, floats, stacked
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Density
-from priorsweep.distributions.foreign import adopt
+from priorsweep.distributions.foreign import adopt, components
 from priorsweep.distributions.numerical import Improper, OnScale
 from priorsweep.distributions.region import Region
 from priorsweep.distributions.truncated import pieces
-from priorsweep.errors import Key, SpecError, located, require
+from priorsweep.errors import Key, SpecError, listed, located, require
 from priorsweep.model.conjugate import Conjugate
 from priorsweep.model.dependent import dependent
 from priorsweep.model.family import Family, JointPrior
 from priorsweep.model.formula_likelihood import NO_JEFFREYS, density_of
 from priorsweep.model.joint import Joint
-from priorsweep.model.mixture import mixture
+from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.prior import Form
 from priorsweep.numerics.link import Link
+from priorsweep.numerics.logs import log_sum
+from priorsweep.numerics.roots import first_whole
 from priorsweep.plan.expressions import Expression, Values
 
 SCALES = {"logit": Link(0.0, 1.0), "log": Link(0.0)}
+LOG_LEAST = float(np.log(np.finfo(float).tiny))
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ class Space:
 
     @property
     def range(self) -> tuple[float, float]:
-        return next(iter(self.likelihood.parameters.values()))
+        ranges = self.likelihood.parameters
+        return ranges.get(self.names[0]) or next(iter(ranges.values()))
 
     def require_inside(self, x: Array) -> None:
         low, high = self.range
@@ -79,12 +84,44 @@ class _SinglePrior(PriorPlan):
             stated = self._stated(values, space)
             if not isinstance(stated, Distribution):
                 return Conjugate(space.names, stated)
-            placed = _placed(stated, SCALES.get(self.on or ""), space)
+            if len(space.names) > 1:
+                raise SpecError(
+                    f"this is a prior for one parameter. Give {listed(space.names, 'and')} one "
+                    "each, under independent."
+                )
+            scale = SCALES.get(self.on or "")
+            if not space.conjugate and (parts := components(stated)):
+                return _mixed(parts, scale, space)
+            placed = _placed(stated, scale, space)
             return OneParameter(space.names[0], placed, space.conjugate)
+
+
+def _mixed(parts: Sequence[tuple[Array, Distribution]], scale: Link | None, space: Space) -> Joint:
+    """Each component by itself, for the density jumps where one's support ends."""
+    kept: list[tuple[Array, Joint]] = []
+    for log_weight, part in parts:
+        log_mass = floats(0.0) if scale else part.log_between(*space.range)
+        if np.any(log_mass > -np.inf) or (not kept and part is parts[-1][1]):
+            placed = _placed(part, scale, space)
+            kept.append((log_weight + log_mass, OneParameter(space.names[0], placed)))
+    return renormalised(kept)[0]
+
+
+def _tabulated(counts: Counts, ends: tuple[float, float]) -> Atoms:
+    """Its values within a range, for as far as a double holds their probabilities."""
+    (low, high), median = counts.support(), counts.bulk()[0][0]
+    require(np.asarray(low) >= 0, "a discrete prior must be on the whole numbers from 0.")
+    last = first_whole(lambda k: counts.logpmf(k) < LOG_LEAST, median, high) - 1
+    span = np.ceil(np.maximum(low, ends[0])), np.floor(np.minimum(last, ends[1]))
+    require(span[0] <= span[1], f"it has no mass between {ends[0]:g} and {ends[1]:g}.")
+    values, log_weights = counts.enumerated(span).rows()
+    return Atoms(values, log_weights - log_sum(log_weights))
 
 
 def _placed(stated: Distribution, scale: Link | None, space: Space) -> Distribution:
     """Taken off its scale, and cut to the likelihood's range."""
+    if isinstance(stated, Counts):
+        stated = _tabulated(stated, (-np.inf, np.inf) if scale else space.range)
     if isinstance(stated, Atoms):
         stated = Atoms(scale.position(stated.values), stated.log_weights) if scale else stated
         values, log_weights = stated.rows()

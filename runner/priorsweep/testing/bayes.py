@@ -121,6 +121,10 @@ def _rows(layout: Rows) -> pl.DataFrame:
 
 def hardening_prior_tends_to_its_point(example: FamilyExample) -> None:
     """The marginal likelihood under an ever narrower prior nears the likelihood at its centre."""
+    if example.is_discrete:
+        raise DoesNotApply("the parameter is discrete.")
+    if not example.family.conjugate:
+        example.require_one_parameter()
     narrowing = _gaps_by_updates if example.family.conjugate else _gaps_by_runs
     gaps = abs(floats(list(narrowing(example))))
     # The gap falls with the prior's variance, a hundredfold or more, so these limits are lenient.

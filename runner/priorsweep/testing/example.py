@@ -12,23 +12,46 @@ from priorsweep.arrays import Array, floats
 from priorsweep.caching import cached_property
 from priorsweep.data import reduce_lists
 from priorsweep.data.layouts import Rows
+from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import Unavailable
 from priorsweep.model.family import Family
+from priorsweep.model.support import may_jump, possible_range
 from priorsweep.plan.prior_syntax import choose_form
 from priorsweep.plan.priors import SCALES
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.plugin.loading import load_registry
 from priorsweep.registry import Registry
 from priorsweep.scaffold.vocabulary import likelihood_of_example
+from priorsweep.spec.document import read_document
+from priorsweep.sweep.cells import Cells
+from priorsweep.sweep.evaluation import evaluator_at
+from priorsweep.sweep.preparing import prepare
 from priorsweep.testing.assertions import DoesNotApply
-from priorsweep.testing.quadrature import IntegrationRange, log_integral
+from priorsweep.testing.quadrature import IntegrationRange, Table, log_integral
 
 LEVELS = floats([0.02, 0.25, 0.5, 0.75, 0.98])
 """Quantile levels. Checks index them: 2 is the median, and 1 and 3 are the quartiles."""
+
+
+UNNAMED_PRIORS = ("table", "independent")
+"""What an example may have in place of a named prior."""
+
+
+@dataclass(frozen=True)
+class _Product:
+    """Independent priors, as a `JointPrior`."""
+
+    parts: Sequence[Distribution]
+
+    def logpdf(self, *values: Array) -> Array:
+        return floats(sum(part.logpdf(x) for part, x in zip(self.parts, values, strict=True)))
+
+    def marginals(self) -> Sequence[Distribution]:
+        return self.parts
 
 
 def marginals(distribution: Any) -> Sequence[Distribution]:
@@ -119,14 +142,31 @@ class FamilyExample:
         """The example's prior as its plugin makes it, with each number times `factor`."""
         written = self.spec["prior"]
         kind = next((key for key in written if key in self.registry.priors.items), None)
+        if kind is None and set(UNNAMED_PRIORS) & set(written):
+            return self._stated[0] if len(self._stated) == 1 else _Product(self._stated)
         if kind is None:
             raise DoesNotApply("the example's prior is not a named distribution.")
         named = self.registry.priors.get(kind)
         form = named.forms[choose_form(written[kind], named.keys(), ("example", "prior", kind))]
         prior = form(**{key: floats(value * factor) for key, value in written[kind].items()})
+        if not hasattr(prior, "marginals") and adopt(prior).discrete:
+            return self._stated[0]
         if "on" in written and isinstance(base := adopt(prior), Density):  # type: ignore[arg-type]
             return OnScale(base, SCALES[written["on"]])
         return prior
+
+    @cached_property
+    def _stated(self) -> list[Distribution]:
+        """Each parameter's prior, as a run builds it."""
+        document = read_document({**self.spec, "family": self.family.name})
+        plan = prepare(document, self.registry, {}).plan
+        prior = evaluator_at(plan, Cells.focus(plan)).analysis.joint_prior
+        return [prior.stated(name) for name in prior.names]
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether a parameter takes only the values of a table."""
+        return any(part.discrete for part in marginals(self.prior()))
 
     def own_evidence(self, data: Family, prior: Any) -> Array | None:
         """The family's `log_evidence`. None for a borrowed likelihood, whose prior differs."""
@@ -150,8 +190,9 @@ class FamilyExample:
         """Values of each parameter that the data find plausible: its quantiles at LEVELS."""
         if self.family.conjugate:
             return quantiles(self.posterior)
-        asked = {f"q{i}": f"quantile(theta, {level})" for i, level in enumerate(LEVELS)}
-        return [np.concatenate(list(self.run(asked).values()))]
+        asked = [f"quantile({name}, {level})" for name in self.names for level in LEVELS]
+        found = self.run({f"q{index}": formula for index, formula in enumerate(asked)})
+        return list(np.reshape(list(found.values()), (-1, len(LEVELS))))
 
     @property
     def centre(self) -> list[Array]:
@@ -173,15 +214,21 @@ class FamilyExample:
         return [self.data, *(self.data.seen(outcome) for outcome in outcomes)]
 
     @cached_property
-    def posterior_ranges(self) -> list[IntegrationRange]:
+    def posterior_ranges(self) -> list[IntegrationRange | Table]:
         """Where to integrate over each parameter."""
         distribution = self.posterior if self.family.conjugate else self.prior()
-        ranges, points = self.likelihood.parameters.values(), self.points
-        supports = (marginal.support() for marginal in marginals(distribution))
-        return [
-            IntegrationRange(max(low, float(first)), min(high, float(last)), values[[1, 3]])
-            for (low, high), (first, last), values in zip(ranges, supports, points, strict=True)
-        ]
+        ranges = self.likelihood.parameters.values()
+        axes: list[IntegrationRange | Table] = []
+        for ends, part, values in zip(ranges, marginals(distribution), self.points, strict=True):
+            if isinstance(part, Atoms):
+                axes.append(Table(np.unique(part.values)))
+                continue
+            limits = [ends, part.support()]
+            if len(ranges) == 1 and may_jump(self.data):
+                limits.append(possible_range(self.data))
+            lows, highs = floats(limits).T
+            axes.append(IntegrationRange(lows.max(), highs.min(), values[[1, 3]]))
+        return axes
 
     def log_joint(self, *point: Array) -> Array:
         return floats(self.prior().logpdf(*point) + self.data.log_likelihood(*point))
@@ -191,6 +238,6 @@ class FamilyExample:
         """The log marginal likelihood by quadrature, with the prior cut to the family's range."""
         kept = 0.0
         if not self.family.conjugate:
-            (ends,) = self.likelihood.parameters.values()
-            kept = float(adopt(self.prior()).log_between(*ends))
+            pairs = zip(marginals(self.prior()), self.likelihood.parameters.values(), strict=True)
+            kept = sum(float(part.log_between(*ends)) for part, ends in pairs if not part.discrete)
         return log_integral(self.log_joint, self.posterior_ranges) - kept

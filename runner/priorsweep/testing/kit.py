@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from polars.exceptions import PanicException
 
 from priorsweep.errors import SpecError
 from priorsweep.model.family import Family
@@ -28,6 +29,7 @@ CHECKS: list[Check] = [
     bayes.no_data_say_nothing,
     bayes.reference_priors_are_what_they_claim,
     sampling.predictive_equals_quadrature,
+    sampling.predictions_of_a_run_equal_quadrature,
     sampling.quantiles_invert_the_cdf,
     sampling.mle_is_the_peak,
     mechanics.arrays_equal_loops,
@@ -76,12 +78,12 @@ def _outcome(check: Check, example: FamilyExample) -> Outcome:
         return Outcome(check.__name__, "skipped", str(reason))
     except (Nonconforming, SpecError) as reason:
         return Outcome(check.__name__, "failed", str(reason))
-    except Exception as error:  # the family's own code raised it
+    except (Exception, PanicException) as error:  # the family's own code raised it
         return Outcome(check.__name__, "failed", _described(error, example.family))
     return Outcome(check.__name__, "passed")
 
 
-def _described(error: Exception, family: type[Family]) -> str:
+def _described(error: BaseException, family: type[Family]) -> str:
     """An error's text, with the last line of the family's module that it passed through."""
     places = [
         f" ({Path(frame.f_code.co_filename).name}:{line}, in {frame.f_code.co_name})"

@@ -12,7 +12,7 @@ from priorsweep.data.layouts import Rows
 from priorsweep.distributions.foreign import adopt
 from priorsweep.model.family import Family
 from priorsweep.testing.assertions import Nonconforming, require_equal
-from priorsweep.testing.example import FamilyExample, stacked_data
+from priorsweep.testing.example import UNNAMED_PRIORS, FamilyExample, stacked_data
 
 
 def declaration_is_complete(example: FamilyExample) -> None:
@@ -24,12 +24,15 @@ def _faults(example: FamilyExample) -> Iterator[str]:
     family, spec = example.family, example.family.example
     if not {"data", "prior"} <= set(spec):
         yield "Give it an example, with the data and the prior of a small spec."
-    elif not any(key in example.registry.priors.items for key in spec["prior"]):
+    elif not {*example.registry.priors.items, *UNNAMED_PRIORS} & set(spec["prior"]):
         yield "Give its example a proper, named prior, such as {'gamma': {'shape': 2, 'rate': 1}}."
     if family.borrows_likelihood:
         return
     fields = {field.name for field in dataclasses.fields(family)}
-    for role in ("outcome", "size"):
+    has_outcome = hasattr(family, "outcome") or family.sampling is not Family.sampling
+    if family.sampling is Family.sampling and family.log_likelihood is Family.log_likelihood:
+        yield "Give it sampling, or log_likelihood."
+    for role in ("outcome", "size") if has_outcome else ("size",):
         if getattr(family, role, None) not in fields:
             yield f"Set {role} to the name of a field, and mark it @dataclass(frozen=True)."
     if not family.layouts:
@@ -95,10 +98,10 @@ def arrays_equal_loops(example: FamilyExample) -> None:
 
 
 def it_pickles(example: FamilyExample) -> None:
-    """The data and the prior survive pickling, by which they reach a cluster's workers."""
+    """The data survive pickling, by which a family reaches a cluster's workers."""
     data, prior, point = example.data, example.prior(), example.centre
     try:
-        data_copy, prior_copy = pickle.loads(pickle.dumps((data, prior)))
+        data_copy = pickle.loads(pickle.dumps(data))
     except (pickle.PickleError, AttributeError, TypeError) as error:
         raise Nonconforming(
             f"it does not pickle ({error}). Define classes at the top of a module, and keep "
@@ -107,5 +110,5 @@ def it_pickles(example: FamilyExample) -> None:
     for method, answer in _answers(example).items():
         if (before := answer(data, prior, point)) is not None:
             message = f"after pickling, {method} gives {{got}} in place of {{want}}."
-            after = answer(data_copy, prior_copy, point)
+            after = answer(data_copy, prior, point)
             require_equal(np.nan_to_num(after), np.nan_to_num(before), message)

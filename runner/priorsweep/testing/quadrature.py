@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
@@ -36,14 +37,40 @@ class IntegrationRange:
         nodes = link.inside(u)
         return nodes, np.where(nodes == link.position(u), log_weights, -np.inf)
 
+    def split(self, cuts: Array) -> list["IntegrationRange"]:
+        """The ranges between those cuts that lie inside it."""
+        edges = [self.low, *np.unique(cuts[(cuts > self.low) & (cuts < self.high)]), self.high]
+        if len(edges) == 2:
+            return [self]
+        width, parts = self.near[1] - self.near[0], []
+        for low, high in pairwise(edges):
+            middle = 0.0 if np.isfinite(high - low) else np.log(width)
+            near = np.sort(Link(low, high).position(middle + floats([-1, 1])))
+            parts.append(IntegrationRange(low, high, near))
+        return parts
 
-def log_integral(log_f: Callable[..., Array], axes: Sequence[IntegrationRange]) -> float:
+
+@dataclass(frozen=True)
+class Table:
+    """The values of a discrete parameter, over which an integral is a sum."""
+
+    values: Array
+
+    def rule(self, count: int) -> tuple[Array, Array]:
+        return self.values, np.zeros(len(self.values))
+
+    def split(self, cuts: Array) -> list["Table"]:
+        return [self]
+
+
+def log_integral(log_f: Callable[..., Array], axes: Sequence[IntegrationRange | Table]) -> float:
     """The log of the integral of exp(log_f), unless half of the nodes give a different one."""
     nodes, log_weights = zip(*(axis.rule(NODES[len(axes)]) for axis in axes), strict=True)
     terms = log_f(*np.ix_(*nodes)) + sum(np.ix_(*log_weights))
     terms = np.where(np.isfinite(terms), terms, -np.inf)  # far nodes overflow
     fine = float(logsumexp(terms))
-    coarse = logsumexp(terms[(slice(None, None, 2),) * len(axes)]) + len(axes) * np.log(2)
+    steps = [1 if isinstance(axis, Table) else 2 for axis in axes]
+    coarse = logsumexp(terms[tuple(slice(None, None, n) for n in steps)]) + np.log(steps).sum()
     if abs(fine - coarse) > 100 * TOLERANCE:
         raise DoesNotApply("the kit's own quadrature does not converge on this example.")
     return fine

@@ -1,6 +1,7 @@
 """Checks of the distributions of the data and of the parameter."""
 
 import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,13 @@ from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Kind
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
+from priorsweep.errors import Unavailable
+from priorsweep.model.support import crossings, moves
 from priorsweep.testing.assertions import DoesNotApply, Nonconforming, require_equal
 from priorsweep.testing.example import LEVELS, FamilyExample, marginals
 from priorsweep.testing.quadrature import TOLERANCE, IntegrationRange, log_integral
 
+FUTURE_SIZE = 3  # any size but 1, at which a total and a mean are the same
 MOST_COUNTED = 200_000
 """The most outcomes of a discrete distribution that a check adds up."""
 
@@ -30,14 +34,15 @@ def likelihood_is_normalised(example: FamilyExample) -> None:
             np.exp(_log_total_over_outcomes(example)),
             1,
             f"over every value of {data.outcome}, the likelihood adds up to {{got}}, not 1: "
-            "it drops a constant, such as a factorial.",
+            "it drops a constant, such as a factorial. If chance decides more than one field, as "
+            "with censored data, name no outcome.",
             TOLERANCE,
         )
         return
-    gap = data.log_likelihood(points) - sampled
-    constant = np.ptp(gap) < 1e-8
+    own = data.log_likelihood(points)
+    constant = np.ptp(own - sampled) < 1e-8
     require_equal(
-        sampled + gap,
+        own,
         sampled,
         f"log_likelihood gives {{got}}, and sampling gives {{want}} for the same {data.outcome}. "
         + ("One drops a constant." if constant else "Does one take a rate for a scale?"),
@@ -47,6 +52,8 @@ def likelihood_is_normalised(example: FamilyExample) -> None:
 def _log_total_over_outcomes(example: FamilyExample) -> float:
     data = example.data
     kinds = {name: kind for layout in data.layouts for name, kind in layout.fields.items()}
+    if not hasattr(data, "outcome"):
+        raise DoesNotApply("the family has no single outcome.")
     if set(data.statistics()) != {data.outcome, data.size} or data.outcome not in kinds:
         raise DoesNotApply("the family has no sampling distribution.")
 
@@ -81,9 +88,45 @@ def predictive_equals_quadrature(example: FamilyExample) -> None:
     )
 
 
+def predictions_of_a_run_equal_quadrature(example: FamilyExample) -> None:
+    """A run's `future` is the sampling distribution averaged over the posterior, far and near."""
+    example.require_one_parameter()
+    try:
+        future = example.data.future(floats(FUTURE_SIZE))
+    except Unavailable as reason:
+        raise DoesNotApply(str(reason)) from None
+    (points,), (axis,) = example.points, example.posterior_ranges
+    # A low outcome and a high one, which a typical value of the parameter may not allow.
+    drawn = example.sampling(future, points[[0, -1], None])
+    outcomes = drawn.quantile(LEVELS[[0, -1]])
+
+    def log_mean(of: Callable[[Distribution, float], Array], x: float) -> float:
+        def log_f(theta: Array) -> Array:
+            return example.log_joint(theta) + of(example.sampling(future, theta), x)
+
+        parts = axis.split(crossings(future, x) if moves(future) else floats([]))
+        total = logsumexp([log_integral(log_f, [part]) for part in parts])
+        return float(total - log_integral(example.log_joint, [axis]))
+
+    name, wanted = f"future({FUTURE_SIZE})", {}
+    for x in (float(outcomes.min()), float(outcomes.max())):
+        at = f"prob({name} == {x!r})" if drawn.discrete else f"density({name}, {x!r})"
+        wanted[at] = log_mean(lambda sampling, x: sampling.logpdf(x), x)
+        wanted[f"prob({name} > {x!r})"] = log_mean(lambda sampling, x: sampling.log_tails(x)[1], x)
+    found = example.run({f"column{index}": formula for index, formula in enumerate(wanted)})
+    for (formula, want), got in zip(wanted.items(), found.values(), strict=True):
+        message = (
+            f"the log of {formula} is {{got}} in a run, but the sampling distribution averaged "
+            "over the posterior gives {want}. Look at sampling, predictive and future."
+        )
+        require_equal(np.log(got), want, message, TOLERANCE)
+
+
 def quantiles_invert_the_cdf(example: FamilyExample) -> None:
     """Quantiles invert the CDF, and the CDF is the sum or the integral of the density."""
-    found = {"the prior": marginals(example.prior())}
+    found: dict[str, Sequence[Distribution]] = {
+        "the prior": [part for part in marginals(example.prior()) if not part.discrete]
+    }
     with contextlib.suppress(DoesNotApply):
         found["sampling"] = [example.sampling(example.data, *example.centre)]
     if example.family.conjugate:
@@ -93,10 +136,10 @@ def quantiles_invert_the_cdf(example: FamilyExample) -> None:
     for name, distributions in found.items():
         for distribution in distributions:
             _require_inverse(name, distribution)
-    if not example.family.conjugate:  # the core's numerical posterior
-        (points,), (axis,) = example.points, example.posterior_ranges
+    (axis, *others), points = example.posterior_ranges, example.points[0]
+    if not example.family.conjugate and isinstance(axis, IntegrationRange):  # the core's posterior
         below = replace(axis, high=points[2], near=points[:2])
-        part, whole = (log_integral(example.log_joint, [each]) for each in (below, axis))
+        part, whole = (log_integral(example.log_joint, [x, *others]) for x in (below, axis))
         share = np.exp(part - whole)
         require_equal(share, 0.5, "the posterior has {got} below its median.", TOLERANCE)
 
