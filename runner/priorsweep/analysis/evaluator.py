@@ -62,18 +62,20 @@ class Evaluator:
     def verdicts(self, condition: Node) -> Verdicts:
         """A condition's truth, with that of each comparison in it and how narrowly it is so."""
         atoms = self.atoms(condition)
-        margins = [
-            margin(*map(self.value, atom.arguments))
-            if isinstance(atom, Call) and atom.function in COMPARISONS
-            else self.value(atom) - 0.5
-            for atom in atoms
-        ]
+        margins = [self.margin(atom) for atom in atoms]
         holds = np.asarray(self.value(condition) == 1)
         return Verdicts(
             holds,
             stacked([self.value(atom) for atom in atoms], holds.shape),
             stacked(margins, holds.shape),
         )
+
+    def margin(self, atom: Node) -> Array:
+        """By how much a comparison's left side exceeds its right. Its sign settles the truth."""
+        if not (isinstance(atom, Call) and atom.function in COMPARISONS):
+            return floats(self.value(atom) - 0.5)
+        left, right = map(self.value, atom.arguments)
+        return np.where(OPERATIONS["=="](left, right) == 1, 0.0, margin(left, right))
 
     def atoms(self, condition: Node) -> list[Node]:
         """The comparisons of a condition, through any conditions that it names."""

@@ -1,18 +1,19 @@
 """Where a condition flips along a line, between the points of a grid as well as across them.
 
-A condition is made of comparisons. Each has a truth (1, 0 or NaN) and a margin, by which its
-left side exceeds its right. A comparison changes where its truth differs between neighbours, or
-where a peak or dip of its margin, once refined, turns out to cross 0.
+A condition is made of comparisons. Each has a margin, by which its left side exceeds its right,
+and changes only where that changes sign or becomes null.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask
-from priorsweep.numerics.peaks import refine_peaks
-from priorsweep.numerics.roots import narrow_bracket
+from priorsweep.numerics.trace import SAME_PLACE, Trace
+
+REACH = 1e6  # in blurs: how far away a value is compared with that at its change of sign
+VANISHING = 1e-2  # the share of that to which a continuous one falls; a jump or a pole does not
 
 
 @dataclass(frozen=True)
@@ -36,78 +37,99 @@ Judge = Callable[[Array, Index], Verdicts]
 
 @dataclass(frozen=True)
 class Flips:
-    """Sorted by line, then by place."""
+    """Sorted by line, then by place. A failure at a single value is two flips at one place."""
 
     line: Index
     place: Array
     holds_after: Mask
 
+    def lasting(self) -> "Flips":
+        """Without the pairs at a single value."""
+        same = abs(np.diff(self.place)) <= 2 * SAME_PLACE * abs(self.place[1:])
+        paired = np.flatnonzero(same & (np.diff(self.line) == 0))
+        return Flips(*(np.delete(each, [paired, paired + 1]) for each in vars(self).values()))
+
+    def stretches(
+        self, holds_at_low: Mask, low: float, high: float, holding: bool
+    ) -> tuple[Index, Array, Array]:
+        """The line, start and end of each stretch on which the condition holds, or fails."""
+        lines = np.concatenate([np.arange(len(holds_at_low)), self.line])
+        order = np.argsort(lines, kind="stable")
+        starts = np.concatenate([np.full(len(holds_at_low), low), self.place])[order]
+        chosen = np.concatenate([holds_at_low, self.holds_after])[order] == holding
+        ends = np.where(np.diff(lines[order], append=-1) == 0, np.roll(starts, -1), high)
+        return lines[order][chosen], starts[chosen], ends[chosen]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The places at which a trace has solved a change, each by its first and last point."""
+
+    trace: Trace
+    first: Index
+    last: Index
+
+    @classmethod
+    def of(cls, trace: Trace, rows: Sequence[int]) -> "Changes":
+        changed = np.zeros(len(trace.x) - 1, dtype=bool)
+        for row in rows:
+            changed |= np.diff(trace.states(row, signed=True)) != 0
+        low = np.flatnonzero(changed & trace.neighbours())
+        a, b = low[:-1] + 1, low[1:]
+        apart = (trace.line[a] != trace.line[b]) | (trace.x[b] - trace.x[a] > trace.blur(a))
+        starts, ends = (np.insert(apart, at, True)[: len(low)] for at in (0, len(apart)))
+        return cls(trace, low[starts], low[ends] + 1)
+
+    @property
+    def line(self) -> Index:
+        return self.trace.line[self.first]
+
+    @property
+    def place(self) -> Array:
+        return (self.trace.x[self.first] + self.trace.x[self.last]) / 2
+
+    def any(self, points: Mask) -> Mask:
+        """Whether any point at each place is among these."""
+        count = np.concatenate([[0], np.cumsum(points)])
+        return np.asarray(count[self.last + 1] > count[self.first])
+
+    def zeros(self, row: int) -> Mask:
+        """Whether a row is 0 at each place: it is seen to be, or it changes sign continuously."""
+        trace, values = self.trace, self.trace.values[row]
+        zero = self.any(values == 0)
+        crosses = np.sign(values[self.first]) * np.sign(values[self.last]) < 0
+        if (some := np.flatnonzero(crosses & ~zero)).size:
+            first, last, line = self.first[some], self.last[some], self.line[some]
+            ends = trace.x[np.searchsorted(trace.line, [line, line + 1]) - [[0], [1]]]
+            beside = np.clip(trace.x[first] + np.outer([-REACH, REACH], trace.blur(first)), *ends)
+            away = abs(trace.look([row], beside.ravel(), np.tile(line, 2))[0]).reshape(2, -1)
+            near = np.maximum(abs(values[first]), abs(values[last]))
+            zero[some] = near < VANISHING * np.fmax(*away)
+        return zero
+
+    def flips(self, holds: Mask, holds_at: Mask | None = None) -> Flips:
+        """Those of a condition, from its truth at every point, and at the places themselves."""
+        before, after = holds[self.first], holds[self.last]
+        lapses = before & after & (False if holds_at is None else ~holds_at)
+        each = np.repeat(np.arange(len(after)), (before != after) + 2 * lapses)
+        second = np.diff(each, prepend=-1) == 0
+        return Flips(self.line[each], self.place[each], np.where(lapses[each], second, after[each]))
+
 
 def find_flips(grid: Array, on_grid: Verdicts, judge: Judge) -> Flips:
     """`grid` ascends along its first axis, and has a column for each line."""
-    states = np.nan_to_num(on_grid.truths, nan=-1.0)
-    comparison, row, line = np.nonzero(states[:, 1:] != states[:, :-1])
-    brackets = [(comparison, line, grid[row, line], grid[row + 1, line])]
-    brackets += _hidden_brackets(grid, states, on_grid.margins, judge)
-    comparison, line, low, high = (np.concatenate(part) for part in zip(*brackets, strict=True))
-    if not line.size:
-        return Flips(line, low, np.zeros(0, dtype=bool))
-    each = np.arange(len(line))
-    at_low = judge(low, line)
-    before = np.nan_to_num(at_low.truths[comparison, each], nan=-1.0)
 
-    def side(verdicts: Verdicts) -> Array:
-        """The margin's size, negative while the comparison is as it was at the low end."""
-        unchanged = np.nan_to_num(verdicts.truths[comparison, each], nan=-1.0) == before
-        size = np.fmax(abs(verdicts.margins[comparison, each]), 1e-300)
-        return np.where(unchanged, -size, size)
+    def rows_of(verdicts: Verdicts) -> Array:
+        return np.concatenate([verdicts.margins, verdicts.holds[None]])
 
-    def side_at(x: Array) -> Array:
-        return side(judge(x, line))
+    def look(rows: Sequence[int], x: Array, line: Index) -> tuple[Array, Mask]:
+        values = rows_of(judge(x, line))[list(rows)]
+        return values, np.zeros(values.shape, dtype=bool)
 
-    tolerance = np.clip(
-        1e-13 * np.minimum(abs(low), abs(high)), 1e-18 * (high - low), 1e-11 * (high - low)
-    )
-    place, _ = narrow_bracket(side_at, low, high, side(at_low), side_at(high), tolerance)
-    order = np.lexsort((place, line))
-    line, place, tolerance = line[order], place[order], tolerance[order]
-    distinct = np.append(
-        True, (np.diff(line) != 0) | (np.diff(place) > (1e3 * tolerance + 5e-14 * abs(place))[1:])
-    )
-    line, place = line[distinct], place[distinct]
-    # The whole condition is constant between one change and the next on the same line.
-    first, last = np.append(True, np.diff(line) != 0), np.append(np.diff(line) != 0, True)
-    after = on_grid.holds[-1, line]
-    if not last.all():
-        after[~last] = judge(((place[:-1] + place[1:]) / 2)[~last[:-1]], line[~last]).holds
-    flipped = after != np.where(first, on_grid.holds[0, line], np.roll(after, 1))
-    return Flips(line[flipped], place[flipped], after[flipped])
-
-
-def _hidden_brackets(
-    grid: Array, states: Array, margins: Array, judge: Judge
-) -> list[tuple[Index, Index, Array, Array]]:
-    """Pairs of changes that lie between two neighbours."""
-    nearness = -abs(margins)
-    padded = np.pad(np.nan_to_num(nearness, nan=-np.inf), ((0, 0), (1, 1), (0, 0)), mode="edge")
-    left, right = padded[:, :-2], padded[:, 2:]
-    alike = np.pad(states[:, 1:] == states[:, :-1], ((0, 0), (1, 1), (0, 0)), constant_values=True)
-    left, right = np.where(alike[:, :-1], left, nearness), np.where(alike[:, 1:], right, nearness)
-    nearest = (nearness >= np.maximum(left, right)) & (
-        nearness - np.minimum(left, right) > -1e-11 * nearness
-    )
-    comparison, row, line = np.nonzero(nearest & (margins != 0))
-    if not line.size:
-        return []
-    each, toward_zero = np.arange(len(line)), -np.sign(margins[comparison, row, line])
-    low = grid[np.maximum(row - alike[comparison, row, line], 0), line]
-    high = grid[np.minimum(row + alike[comparison, row + 1, line], len(grid) - 1), line]
-
-    def nearness_at(x: Array) -> Array:
-        return toward_zero * judge(x, line).margins[comparison, each]
-
-    peak, _ = refine_peaks(nearness_at, low, grid[row, line], high, nearness[comparison, row, line])
-    state = np.nan_to_num(judge(peak, line).truths[comparison, each], nan=-1.0)
-    changed = state != states[comparison, row, line]
-    found = comparison[changed], line[changed]
-    return [(*found, low[changed], peak[changed]), (*found, peak[changed], high[changed])]
+    values = rows_of(on_grid).swapaxes(1, 2).reshape(-1, grid.size)
+    trace = Trace(look, grid.T, values, np.zeros(values.shape, dtype=bool))
+    margins = range(len(on_grid.margins))
+    trace.climb([(row, None, None) for row in margins])
+    for row in margins:
+        trace.solve(row)
+    return Changes.of(trace, margins).flips(trace.values[-1] == 1)

@@ -8,7 +8,8 @@ from typing import Literal
 
 from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted
-from priorsweep.formulas.tree import Call, Node, names_in
+from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS
+from priorsweep.formulas.tree import Call, Name, Node, names_in, walk
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.columns import PARTS, with_log_twins
 from priorsweep.plan.expressions import in_order, parsed
@@ -16,6 +17,8 @@ from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import Variable
 from priorsweep.spec.limits import MOST_CELLS
 from priorsweep.spec.models import Check
+
+ROUNDINGS = ("round", "floor")
 
 
 def check_size(others: int, variables: Mapping[str, Variable]) -> None:
@@ -133,9 +136,7 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         checker.sizes if plan.model.family and plan.model.family.size_kind is Kind.COUNT else []
     )
     for node, key in counts if plan.ranges else ():
-        smooth = names_reached(
-            plan, [node], lambda parent: parent.function not in ("round", "floor")
-        )
+        smooth = names_reached(plan, [node], lambda parent: parent.function not in ROUNDINGS)
         for name in (name for name in plan.ranges if name in smooth):
             problems.add(
                 f"the range {name} sets a count in {dotted(key)}, but counts are whole numbers. "
@@ -155,4 +156,36 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         for name in plan.variables
         if name not in effective
     ]
-    return replace(plan, warnings=(*plan.warnings, *idle))
+    read = [f.node for f in formulas if f.key[0] not in ("values", "sweep")]
+    read += [column.node for column in plan.columns.values()]
+    return replace(plan, variables=_with_roundings(plan, read), warnings=(*plan.warnings, *idle))
+
+
+def _with_roundings(plan: Plan, formulas: list[Node]) -> dict[str, Variable]:
+    """Tell each range what steps along it, among these formulas and the values that they read."""
+    known = {*plan.values, *plan.variables, *CONSTANTS, *(["step"] * (plan.steps is not None))}
+    derived = sorted(names_reached(plan, formulas) & plan.values.keys() - plan.variables.keys())
+
+    def is_arithmetic(node: Node) -> bool:
+        return all(
+            part.name in known if isinstance(part, Name) else part.function in OPERATIONS
+            for part in walk(node)
+            if isinstance(part, Name | Call)
+        )
+
+    roundings = dict.fromkeys(
+        part
+        for node in [*formulas, *(plan.values[name].node for name in derived)]
+        for part in walk(node)
+        if isinstance(part, Call) and part.function in ROUNDINGS and is_arithmetic(part)
+    )
+
+    def unrounded(nodes: Iterable[Node]) -> set[str]:
+        return names_reached(plan, nodes, lambda parent: parent not in roundings)
+
+    variables = dict(plan.variables)
+    for name in plan.ranges:
+        own = tuple(each for each in roundings if name in unrounded(each.arguments))
+        is_stepwise = bool(own) and name not in unrounded(formulas)
+        variables[name] = replace(variables[name], roundings=own, is_stepwise=is_stepwise)
+    return variables

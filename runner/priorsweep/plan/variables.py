@@ -1,16 +1,16 @@
 """Sweep variables: lists, whose values alone matter, and ranges, which a table only samples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, floats
+from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, SpecError, dotted
-from priorsweep.formulas.tree import names_in
+from priorsweep.formulas.tree import Call, names_in
 from priorsweep.plan.expressions import Scope, Values
 from priorsweep.spec.models import Span, is_plain_number
 from priorsweep.spec.validation import shown, validated
@@ -29,6 +29,10 @@ class Variable:
     stop: float = 0.0
     is_range: bool = False
     is_log: bool = False
+    roundings: tuple[Call, ...] = ()
+    """Each round(...) and floor(...) of the spec's values that steps along this range."""
+    is_stepwise: bool = False
+    """Whether the range is read through those alone, so that nothing changes between steps."""
 
     @cached_property
     def is_whole(self) -> bool:
@@ -45,6 +49,23 @@ class Variable:
         if self.count <= MOST_KEPT and np.size(index) > 1000 and index.dtype.kind == "i":
             return self._kept[np.asarray(index, dtype=np.intp)]
         return self._generated(index)
+
+    def index_of(self, x: Array) -> Array:
+        """Where values lie along a range, in its points."""
+        start, stop, x = (np.log(v) if self.is_log else v for v in (self.start, self.stop, x))
+        index = np.clip((x - start) / (stop - start), 0, 1) * (self.count - 1)
+        return np.where(abs(index - np.round(index)) < 1e-7, np.round(index), index)
+
+    def has(self, x: Array) -> Mask:
+        """Whether values are points of a range."""
+        return np.asarray(self.at(np.round(self.index_of(x))) == x)
+
+    def ascending(self, points: Index) -> Array:
+        """Points of a range, counted from its low end."""
+        return self.at(points if self.start < self.stop else self.count - 1 - points)
+
+    def subdivided(self, parts: int) -> "Variable":
+        return self if parts == 1 else replace(self, count=(self.count - 1) * parts + 1)
 
     @cached_property
     def _kept(self) -> Array:

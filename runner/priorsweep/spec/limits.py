@@ -6,5 +6,6 @@ MOST_YAML_NODES = 100_000
 MOST_CELLS = 1_000_000_000
 MOST_VARIABLES = 60
 MOST_TABLE_VALUES = 1_000_000
+MOST_WHOLE_VALUES = 1_000_000  # that round or floor takes along one line of a range
 
 TOO_DEEP = f"the spec is past the limit of {MOST_NESTING} levels of nesting."

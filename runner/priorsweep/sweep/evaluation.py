@@ -11,7 +11,7 @@ import numpy as np
 from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Index, Mask, Shape, leading
-from priorsweep.errors import CellError, Inexact, SpecError, TooLittleData
+from priorsweep.errors import CellError, SpecError, TooLittleData
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
 from priorsweep.results.findings import Label
@@ -21,14 +21,16 @@ Arrays = dict[str, Any]
 Question = Callable[[Evaluator], Mapping[str, Any]]
 """Its answers broadcast to the cells. Those named with a leading * have rows in front of them."""
 
+SKIPPED = ":skipped"
+
 
 def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
     return Evaluator(Analysis(plan, cells.unit, int(cells.prior), cells.variables))
 
 
 def explore(plan: Plan, cells: Cells, question: Question) -> Arrays:
-    """For a search, which may close in on a place where a mean stops existing."""
-    return evaluate(plan, cells, question, forgiving=True)
+    """For a search. A cell that cannot be computed is null, and has 1 as its answer SKIPPED."""
+    return evaluate(plan, cells, lambda e: {**question(e), SKIPPED: 0.0}, forgiving=True)
 
 
 def evaluate(
@@ -63,10 +65,12 @@ def evaluate(
     except CellError as error:
         faulty = _faulty_cells(error, cells.shape)
         early = isinstance(error, TooLittleData) & ~np.isin(cells.unit, plan.last_units)
-        excused = faulty & (early | (forgiving and isinstance(error, Inexact)))
+        skips = forgiving and not np.any(faulty & early)
+        excused = faulty & (early | skips)
         if not excused.any():
             raise _with_cell(error, plan, cells, faulty) from None
-        return _nulls(plan, cells, question) if excused.all() else in_parts([~excused])
+        answers = _nulls(plan, cells, question) if excused.all() else in_parts([~excused])
+        return answers | ({SKIPPED: np.where(excused, 1.0, answers[SKIPPED])} if skips else {})
     except SpecError:
         raise
     except RecursionError:

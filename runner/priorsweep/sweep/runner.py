@@ -28,8 +28,9 @@ from priorsweep.sweep.describing import axes_of, headings_of, null_warning, prov
 from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.search.extremes import RunningBest
-from priorsweep.sweep.search.findings import Search
-from priorsweep.sweep.search.resolution import Job
+from priorsweep.sweep.search.findings import Findings
+from priorsweep.sweep.search.resolution import Budget
+from priorsweep.sweep.search.search import Search
 from priorsweep.sweep.table import (
     Tally,
     compute_block,
@@ -66,11 +67,16 @@ class Pilot:
     def block_size(self) -> int:
         return int(np.clip(NODES_IN_A_BLOCK // (self.effort + 1), 1, LARGEST_BLOCK))
 
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.block_size, self.effort)
+
 
 def check_cells(plan: Plan) -> None:
     """Everything short of computing: the numbers of every cell, and one cell's summaries."""
     pilot = Pilot.of(plan)
     with threads(plan, None) as workers:
+        Search(plan, workers, pilot.budget)
         for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), pilot.block_size)):
             pass
 
@@ -94,12 +100,14 @@ def run_prepared(
     if plan.cells > MOST_IN_MEMORY:
         spool = scratch() if scratch else (temporary := TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
+        search = Search(plan, workers, pilot.budget)
         swept = _sweep(plan, workers, pilot, spool, progress)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
-        search = Search(Job(plan, workers, pilot.block_size, pilot.effort))
-        extremes = search.extremes(swept.table_best)
-        checks = search.checks(swept.failures, baseline, document, pilot.evaluator)
+        search.run(swept.table_best)
+    findings = Findings(search)
+    extremes = findings.extremes()
+    checks = findings.checks(swept.failures, baseline, document, pilot.evaluator)
     of_baseline = {"baseline": baseline, "baseline_logs": baseline_logs}
     observed = next(iter(plan.samples.values())).observed
     return Results(
@@ -117,11 +125,12 @@ def run_prepared(
         baseline_logs=baseline_logs,
         extremes=extremes,
         checks=checks,
-        long_lists=search.long_lists()
+        long_lists=findings.long_lists()
         | {name: frame for name, frame in of_baseline.items() if frame.height > MOST_LISTED},
         warnings=[
             *plan.warnings,
             *(null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
+            *findings.warnings(),
         ],
         provenance=provenance_of(prepared),
         template=prepared.template,

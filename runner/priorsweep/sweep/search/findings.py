@@ -1,6 +1,7 @@
 """Checks and extremes, from the sweep's tallies and the searches to plain records."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,19 +27,30 @@ from priorsweep.results.findings import (
 )
 from priorsweep.spec.document import Document
 from priorsweep.sweep.cells import Cells
-from priorsweep.sweep.search.extremes import Candidates, RunningBest, find_extremes
-from priorsweep.sweep.search.resolution import Job, range_axes
-from priorsweep.sweep.search.tipping import CheckPath, follow_checks, verdicts_at
-from priorsweep.sweep.table import Tally
+from priorsweep.errors import SpecError
+from priorsweep.sweep.evaluation import described, evaluate
+from priorsweep.sweep.search.resolution import axis_of
+from priorsweep.sweep.search.search import Search
+from priorsweep.sweep.table import Tally, every_column
 
 
-class Search:
-    """The searches of one run. Extremes come first, for checks are also tried at them."""
+class Findings:
+    """The records of a finished search."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.plan = job, job.plan
+    def __init__(self, search: Search) -> None:
+        self.search, self.plan = search, search.plan
         self._lists: dict[str, list[pl.DataFrame]] = {}
-        self._peaks: list[Candidates] = []
+
+    def warnings(self) -> list[str]:
+        if (cells := self.search.skipped) is None:
+            return self.search.warnings
+        cause = f"One is {described(cells.labels(self.plan)[0])}."
+        try:
+            evaluate(self.plan, cells, every_column)
+        except SpecError as error:
+            cause = f"For one: {error.problems[0].message}"
+        skipped = "The search skipped places between the cells that it could not compute."
+        return [*self.search.warnings, f"{skipped} {cause}"]
 
     def long_lists(self) -> dict[str, pl.DataFrame]:
         return {
@@ -60,17 +72,16 @@ class Search:
             for row in frame.head(MOST_LISTED).to_dicts()
         ]
 
-    def extremes(
-        self, table_best: Mapping[tuple[str, int], RunningBest]
-    ) -> dict[str, list[Extreme]]:
-        found = find_extremes(self.job, self.plan.objectives, table_best) if table_best else {}
-        self._peaks += [candidates for ends in found.values() for candidates in ends]
-        return {name: self._extremes_of(name, ends) for name, ends in found.items()}
+    def extremes(self) -> dict[str, list[Extreme]]:
+        rows = self.search.signals.objectives if self.plan.ranges else {}
+        return {name: self._extremes_of(name, row) for name, row in rows.items()}
 
-    def _extremes_of(self, name: str, ends: tuple[Candidates, Candidates]) -> list[Extreme]:
-        plan, is_log, columns = self.plan, name in self.plan.logs, {}
-        for end, candidates in zip(("min", "max"), ends, strict=True):
-            objective = candidates.sign * candidates.score + 0.0
+    def _extremes_of(self, name: str, row: int) -> list[Extreme]:
+        plan, best, is_log, columns = self.plan, self.search.best, name in self.plan.logs, {}
+        for end, sign in (("min", -1), ("max", 1)):
+            candidates = best[np.flatnonzero((best.row == row) & (best.sign == sign))]
+            candidates = replace(candidates, places=significant(candidates.places, DIGITS))
+            objective = sign * candidates.score + 0.0
             keys = {key.name: key for key in candidates.cells(plan).keys(plan)}
             columns[end] = np.exp(objective) if is_log else objective
             columns[f"log_{end}"] = objective if is_log else np.full(len(objective), np.nan)
@@ -92,13 +103,10 @@ class Search:
         focus: Evaluator,
     ) -> dict[str, CheckResult]:
         plan, found = self.plan, {}
-        paths = [follow_checks(self.job, axis) for axis in range_axes(plan) if plan.checks]
         keys = [name for name in baseline.columns if name not in plan.headings]
         for name, column in plan.checks.items():
-            tally, between = failures[name], None
-            if paths and not tally.count:
-                places = (self._failing_place(along[name]) for along in paths)
-                between = next(filter(None, places), None) or self._failing_peak(name, focus)
+            tally, place = failures[name], self.search.failures.get(name)
+            between = _label(plan, place) if place and not tally.count else None
             found[name] = CheckResult(
                 name,
                 column.text,
@@ -109,58 +117,36 @@ class Search:
                 Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan),
                 failures_in(baseline.lazy(), name, keys),
                 between,
-                bool(paths),
-                **(self._along_first_range(name, paths[0][name]) if paths else {}),
+                bool(plan.ranges),
+                **(self._along_first_range(name) if plan.ranges else {}),
             )
         return found
 
-    def _stretches(self, path: CheckPath, holding: bool) -> tuple[str, Index, Array, Array]:
-        name, variable = list(self.plan.variables.items())[path.axis - 2]
-        low, high = sorted(variable.at(np.array([0, variable.count - 1])))
-        return name, *path.stretches(low, high, holding)
+    def _line_keys(self, lines: Index) -> list[pl.Series]:
+        """The labels of lines along the first range."""
+        plan, name = self.plan, self.plan.ranges[0]
+        others = list(plan.shape)
+        others[axis_of(plan, name)] = 1
+        keys = Cells.at(plan, np.unravel_index(lines, others)).keys(plan)
+        return [key for key in keys if key.name != name]
 
-    def _failing_place(self, path: CheckPath) -> Label | None:
-        name, lines, starts, ends = self._stretches(path, holding=False)
-        if not len(lines):
-            return None
-        middle = path.cells(self.plan, lines[:1]).moved(**{name: (starts + ends)[:1] / 2})
-        return middle.labels(self.plan)[0]
-
-    def _failing_peak(self, check: str, focus: Evaluator) -> Label | None:
-        """At the summaries' extremes; and at the margins', which may lie on no line of a grid."""
-        objectives: dict[str, Node] = {}
-        for atom in focus.atoms(Name(check)) if len(self.plan.ranges) > 1 else ():
-            if isinstance(atom, Call) and atom.function in COMPARISONS:
-                varying = [side for side in atom.arguments if not isinstance(side, Number)]
-                objective = varying[0] if len(varying) == 1 else call("-", *atom.arguments)
-                if not (isinstance(objective, Name) and objective.name in self.plan.objectives):
-                    objectives[str(len(objectives))] = objective
-        found = find_extremes(self.job, objectives, {}) if objectives else {}
-        peaks = [*self._peaks, *(candidates for ends in found.values() for candidates in ends)]
-        if not peaks:
-            return None
-        candidates = Candidates.joined(peaks)
-        candidates = candidates[np.flatnonzero(np.any(candidates.places % 1 != 0, axis=0))]
-        for first in range(0, len(candidates.sign), self.job.block_size):
-            cells = candidates[first : first + self.job.block_size].cells(self.plan)
-            if (fails := ~verdicts_at(self.plan, cells, check).holds).any():
-                return cells[np.flatnonzero(fails)[:1]].labels(self.plan)[0]
-        return None
-
-    def _along_first_range(self, check: str, path: CheckPath) -> dict[str, Any]:
-        name, lines, starts, ends = self._stretches(path, holding=True)
-        owner, flips = {"check": check, "variable": name}, path.flips
+    def _along_first_range(self, check: str) -> dict[str, Any]:
+        name, (holds_at_low, flips) = self.plan.ranges[0], self.search.paths[check]
+        variable = self.plan.variables[name]
+        low, high = variable.ascending(np.array([0, variable.count - 1]))
+        lines, starts, ends = flips.stretches(holds_at_low, low, high, holding=True)
+        owner, flips = {"check": check, "variable": name}, flips.lasting()
         points = self._keep(
             "tipping_points",
             owner,
-            path.cells(self.plan, flips.line).keys(self.plan),
+            self._line_keys(flips.line),
             value=significant(flips.place, DIGITS),
             holds_above=flips.holds_after,
         )
         stretches = self._keep(
             "stretches",
             owner,
-            path.cells(self.plan, lines).keys(self.plan),
+            self._line_keys(lines),
             **{"from": significant(starts, DIGITS), "to": significant(ends, DIGITS)},
         )
         return {
@@ -170,6 +156,11 @@ class Search:
             "tipping_count": len(flips.line),
             "stretches": [Stretch(at, name, row["from"], row["to"]) for at, row in stretches],
         }
+
+
+def _label(plan: Plan, cell: Cells) -> Label:
+    rounded = {name: significant(cell.variables[name], DIGITS) for name in plan.ranges}
+    return cell.moved(**rounded).labels(plan)[0]
 
 
 def _compared(plan: Plan, focus: Evaluator, check: str) -> tuple[list[str], list[Threshold]]:

@@ -1,49 +1,75 @@
 """How finely the ranges are searched between the table's points."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 
+import numpy as np
+
 from priorsweep.plan.plan import Plan
-from priorsweep.sweep.cells import Block, blocks
-from priorsweep.sweep.workers import Workers
+from priorsweep.sweep.cells import blocks
+from priorsweep.sweep.search.steps import count_steps
 
 FINEST = 1024  # intervals along a range
 AFFORDABLE = 4_000_000  # in nodes of quadrature: a few seconds
 CELL_OVERHEAD = 20  # the cost of a cell without quadrature, in the same nodes
+FEWEST_CLOSER, MOST_CLOSER = 96, 4096  # points to look closer with: in all, and on one line
+LATTICE = 40_000  # cells that fill the space between several ranges' lines
 
 
 @dataclass(frozen=True)
-class Job:
-    """A plan at work. `effort` is the nodes of quadrature that one cell takes."""
+class Budget:
+    """`effort` is the nodes of quadrature that one cell takes."""
 
-    plan: Plan
-    workers: Workers
     block_size: int
     effort: int
 
-    def affords(self, parts: int) -> bool:
-        """Whether the whole table could be computed this many times more."""
-        return self.plan.cells * parts * (self.effort + CELL_OVERHEAD) <= AFFORDABLE
+    @property
+    def cells(self) -> int:
+        """How many one stage of the search can afford."""
+        return AFFORDABLE // (self.effort + CELL_OVERHEAD)
 
-    def subdivisions(self, axis: int) -> int:
+    def subdivisions(self, lines: int, points: int) -> int:
         """A coarse range is subdivided, so that a peak need not show in the table to be found."""
-        parts = ceil(FINEST / (self.plan.shape[axis] - 1))
-        while parts > 1 and not self.affords(parts):
+        parts = ceil(FINEST / (points - 1))
+        while parts > 1 and lines * points * parts > self.cells:
             parts //= 2
         return parts
 
-    def finer_blocks(self, axis: int, parts: int) -> Iterator[Block]:
-        """They share their end points, so that no interval is missed."""
-        return blocks(subdivided(self.plan, axis, parts), axis, self.block_size, overlap=1)
+    def closer(self, lines: int) -> int:
+        """The points that each line may add where it is not resolved."""
+        return min(max(self.cells, FEWEST_CLOSER) // lines, MOST_CLOSER)
+
+    def lattice(self, plan: Plan) -> Plan | None:
+        """The plan with all its ranges subdivided to about the same number of points."""
+        counts = {name: plan.variables[name].count for name in plan.ranges}
+        parts = dict.fromkeys(counts, 1)
+        while True:
+            points = {name: (counts[name] - 1) * parts[name] for name in counts}
+            coarsest = min(points.values())
+            finer = {name: parts[name] * (1 + (points[name] == coarsest)) for name in counts}
+            if subdivided(plan, finer).cells > min(LATTICE, self.cells // len(counts)):
+                return subdivided(plan, parts) if max(parts.values()) > 1 else None
+            parts = finer
 
 
-def range_axes(plan: Plan) -> list[int]:
+def axis_of(plan: Plan, name: str) -> int:
     """The variables' axes come after those of the units and the priors."""
-    return [axis for axis, each in enumerate(plan.variables.values(), 2) if each.is_range]
+    return 2 + list(plan.variables).index(name)
 
 
-def subdivided(plan: Plan, axis: int, parts: int) -> Plan:
-    name, variable = list(plan.variables.items())[axis - 2]
-    finer = replace(variable, count=(variable.count - 1) * parts + 1)
-    return replace(plan, variables={**plan.variables, name: finer})
+def subdivided(plan: Plan, parts: Mapping[str, int]) -> Plan:
+    finer = {name: plan.variables[name].subdivided(count) for name, count in parts.items()}
+    return replace(plan, variables={**plan.variables, **finer})
+
+
+@np.errstate(all="ignore")
+def whole_values(plan: Plan, name: str) -> float:
+    """The most steps that a rounding takes along any line of a range."""
+    if not plan.variables[name].roundings:
+        return 0
+    axis = axis_of(plan, name)
+    points = plan.shape[axis]
+    finer = subdivided(plan, {name: Budget(0, 0).subdivisions(plan.cells // points, points)})
+    whole_lines = blocks(finer, axis, max(finer.shape[axis], LATTICE))
+    return max(count_steps(plan, block.cells(finer), name) for block in whole_lines)

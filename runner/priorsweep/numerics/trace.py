@@ -1,0 +1,223 @@
+"""Some functions along some lines, and the three ways to learn more of them.
+
+Look closer where they are not resolved, climb their peaks, and solve their changes of state.
+Every function is evaluated at every point that is kept, so what one of them shows, all share.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Mask, Numbers
+from priorsweep.numerics.batches import ranks
+from priorsweep.numerics.logs import EPSILON
+from priorsweep.numerics.peaks import refine_peaks
+from priorsweep.numerics.roots import Function, narrow_bracket
+
+Look = Callable[[Sequence[int], Array, Index], tuple[Array, Mask]]
+"""Some rows at some places, each on its own line: their values, and which could not be computed."""
+
+NULL, SKIPPED = 2, 3  # the states of a value, besides its sign
+SAME_PLACE = 1e-12  # places that differ by this share are one
+LEVEL = 1e-11  # a rise of this share of a value is rounding, and makes no peak
+NOISE = 1e-9  # the share of a value that may be the error of quadrature
+RESOLVED = 1e-5  # five points are resolved if a cubic fits them to this share of their spread
+SPLIT, MOST_SPLITS = 4, 6  # an unresolved interval is cut in four, up to six times over
+FINEST_CUT = 2e-3  # of the grid's step: a pole or a jump is never resolved, so stop there
+MOST_CHANGES = 16  # that are solved between two neighbours
+
+
+class Trace:
+    """`values` has a row for each function. Points are sorted by line, then by place.
+
+    A value that could not be computed is NaN, as a null is, and is marked in `skipped`.
+    """
+
+    def __init__(self, look: Look, grid: Array, values: Array, skipped: Mask) -> None:
+        """`grid` has an ascending row for each line, and `values` a column for each point of it."""
+        self.look, self.values, self.skipped = look, values, skipped
+        self.lines, self.x = len(grid), grid.ravel()
+        self.line = np.repeat(np.arange(self.lines), grid.shape[1])
+        self.order = np.arange(grid.size)
+        """In which the points were seen."""
+        steps = np.diff(grid)
+        self._step = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
+        self._step[np.isinf(self._step)] = 0
+
+    def add(self, x: Array, line: Index) -> None:
+        if not x.size:
+            return
+        # Complex numbers sort by their real parts first.
+        known, new = self.line + 1j * self.x, np.unique(line + 1j * x)
+        at = np.searchsorted(known, new)
+        unseen = known[np.minimum(at, len(known) - 1)] != new
+        if not unseen.any():
+            return
+        at, x, line = at[unseen], new.imag[unseen], new.real[unseen].astype(np.intp)
+        values, skipped = self.look(range(len(self.values)), x, line)
+        self.order = np.insert(self.order, at, len(self.x) + np.arange(len(x)))
+        self.x, self.line = np.insert(self.x, at, x), np.insert(self.line, at, line)
+        self.values = np.insert(self.values, at, values, axis=1)
+        self.skipped = np.insert(self.skipped, at, skipped, axis=1)
+
+    def blur(self, points: Index | slice) -> Array:
+        """How near to each of these points another is at the same place."""
+        return SAME_PLACE * (abs(self.x[points]) + self._step[self.line[points]])
+
+    def neighbours(self) -> Mask:
+        """Whether each point but the last is on the same line as the next."""
+        return np.asarray(self.line[1:] == self.line[:-1])
+
+    def states(self, row: int, signed: bool) -> Index:
+        return _states(self.values[row], self.skipped[row], signed)
+
+    def look_closer(self, rows: Sequence[int], most: int) -> bool:
+        """Add about `most` points to a line at most, the roughest parts first. Were any needed?"""
+        before, left = len(self.x), np.full(self.lines, most // (SPLIT - 1))
+        for _ in range(MOST_SPLITS if left.any() and rows and before > 4 else 0):
+            roughness = self._roughness(rows)
+            rough = np.flatnonzero(roughness)
+            rough = rough[np.argsort(-roughness[rough], kind="stable")]
+            line = self.line[rough]
+            rough = rough[2 * ranks(line, self.lines) < left[line]]  # half is kept for later
+            if not rough.size:
+                break
+            left -= np.bincount(self.line[rough], minlength=self.lines)
+            cuts = np.outer(np.arange(1, SPLIT) / SPLIT, self.x[rough + 1] - self.x[rough])
+            self.add((self.x[rough] + cuts).ravel(), np.tile(self.line[rough], SPLIT - 1))
+        return len(self.x) > before
+
+    def _roughness(self, rows: Sequence[int]) -> Array:
+        """For each interval, by what share a cubic misses five points about it; 0 if resolved.
+
+        The best cubic misses them by |sum(w f)| / sum(|w|), with a divided difference's weights.
+        """
+        x, line = _fives(self.x), _fives(self.line)
+        x = (x - x[0]) / (x[4] - x[0])
+        weights = np.array([1 / np.prod(x[i] - np.delete(x, i, 0), axis=0) for i in range(5)])
+        weights /= abs(weights).sum(axis=0)
+        open_ = self._open()
+        unbroken = open_[:-3] & open_[1:-2] & open_[2:-1] & open_[3:]
+        roughness = np.zeros(len(open_))
+        for row in rows:
+            finite = np.isfinite(self.values[row])
+            sizes = np.where(finite, abs(self.values[row]), 0)
+            f, typical = _fives(self.values[row]), self._mean_by_line(sizes)[line[0]]
+            miss, size = abs(np.sum(weights * f, axis=0)), abs(f).max(axis=0) + typical
+            rough = unbroken & (miss > RESOLVED * np.ptp(f, axis=0) + NOISE * size)
+            for shift in range(4):
+                part = roughness[shift : shift + len(rough)]
+                np.maximum(part, np.where(rough, miss / size, 0), out=part)
+            known = ~self.skipped[row]
+            roughness[open_ & (finite[1:] != finite[:-1]) & known[1:] & known[:-1]] = 1
+        return roughness * (np.diff(self.x) > FINEST_CUT * self._step[self.line[1:]])
+
+    def _mean_by_line(self, values: Array) -> Array:
+        """Each point weighs as its distance from the next, so a pole's many points weigh little."""
+        width = np.append(np.diff(self.x) * self.neighbours(), 0)
+        least = np.minimum(values, np.roll(values, -1))
+        return np.asarray(np.bincount(self.line, least * width) / np.bincount(self.line, width))
+
+    def _open(self) -> Mask:
+        """The intervals with room for a search: not those about a solved change, or a jump."""
+        return self.neighbours() & (np.diff(self.x) > 100 * self.blur(slice(1, None)))
+
+    def peaks(self, row: int, sign: float | None, most: int | None = None) -> tuple[Array, Index]:
+        """Climb the highest few peaks of sign * row on each line, and give the places reached.
+
+        Without a sign they are the row's approaches to 0, for one may cross it and come back.
+        """
+        values, states = self.values[row], self.states(row, signed=sign is None)
+        height = -abs(values) if sign is None else sign * values
+        alike = np.concatenate([[False], self._open() & (states[1:] == states[:-1]), [False]])
+        rise = np.where(alike, np.diff(height, prepend=0, append=0), 0)
+        top = np.flatnonzero((rise[:-1] >= 0) & (rise[1:] <= 0))
+        top = top[np.maximum(rise[top], -rise[top + 1]) > LEVEL * abs(height[top])]
+        top = top[values[top] != 0] if sign is None else top
+        if most is not None:
+            top = top[np.argsort(-height[top], kind="stable")]
+            top = top[ranks(self.line[top], self.lines) < most]
+        line, start = self.line[top], self.x[top]
+        if not top.size:
+            return start, line
+        signs = -np.sign(values[top]) if sign is None else np.full(len(top), sign)
+        height_at = _sparing(
+            lambda x, i: signs[i] * self.look([row], x, line[i])[0][0], start, height[top]
+        )
+        low, high = self.x[top - alike[top]], self.x[top + alike[top + 1]]
+        x, _ = refine_peaks(height_at, low, start, high, height[top])
+        return x[x != start], line[x != start]
+
+    def climb(self, aims: Sequence[tuple[int, float | None, int | None]]) -> None:
+        """Keep the peaks of several rows, each with its sign and its number."""
+        if aims:
+            self.add(*map(np.concatenate, zip(*(self.peaks(*aim) for aim in aims), strict=True)))
+
+    def solve(self, row: int, signed: bool = True) -> None:
+        """Close in on every change of a row's state, until its two sides are at the same place.
+
+        The far side may be a third state, as when false lies between null and true. Failures are
+        slow, so the edge of what cannot be computed is found only roughly.
+        """
+        for _ in range(MOST_CHANGES):
+            states = self.states(row, signed)
+            low = np.flatnonzero((states[1:] != states[:-1]) & self.neighbours())
+            at_gap = self.skipped[row, low] | self.skipped[row, low + 1]
+            enough = np.where(at_gap, FINEST_CUT * self._step[self.line[low]], self.blur(low))
+            wide = self.x[low + 1] - self.x[low] > enough
+            if not wide.any():
+                return
+            self.narrow(row, signed, low[wide], (at_gap * enough / 4)[wide])
+
+    def narrow(self, row: int, signed: bool, low: Index, slack: Numbers = 0.0) -> None:
+        """Find where the state at each of some points ends, or else a place that is skipped."""
+        line, a, b = self.line[low], self.x[low], self.x[low + 1]
+        before = _states(self.values[row, low], self.skipped[row, low], signed)
+        at_gap = self.skipped[row, low] | self.skipped[row, low + 1]
+        nearest = np.array([a, b, a])  # the last places seen unchanged, changed and skipped
+
+        def side(values: Array, skipped: Mask, before: Index) -> Array:
+            """The value's size, negative while its state is as it was at the low end."""
+            sized = np.isfinite(values) & signed & (before < NULL)
+            size = np.where(sized, np.maximum(abs(values), 1e-300), 1.0)
+            return np.where(_states(values, skipped, signed) == before, -size, size)
+
+        def side_at(x: Array, which: Index) -> Array:
+            (values,), (skipped,) = self.look([row], x, line[which])
+            found, stops = side(values, skipped, before[which]), skipped & ~at_gap[which]
+            nearest[np.where(stops, 2, found > 0), which] = x
+            return np.where(stops, np.nan, found)
+
+        at_a, at_b = (
+            side(self.values[row, i], self.skipped[row, i], before) for i in (low, low + 1)
+        )
+        step = self._step[line]
+        tolerance = np.clip(1e-13 * np.minimum(abs(a), abs(b)), EPSILON * step / 100, 1e-11 * step)
+        narrow_bracket(_sparing(side_at, a, at_a), a, b, at_a, at_b, tolerance + slack)
+        self.add(nearest.ravel(), np.tile(line, 3))
+
+
+def _states(values: Array, skipped: Mask, signed: bool) -> Index:
+    states = (values > 0).astype(np.int8) - (values < 0) if signed else np.zeros(len(values), "i1")
+    states[np.isnan(values)] = NULL
+    states[skipped] = SKIPPED
+    return states
+
+
+def _fives(values: Array) -> Array:
+    return np.lib.stride_tricks.sliding_window_view(values, 5).T
+
+
+def _sparing(f: Callable[[Array, Index], Array], start: Array, at_start: Array) -> Function:
+    """A function of many places that evaluates only those which have moved since its last call."""
+    last = [start, at_start]
+
+    def spared(x: Array) -> Array:
+        places, values = last
+        values = values.copy()
+        if (moved := np.flatnonzero(x != places)).size:
+            values[moved] = f(x[moved], moved)
+        last[:] = x, values
+        return values
+
+    return spared

@@ -1,0 +1,160 @@
+"""The search of a run's ranges. Checks and extremes take their answers from the same points.
+
+1. Survey the table's lines along each range.
+2. With several ranges, survey a finer lattice, and climb from the best places across the ranges.
+3. Survey the lines through each summit, and climb again if one of them goes higher.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from priorsweep.arrays import Index, Mask, floats
+from priorsweep.numerics.crossings import Flips
+from priorsweep.numerics.trace import NOISE
+from priorsweep.plan.plan import Plan
+from priorsweep.spec.limits import MOST_WHOLE_VALUES
+from priorsweep.sweep.cells import Block, Cells, blocks
+from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates, RunningBest, climb
+from priorsweep.sweep.search.resolution import Budget, axis_of, subdivided, whole_values
+from priorsweep.sweep.search.signals import Signals
+from priorsweep.sweep.search.steps import too_many_steps
+from priorsweep.sweep.search.survey import Lines, Seen, survey
+from priorsweep.sweep.table import scenario_of
+from priorsweep.sweep.workers import Workers
+
+MOST_CLIMBS = 4
+
+
+class Search:
+    """Made before the table is, so that a search past its limit is refused at once."""
+
+    def __init__(self, plan: Plan, workers: Workers, budget: Budget) -> None:
+        self.plan, self.workers, self.budget = plan, workers, budget
+        self.signals = Signals.of(plan)
+        self._steps = {name: whole_values(plan, name) for name in plan.ranges}
+        self.warnings = too_many_steps(plan, self._steps)
+        self.best = Candidates.none(plan)
+        """The extremes so far."""
+        self.failures: dict[str, Cells] = {}
+        """For each check that the search saw fail, the first such place."""
+        self.skipped: Cells | None = None
+        self.paths: dict[str, tuple[Mask, Flips]] = {}
+        """Each check along the table's lines of the first range: how they start, and its flips."""
+
+    def run(self, table_best: Mapping[tuple[str, int], RunningBest]) -> None:
+        plan = self.plan
+        if not (plan.ranges and self.signals.all):
+            return
+        starts = [self._of_table(name, sign, best) for (name, sign), best in table_best.items()]
+        self._keep(*starts)
+        is_small = plan.cells <= self.budget.cells
+        surveyed = [name for name in plan.ranges if is_small or plan.checks or self._stepped(name)]
+        starts += [self._survey_table(plan, name, subdivide=True) for name in surveyed]
+        if surveyed and len(plan.ranges) == 1:
+            return
+        if lattice := self.budget.lattice(plan):
+            starts += [self._survey_table(lattice, name, subdivide=False) for name in plan.ranges]
+        summits = Candidates.joined(starts)
+        for _ in range(MOST_CLIMBS):
+            self._climb(summits)
+            if not surveyed:
+                break
+            before = self.best
+            for name in sorted(plan.ranges):
+                self._survey_through(before, name)
+            gain = self.best.score - before.score if len(self.best) == len(before) else np.inf
+            higher = np.broadcast_to(gain > NOISE * abs(self.best.score), len(self.best))
+            if not len(summits := self.best[np.flatnonzero(higher)]):
+                break
+
+    def _stepped(self, name: str) -> bool:
+        return 0 < self._steps[name] <= MOST_WHOLE_VALUES
+
+    def _keep(self, *found: Candidates) -> None:
+        self.best = Candidates.joined([self.best, *found]).best(1)
+
+    def _note(self, seen: Seen) -> None:
+        self.failures = seen.failures | self.failures
+        self.skipped = self.skipped or seen.skipped
+
+    def _of_table(self, name: str, sign: int, best: RunningBest) -> Candidates:
+        cells = Cells.of_rows(self.plan, best.row)
+        places = [np.broadcast_to(cells.variables[each], cells.shape) for each in self.plan.ranges]
+        row, scenarios = self.signals.objectives[name], np.arange(len(best.row))
+        return Candidates.of(row, sign, scenarios, best.score, floats(places))
+
+    def _survey_table(self, plan: Plan, name: str, subdivide: bool) -> Candidates:
+        """Every line of a table along one range. Gives the best few places."""
+        axis, variable = axis_of(plan, name), plan.variables[name]
+        count, stepped = plan.cells // variable.count, subdivide and self._stepped(name)
+        if subdivide:
+            plan = subdivided(plan, {name: self.budget.subdivisions(count, variable.count)})
+        variable = plan.variables[name]
+        share = variable.count / (variable.count + stepped * self._steps[name])
+        size = max(int(self.budget.block_size * share), 1)
+        every = list(blocks(plan, axis, size, overlap=1))
+
+        def lines(block: Block) -> Lines:
+            coordinates = [np.ravel(index) for index in block.coordinates(plan)]
+            points, coordinates[axis] = coordinates[axis], np.zeros(len(block.lines), np.intp)
+            grid = variable.ascending(points)
+            closer = subdivide * self.budget.closer(count) * len(points) // variable.count
+            scenario = scenario_of(plan, coordinates)
+            return Lines(name, Cells.at(plan, coordinates), scenario, grid, closer, stepped)
+
+        best = Candidates.none(plan)
+        starts, flips = defaultdict(list), defaultdict(list)
+        for block, seen in zip(every, self._surveys(map(lines, every)), strict=True):
+            best = Candidates.joined([best, seen.best])
+            best = best.best(MOST_PEAKS) if len(plan.ranges) > 1 else best
+            for check, found in seen.flips.items():
+                starts[check] += [seen.starts[check]] if block.points.start == 0 else []
+                flips[check].append(
+                    (found.line + block.lines.start, found.place, found.holds_after)
+                )
+        if subdivide and name == plan.ranges[0]:
+            for check in starts:
+                joined = Flips(*map(np.concatenate, zip(*flips[check], strict=True)))
+                self.paths[check] = np.concatenate(starts[check]), joined
+        self._keep(best)
+        return best
+
+    def _survey_through(self, summits: Candidates, name: str) -> None:
+        """The lines along one range that pass through these places, unless they are the table's."""
+        plan, variable = self.plan, self.plan.variables[name]
+        others = [i for i, each in enumerate(plan.ranges) if each != name]
+        on_table = [plan.variables[plan.ranges[i]].has(summits.places[i]) for i in others]
+        summits = summits[np.flatnonzero(~np.all(on_table, axis=0))]
+        keys = np.vstack([summits.scenario, summits.places[others]])
+        summits = summits[np.unique(keys, axis=1, return_index=True)[1]]
+        if not (count := len(summits)):
+            return
+        variable = variable.subdivided(self.budget.subdivisions(count, variable.count))
+        grid, stepped = variable.ascending(np.arange(variable.count)), self._stepped(name)
+        size = int(self.budget.block_size // (len(grid) + stepped * self._steps[name])) or 1
+        lines = (
+            Lines(name, some.cells(plan), some.scenario, grid, self.budget.closer(count), stepped)
+            for some in _batches(summits, np.arange(count), size)
+        )
+        self._keep(*(seen.best for seen in self._surveys(lines)))
+
+    def _surveys(self, lines: Iterator[Lines]) -> Iterator[Seen]:
+        for _, seen in self.workers.map(survey, lines):
+            self._note(seen)
+            yield seen
+
+    def _climb(self, starts: Candidates) -> None:
+        keys = np.vstack([starts.row, starts.sign, starts.scenario, starts.places])
+        if len(self.plan.ranges) > 1:
+            starts = starts[np.sort(np.unique(keys, axis=1, return_index=True)[1])]
+        for row in np.unique(starts.row):
+            batches = _batches(starts, np.flatnonzero(starts.row == row), self.budget.block_size)
+            task = partial(climb, self.signals.all[row])
+            self._keep(*(reached for _, reached in self.workers.map(task, batches)))
+
+
+def _batches(candidates: Candidates, chosen: Index, size: int) -> Iterator[Candidates]:
+    return (candidates[chosen[first : first + size]] for first in range(0, len(chosen), size))
