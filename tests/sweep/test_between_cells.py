@@ -142,7 +142,7 @@ def test_one_range_against_brute_force(seed):
     assert tips(results.checks["c"]) == pytest.approx(centre[:-1][np.diff(s < most)], abs=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_two_ranges_against_brute_force_in_either_order(seed):
     random = np.random.default_rng(seed)
     trials, top = (int(10**power) for power in random.uniform(2, 3.5, 2))

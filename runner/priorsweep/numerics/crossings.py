@@ -100,7 +100,7 @@ class Changes:
         crosses = np.sign(values[self.first]) * np.sign(values[self.last]) < 0
         if (some := np.flatnonzero(crosses & ~zero)).size:
             first, last, line = self.first[some], self.last[some], self.line[some]
-            ends = trace.x[np.searchsorted(trace.line, [line, line + 1]) - [[0], [1]]]
+            ends = [trace.x[np.searchsorted(trace.line, line + end) - end] for end in (0, 1)]
             beside = np.clip(trace.x[first] + np.outer([-REACH, REACH], trace.blur(first)), *ends)
             away = abs(trace.look([row], beside.ravel(), np.tile(line, 2))[0]).reshape(2, -1)
             near = np.maximum(abs(values[first]), abs(values[last]))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Numbers
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats
 from priorsweep.numerics.batches import ranks
 from priorsweep.numerics.logs import EPSILON
 from priorsweep.numerics.peaks import refine_peaks
@@ -24,6 +24,7 @@ NOISE = 1e-9  # the share of a value that may be the error of quadrature
 RESOLVED = 1e-5  # five points are resolved if a cubic fits them to this share of their spread
 SPLIT, MOST_SPLITS = 4, 6  # an unresolved interval is cut in four, up to six times over
 FINEST_CUT = 2e-3  # of the grid's step: a pole or a jump is never resolved, so stop there
+TIED = 2e-14  # a margin is 0 while its sides tie, and so has about this size at the tie's edge
 MOST_CHANGES = 16  # that are solved between two neighbours
 
 
@@ -62,7 +63,7 @@ class Trace:
 
     def blur(self, points: Index | slice) -> Array:
         """How near to each of these points another is at the same place."""
-        return SAME_PLACE * (abs(self.x[points]) + self._step[self.line[points]])
+        return floats(SAME_PLACE * (abs(self.x[points]) + self._step[self.line[points]]))
 
     def neighbours(self) -> Mask:
         """Whether each point but the last is on the same line as the next."""
@@ -92,7 +93,7 @@ class Trace:
 
         The best cubic misses them by |sum(w f)| / sum(|w|), with a divided difference's weights.
         """
-        x, line = _fives(self.x), _fives(self.line)
+        x, line = _fives(self.x), self.line[:-4]
         x = (x - x[0]) / (x[4] - x[0])
         weights = np.array([1 / np.prod(x[i] - np.delete(x, i, 0), axis=0) for i in range(5)])
         weights /= abs(weights).sum(axis=0)
@@ -102,7 +103,7 @@ class Trace:
         for row in rows:
             finite = np.isfinite(self.values[row])
             sizes = np.where(finite, abs(self.values[row]), 0)
-            f, typical = _fives(self.values[row]), self._mean_by_line(sizes)[line[0]]
+            f, typical = _fives(self.values[row]), self._mean_by_line(sizes)[line]
             miss, size = abs(np.sum(weights * f, axis=0)), abs(f).max(axis=0) + typical
             rough = unbroken & (miss > RESOLVED * np.ptp(f, axis=0) + NOISE * size)
             for shift in range(4):
@@ -110,7 +111,7 @@ class Trace:
                 np.maximum(part, np.where(rough, miss / size, 0), out=part)
             known = ~self.skipped[row]
             roughness[open_ & (finite[1:] != finite[:-1]) & known[1:] & known[:-1]] = 1
-        return roughness * (np.diff(self.x) > FINEST_CUT * self._step[self.line[1:]])
+        return np.where(np.diff(self.x) > FINEST_CUT * self._step[self.line[1:]], roughness, 0)
 
     def _mean_by_line(self, values: Array) -> Array:
         """Each point weighs as its distance from the next, so a pole's many points weigh little."""
@@ -179,7 +180,7 @@ class Trace:
         def side(values: Array, skipped: Mask, before: Index) -> Array:
             """The value's size, negative while its state is as it was at the low end."""
             sized = np.isfinite(values) & signed & (before < NULL)
-            size = np.where(sized, np.maximum(abs(values), 1e-300), 1.0)
+            size = np.where(sized, np.where(values == 0, TIED, abs(values)), 1.0)
             return np.where(_states(values, skipped, signed) == before, -size, size)
 
         def side_at(x: Array, which: Index) -> Array:
@@ -201,7 +202,7 @@ def _states(values: Array, skipped: Mask, signed: bool) -> Index:
     states = (values > 0).astype(np.int8) - (values < 0) if signed else np.zeros(len(values), "i1")
     states[np.isnan(values)] = NULL
     states[skipped] = SKIPPED
-    return states
+    return np.asarray(states)
 
 
 def _fives(values: Array) -> Array:

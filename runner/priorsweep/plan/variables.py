@@ -52,8 +52,8 @@ class Variable:
 
     def index_of(self, x: Array) -> Array:
         """Where values lie along a range, in its points."""
-        start, stop, x = (np.log(v) if self.is_log else v for v in (self.start, self.stop, x))
-        index = np.clip((x - start) / (stop - start), 0, 1) * (self.count - 1)
+        start, stop, at = (np.log(v) if self.is_log else v for v in (self.start, self.stop, x))
+        index = np.clip((at - start) / (stop - start), 0, 1) * (self.count - 1)
         return np.where(abs(index - np.round(index)) < 1e-7, np.round(index), index)
 
     def has(self, x: Array) -> Mask:

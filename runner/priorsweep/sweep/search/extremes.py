@@ -81,7 +81,7 @@ class Candidates:
 def climb(signal: Signal, plan: Plan, candidates: Candidates) -> Candidates:
     """Along each range in turn and then along the net move, which follows a slanted ridge.
 
-    Steps are measured in the table's points. Ranges go by name, so that their order is of no effect.
+    Steps are measured in the table's points. Ranges go by name, so their order has no effect.
     """
     ranges = [plan.variables[name] for name in plan.ranges]
     last = floats([each.count - 1 for each in ranges])[:, None]

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.arrays import Array, Index
+from priorsweep.arrays import Index
+from priorsweep.errors import SpecError
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS
-from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, Number, call, walk
+from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, walk
 from priorsweep.model.summary import Gives
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
@@ -27,7 +28,6 @@ from priorsweep.results.findings import (
 )
 from priorsweep.spec.document import Document
 from priorsweep.sweep.cells import Cells
-from priorsweep.errors import SpecError
 from priorsweep.sweep.evaluation import described, evaluate
 from priorsweep.sweep.search.resolution import axis_of
 from priorsweep.sweep.search.search import Search

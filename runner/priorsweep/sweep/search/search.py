@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from priorsweep.arrays import Index, Mask, floats
+from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.numerics.crossings import Flips
 from priorsweep.numerics.trace import NOISE
 from priorsweep.plan.plan import Plan
@@ -106,7 +106,8 @@ class Search:
             return Lines(name, Cells.at(plan, coordinates), scenario, grid, closer, stepped)
 
         best = Candidates.none(plan)
-        starts, flips = defaultdict(list), defaultdict(list)
+        starts: dict[str, list[Mask]] = defaultdict(list)
+        flips: dict[str, list[tuple[Index, Array, Mask]]] = defaultdict(list)
         for block, seen in zip(every, self._surveys(map(lines, every)), strict=True):
             best = Candidates.joined([best, seen.best])
             best = best.best(MOST_PEAKS) if len(plan.ranges) > 1 else best

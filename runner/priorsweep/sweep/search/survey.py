@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, floats
-from priorsweep.formulas.tree import COMPARISONS, is_call
+from priorsweep.formulas.tree import COMPARISONS, Name, Node, Number, children, is_call
 from priorsweep.numerics.crossings import Changes, Flips
 from priorsweep.numerics.trace import Trace
 from priorsweep.plan.plan import Plan
@@ -15,10 +16,12 @@ from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates
 from priorsweep.sweep.search.signals import Signals, holds_at_zeros, signals_at
 from priorsweep.sweep.search.steps import between_steps
 
+SMALLEST_BATCH = 8192  # points are evaluated a grid's worth at a time, or this many
+
 
 @dataclass(frozen=True)
 class Lines:
-    """Lines along the range `name`. `cells` has one cell of each, at any place on it."""
+    """Lines along the range `name`. `cells` has one cell of each, which is tried too."""
 
     name: str
     cells: Cells
@@ -60,8 +63,14 @@ class Seen:
 
 def aims(plan: Plan, signals: Signals) -> list[int]:
     """The rows whose extremes are sought. With several ranges, a margin's may be on no line."""
-    margins = signals.margins if len(plan.ranges) > 1 else []
-    return list(dict.fromkeys([*signals.objectives.values(), *margins]))
+    objectives = {Name(name) for name in signals.objectives}
+
+    def is_new(node: Node) -> bool:
+        varying = [side for side in children(node) if not isinstance(side, Number)]
+        return is_call(node, *COMPARISONS) and not (len(varying) == 1 and varying[0] in objectives)
+
+    margins = [row for row in signals.margins if is_new(signals.all[row].node)]
+    return list(dict.fromkeys([*signals.objectives.values(), *margins * (len(plan.ranges) > 1)]))
 
 
 @np.errstate(all="ignore")
@@ -92,13 +101,16 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
     grid = lines.on_grid()
 
     def look(rows: Sequence[int], x: Array, line: Index) -> tuple[Array, Mask]:
-        wanted, most = [signals.all[row] for row in rows], max(np.prod(grid.shape), 1024)
+        wanted, most = [signals.all[row] for row in rows], max(prod(grid.shape), SMALLEST_BATCH)
         batches = (slice(first, first + most) for first in range(0, len(x), most))
         parts = [signals_at(plan, lines.at(x[some], line[some]), wanted) for some in batches]
         return np.hstack([values for values, _ in parts]), np.hstack([lost for _, lost in parts])
 
     places = np.broadcast_to(lines.grid, grid.shape)
     trace = Trace(look, places, *signals_at(plan, grid, signals.all))
+    own = np.broadcast_to(lines.cells.variables[lines.name], lines.cells.shape)
+    inside = np.flatnonzero((lines.grid[0] < own) & (own < lines.grid[-1]))
+    trace.add(own[inside], inside)
     if lines.every_step:
         trace.add(*between_steps(plan, grid, lines.name))
     objectives = list(signals.objectives.values())
@@ -130,9 +142,8 @@ def _bridged(trace: Trace, row: int) -> Mask:
     holds, skipped = trace.values[row] == 1, trace.skipped[row]
     known, gaps = np.flatnonzero(~skipped), np.flatnonzero(skipped)
     if gaps.size:
-        beside = np.pad(known, 1, constant_values=gaps[0])[
-            np.searchsorted(known, gaps) + [[0], [1]]
-        ]
+        after = np.searchsorted(known, gaps)
+        beside = np.pad(known, 1, constant_values=gaps[0])[np.array([after, after + 1])]
         fails = ~holds[beside] & ~skipped[beside] & (trace.line[beside] == trace.line[gaps])
         holds[gaps] = ~fails.all(axis=0)
     return np.asarray(holds)
