@@ -172,3 +172,20 @@ def test_a_check_fails_beside_a_narrow_feature():
     """)  # fmt: skip
     assert tips(results.checks["c"]) == pytest.approx([3.39, 3.39], abs=0.003)
     assert results.extremes["y"][0].max > 2.39
+
+
+def test_a_sharp_prior_is_tried_where_it_meets_the_data():
+    """No point of the subdivided range is within 300 sds of the estimate."""
+    results = run("""
+        family = "normal-normal"
+        data = { estimate = 17.3, se = 1e-4 }
+        prior.mixture = [
+          { weight = 0.5, normal = { mean = "m0", sd = 1e-4 } },
+          { weight = 0.5, normal = { mean = 0, sd = 30 } },
+        ]
+        sweep.m0 = { from = -100, to = 100, points = 5 }
+        summaries.s = "sd(theta)"
+        checks.precise = "s < 1.05e-4"
+    """)
+    assert results.extremes["s"][0].min == pytest.approx(1e-4 / 2**0.5, rel=1e-4)
+    assert tips(results.checks["precise"]) == pytest.approx([17.3] * 4, abs=1e-3)

@@ -41,6 +41,7 @@ class Trace:
         self.line = np.repeat(np.arange(self.lines), grid.shape[1])
         self.order = np.arange(grid.size)
         """In which the points were seen."""
+        self._opens = np.zeros(0, dtype=bool)
         steps = np.diff(grid)
         self._step = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
         self._step[np.isinf(self._step)] = 0
@@ -49,7 +50,8 @@ class Trace:
         if not x.size:
             return
         # Complex numbers sort by their real parts first.
-        known, new = self.line + 1j * self.x, np.unique(line + 1j * x)
+        known, new = np.empty(len(self.x), complex), np.unique(line + 1j * x)
+        known.real, known.imag = self.line, self.x
         at = np.searchsorted(known, new)
         unseen = known[np.minimum(at, len(known) - 1)] != new
         if not unseen.any():
@@ -121,7 +123,9 @@ class Trace:
 
     def _open(self) -> Mask:
         """The intervals with room for a search: not those about a solved change, or a jump."""
-        return self.neighbours() & (np.diff(self.x) > 100 * self.blur(slice(1, None)))
+        if len(self._opens) != len(self.x) - 1:
+            self._opens = self.neighbours() & (np.diff(self.x) > 100 * self.blur(slice(1, None)))
+        return self._opens
 
     def peaks(self, row: int, sign: float | None, most: int | None = None) -> tuple[Array, Index]:
         """Climb the highest few peaks of sign * row on each line, and give the places reached.

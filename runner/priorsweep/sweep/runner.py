@@ -104,7 +104,7 @@ def run_prepared(
         swept = _sweep(plan, workers, pilot, spool, progress)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
-        search.run(swept.table_best)
+        search.run(swept.table_best, pilot.evaluator)
     findings = Findings(search)
     extremes = findings.extremes()
     checks = findings.checks(swept.failures, baseline, document, pilot.evaluator)

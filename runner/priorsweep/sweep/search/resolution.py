@@ -6,6 +6,9 @@ from math import ceil
 
 import numpy as np
 
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.arrays import Array
+from priorsweep.errors import SpecError
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import blocks
 from priorsweep.sweep.search.steps import count_steps
@@ -15,6 +18,7 @@ AFFORDABLE = 4_000_000  # in nodes of quadrature: a few seconds
 CELL_OVERHEAD = 20  # the cost of a cell without quadrature, in the same nodes
 FEWEST_CLOSER, MOST_CLOSER = 96, 4096  # points to look closer with: in all, and on one line
 LATTICE = 40_000  # cells that fill the space between several ranges' lines
+WIDTHS = np.array([-6.0, -3.0, 0.0, 3.0, 6.0])[:, None]  # from the centre of a posterior's peak
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,20 @@ class Budget:
             if subdivided(plan, finer).cells > min(LATTICE, self.cells // len(counts)):
                 return subdivided(plan, parts) if max(parts.values()) > 1 else None
             parts = finer
+
+
+def posterior_bulk(focus: Evaluator) -> Array:
+    """Places across one cell's posterior, for a model of one parameter.
+
+    A narrow part of a prior shows only where its location meets the data, so a range tries these.
+    """
+    if len(focus.plan.random_names) != 1 or not focus.plan.has_own_prior:
+        return np.zeros(0)
+    try:
+        bulk = focus.analysis.posterior.marginal(focus.plan.random_names[0]).bulk()
+    except SpecError:
+        return np.zeros(0)
+    return np.concatenate([np.ravel(centre + width * WIDTHS) for centre, width in bulk])
 
 
 def axis_of(plan: Plan, name: str) -> int:

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.numerics.crossings import Flips
 from priorsweep.numerics.trace import NOISE
@@ -18,7 +19,7 @@ from priorsweep.plan.plan import Plan
 from priorsweep.spec.limits import MOST_WHOLE_VALUES
 from priorsweep.sweep.cells import Block, Cells, blocks
 from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates, RunningBest, climb
-from priorsweep.sweep.search.resolution import Budget, axis_of, subdivided, whole_values
+from priorsweep.sweep.search.resolution import Budget, axis_of, posterior_bulk, subdivided, whole_values
 from priorsweep.sweep.search.signals import Signals
 from priorsweep.sweep.search.steps import too_many_steps
 from priorsweep.sweep.search.survey import Lines, Seen, survey
@@ -35,6 +36,7 @@ class Search:
         self.plan, self.workers, self.budget = plan, workers, budget
         self.signals = Signals.of(plan)
         self._steps = {name: whole_values(plan, name) for name in plan.ranges}
+        self._also = np.zeros(0)
         self.warnings = too_many_steps(plan, self._steps)
         self.best = Candidates.none(plan)
         """The extremes so far."""
@@ -44,10 +46,11 @@ class Search:
         self.paths: dict[str, tuple[Mask, Flips]] = {}
         """Each check along the table's lines of the first range: how they start, and its flips."""
 
-    def run(self, table_best: Mapping[tuple[str, int], RunningBest]) -> None:
+    def run(self, table_best: Mapping[tuple[str, int], RunningBest], focus: Evaluator) -> None:
         plan = self.plan
         if not (plan.ranges and self.signals.all):
             return
+        self._also = posterior_bulk(focus)
         starts = [self._of_table(name, sign, best) for (name, sign), best in table_best.items()]
         self._keep(*starts)
         is_small = plan.cells <= self.budget.cells
@@ -103,7 +106,7 @@ class Search:
             grid = variable.ascending(points)
             closer = subdivide * self.budget.closer(count) * len(points) // variable.count
             scenario = scenario_of(plan, coordinates)
-            return Lines(name, Cells.at(plan, coordinates), scenario, grid, closer, stepped)
+            return Lines(name, Cells.at(plan, coordinates), scenario, grid, closer, stepped, self._also)
 
         best = Candidates.none(plan)
         starts: dict[str, list[Mask]] = defaultdict(list)
@@ -136,8 +139,9 @@ class Search:
         variable = variable.subdivided(self.budget.subdivisions(count, variable.count))
         grid, stepped = variable.ascending(np.arange(variable.count)), self._stepped(name)
         size = int(self.budget.block_size // (len(grid) + stepped * self._steps[name])) or 1
+        closer = self.budget.closer(count)
         lines = (
-            Lines(name, some.cells(plan), some.scenario, grid, self.budget.closer(count), stepped)
+            Lines(name, some.cells(plan), some.scenario, grid, closer, stepped, self._also)
             for some in _batches(summits, np.arange(count), size)
         )
         self._keep(*(seen.best for seen in self._surveys(lines)))

@@ -31,6 +31,8 @@ class Lines:
     closer: int
     """The points that each may add where it is not resolved."""
     every_step: bool
+    also: Array
+    """More places to try on each, if it can afford to look closer."""
 
     def at(self, x: Array, line: Index) -> Cells:
         return self.cells[line].moved(**{self.name: x})
@@ -109,8 +111,10 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
     places = np.broadcast_to(lines.grid, grid.shape)
     trace = Trace(look, places, *signals_at(plan, grid, signals.all))
     own = np.broadcast_to(lines.cells.variables[lines.name], lines.cells.shape)
-    inside = np.flatnonzero((lines.grid[0] < own) & (own < lines.grid[-1]))
-    trace.add(own[inside], inside)
+    also = lines.also if len(lines.also) <= lines.closer else []
+    more = np.column_stack([own, np.tile(also, (len(own), 1))])
+    inside = (lines.grid[0] < more) & (more < lines.grid[-1])
+    trace.add(more[inside], np.nonzero(inside)[0])
     if lines.every_step:
         trace.add(*between_steps(plan, grid, lines.name))
     objectives = list(signals.objectives.values())
