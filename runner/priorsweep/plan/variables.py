@@ -54,7 +54,7 @@ class Variable:
         """Where values lie along a range, in its points."""
         start, stop, at = (np.log(v) if self.is_log else v for v in (self.start, self.stop, x))
         index = np.clip((at - start) / (stop - start), 0, 1) * (self.count - 1)
-        return np.where(abs(index - np.round(index)) < 1e-7, np.round(index), index)
+        return floats(np.where(abs(index - np.round(index)) < 1e-7, np.round(index), index))
 
     def has(self, x: Array) -> Mask:
         """Whether values are points of a range."""

@@ -19,7 +19,13 @@ from priorsweep.plan.plan import Plan
 from priorsweep.spec.limits import MOST_WHOLE_VALUES
 from priorsweep.sweep.cells import Block, Cells, blocks
 from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates, RunningBest, climb
-from priorsweep.sweep.search.resolution import Budget, axis_of, posterior_bulk, subdivided, whole_values
+from priorsweep.sweep.search.resolution import (
+    Budget,
+    axis_of,
+    posterior_bulk,
+    subdivided,
+    whole_values,
+)
 from priorsweep.sweep.search.signals import Signals
 from priorsweep.sweep.search.steps import too_many_steps
 from priorsweep.sweep.search.survey import Lines, Seen, survey
@@ -106,7 +112,9 @@ class Search:
             grid = variable.ascending(points)
             closer = subdivide * self.budget.closer(count) * len(points) // variable.count
             scenario = scenario_of(plan, coordinates)
-            return Lines(name, Cells.at(plan, coordinates), scenario, grid, closer, stepped, self._also)
+            return Lines(
+                name, Cells.at(plan, coordinates), scenario, grid, closer, stepped, self._also
+            )
 
         best = Candidates.none(plan)
         starts: dict[str, list[Mask]] = defaultdict(list)

@@ -111,7 +111,7 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
     places = np.broadcast_to(lines.grid, grid.shape)
     trace = Trace(look, places, *signals_at(plan, grid, signals.all))
     own = np.broadcast_to(lines.cells.variables[lines.name], lines.cells.shape)
-    also = lines.also if len(lines.also) <= lines.closer else []
+    also = lines.also if len(lines.also) <= lines.closer else np.zeros(0)
     more = np.column_stack([own, np.tile(also, (len(own), 1))])
     inside = (lines.grid[0] < more) & (more < lines.grid[-1])
     trace.add(more[inside], np.nonzero(inside)[0])
