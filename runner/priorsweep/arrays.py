@@ -43,3 +43,9 @@ def pick(values: Any, index: Any) -> Array:
     return floats(
         np.take_along_axis(leading(values, shape), np.broadcast_to(index, shape)[None], 0)[0]
     )
+
+
+def trimmed(rows: Array) -> Array:
+    """Sorted in each cell, less the rows that are then NaN in every cell."""
+    rows = np.sort(rows, axis=0)
+    return floats(rows[~np.isnan(rows).all(axis=tuple(range(1, rows.ndim)))])

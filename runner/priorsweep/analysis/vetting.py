@@ -24,7 +24,7 @@ def vet(prior: Joint, posterior: Joint, data: Data, model: Model) -> None:
     for arm, sample in data.items():
         if isinstance(sample, FormulaLikelihood) and model.formula:
             with located(model.formula.key):
-                _vet_formula(prior, sample, [arm] if arm else list(sample.names))
+                _vet_formula(prior, sample, [arm] if arm else list(sample.total.names))
     if not model.origins[-1].is_built_in:
         with located(("family",), named=False):
             _vet_family(posterior, model.origins[-1])

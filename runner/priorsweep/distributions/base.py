@@ -221,6 +221,12 @@ def typical(distribution: Distribution) -> Array:
     return distribution.link.inside(on_link(distribution.link, *distribution.bulk()[0])[0])
 
 
+def interior(distribution: Distribution, x: Array) -> Array:
+    """Kept off the ends of the support, where a formula may have a value that holds nowhere else."""
+    low, high = distribution.support()
+    return floats(np.clip(x, np.nextafter(low, np.inf), np.nextafter(high, -np.inf)))
+
+
 def limits_on(link: Link, low: Numbers, high: Numbers) -> tuple[Array, Array]:
     reach = link.reach()
     return np.clip(link.coordinate(low), -reach, reach), np.clip(

@@ -33,6 +33,8 @@ class Numerical(Density):
     tolerance: float = field(default=Density.tolerance)
     promise: float = field(default=Density.promise)
     probes: Sequence[Array] = ()
+    cuts: Sequence[Array] = ()
+    needless: Mask | bool = False
 
     @property
     def noise(self) -> float:  # type: ignore[override]
@@ -144,7 +146,7 @@ def peaks_of(
         near,
         nodes,
         32,
-        [flat(link.coordinate(x), shape) for x in probes],
+        [np.fmax(flat(link.coordinate(x), shape), low) for x in probes],
     )
     bulk = []
     for centre, scale in zip(found.centre, found.scale, strict=True):

@@ -1,5 +1,6 @@
 """A distribution cut to a region and renormalised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,10 @@ class Truncated(Density):
     @property
     def promise(self) -> float:  # type: ignore[override]
         return self.base.promise
+
+    @property
+    def cuts(self) -> Sequence[Array]:  # type: ignore[override]
+        return self.base.cuts
 
     @cached_property
     def _log_mass(self) -> Array:

@@ -58,6 +58,10 @@ PARTIALS = {
     "lgamma": ("digamma(x)",),
     "min": ("x <= y", "y < x"),
     "max": ("x >= y", "y > x"),
+    ":log_expit": ("expit(-x)",),
+    ":log_rising": ("log_rising_slope(x, y)", "digamma(x + y)"),
+    ":log_sum": ("1 / (1 + z * exp(y - x))", "1 / (1 + z * exp(x - y))"),
+    ":if_positive": ("1",),
 }
 # ...and the values at which the function may pass t, or has a pole or the end of its domain.
 INVERSES = {
@@ -120,12 +124,12 @@ def derivative(formula: Node, name: str) -> Node:
     if not isinstance(formula, Call):
         return ONE if formula == Name(name) else ZERO
     function, arguments = formula.function, formula.arguments
-    if len(arguments) > 2:
+    if function in ("min", "max") and len(arguments) > 2:
         arguments = (arguments[0], Call(function, arguments[1:]))
     total: Node = ZERO
     for partial, argument in zip(PARTIALS.get(function, ()), arguments, strict=False):
         if (inner := derivative(argument, name)) is not ZERO:
-            outer = _filled(partial, x=arguments[0], y=arguments[-1])
+            outer = _filled(partial, **dict(zip("xyz", arguments, strict=False)))
             total = applied("+", total, applied("*", outer, inner))
     return total
 
@@ -143,15 +147,22 @@ def domain_of(formula: Node) -> Iterator[Node]:
                 yield base
 
 
+def breaks_of(formula: Node) -> Iterator[Node]:
+    """Formulas at whose zeros this one may jump or bend."""
+    for part in walk(formula):
+        if isinstance(part, Call) and part.function in (*COMPARISONS, "min", "max"):
+            yield from (call("-", *pair) for pair in combinations(part.arguments, 2))
+        elif isinstance(part, Call) and part.function == "abs":
+            yield part.arguments[0]
+
+
 def features_of(formula: Node) -> list[Node]:
     """Formulas at whose zeros this one may jump, bend, have a pole or peak sharply."""
-    found = list(domain_of(formula))
+    found = [*domain_of(formula), *breaks_of(formula)]
     for part in walk(formula):
         if not isinstance(part, Call):
             continue
-        if part.function in (*COMPARISONS, "min", "max"):
-            found += [call("-", *pair) for pair in combinations(part.arguments, 2)]
-        elif part.function in ("abs", "**", "expit", "lgamma"):
+        if part.function in ("**", "expit", "lgamma"):
             found.append(part.arguments[0])
         elif part.function == "/":
             found.append(part.arguments[1])

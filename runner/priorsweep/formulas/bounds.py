@@ -13,6 +13,7 @@ from scipy import special
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.formulas.evaluate import OPERATIONS, Operations, fold
 from priorsweep.formulas.tree import Known, Name, Node
+from priorsweep.numerics.logs import EPSILON, log_difference, log_size_of_sum
 
 Bounds = tuple[Array, Array]
 Box = Mapping[str, tuple[Numbers, Numbers]]
@@ -58,8 +59,11 @@ def _distinct(x: Bounds) -> tuple[Array, ...]:
 def _product(x: Bounds, y: Bounds) -> Bounds:
     """An infinite end is a limit, so 0 times it is 0."""
     corners = [a * b for a in _distinct(x) for b in _distinct(y)]
-    corners = [np.where(np.isnan(corner), 0.0, corner) for corner in corners]
-    return reduce(np.minimum, corners), reduce(np.maximum, corners)
+    low = reduce(np.minimum, corners)
+    if np.isnan(low).any():
+        corners = [np.where(np.isnan(corner), 0.0, corner) for corner in corners]
+        low = reduce(np.minimum, corners)
+    return low, reduce(np.maximum, corners)
 
 
 def _reciprocal(x: Bounds) -> Bounds:
@@ -76,6 +80,11 @@ def _size(x: Bounds) -> Bounds:
 
 def _power(x: Bounds, y: Bounds) -> Bounds:
     """The hull of its values for a positive base and, at whole powers, for a negative one."""
+    if y[0] is y[1] and np.all(y[0] == 2):
+        least, most = _size(x)
+        return least * least, most * most
+    if y[0] is y[1] and np.all(y[0] == 1):
+        return x
     is_whole = (y[0] == y[1]) & (y[0] == np.floor(y[0]))
     positive = np.where((x[1] > 0) | (x[0] == 0), 1.0, np.nan)
     negative = np.where((x[0] < 0) & is_whole, (-1.0) ** y[0], np.nan)
@@ -99,6 +108,49 @@ def _digamma(x: Bounds) -> Bounds:
     return np.where(x[0] <= 0, -np.inf, low), np.where(x[0] < 0, np.inf, high)
 
 
+def _at_corners(function: str, x: Bounds, n: Bounds) -> Bounds:
+    """For a difference between x + n and x, which is monotone in x."""
+    corners = [OPERATIONS[function](a, b) for a in _distinct(x) for b in _distinct(n)]
+    is_positive = (x[0] > 0) & (x[0] + n[0] > 0)
+    low, high = (
+        np.where(is_positive, reduce(f, corners), np.nan) for f in (np.minimum, np.maximum)
+    )
+    return _or_anything(low, high)
+
+
+def _log_rising(x: Bounds, n: Bounds) -> Bounds:
+    """It is convex in n, and rises once x + n is past the least of lgamma."""
+    low, high = _at_corners(":log_rising", x, n)
+    if n[0] is not n[1] and np.any(dips := x[0] + n[0] < LGAMMA_LEAST_AT):
+        low = np.where(dips, _difference(_lgamma(_rising("+")(x, n)), _lgamma(x))[0], low)
+    return low, high
+
+
+def _log_sum(x: Bounds, y: Bounds, side: Bounds) -> Bounds:
+    low, high = (log_size_of_sum(x[end], y[end], floats(1.0)) for end in (0, 1))
+    if np.any(side[0] < 0):
+        least, most = (
+            np.fmax(log_difference(x[i], y[1 - i]), log_difference(y[i], x[1 - i])) for i in (0, 1)
+        )
+        low, high = (
+            np.where(side[0] < 0, least, low),
+            np.where(side[1] < 0, np.fmin(most, high), high),
+        )
+    return _or_anything(low, high)
+
+
+def _sign_of_sum(x: Bounds, y: Bounds, s: Bounds, t: Bounds) -> Bounds:
+    low, high = (
+        np.where(x[0] >= y[1], s[end], np.where(x[1] < y[0], t[end], hull(s[end], t[end])))
+        for end, hull in enumerate((np.minimum, np.maximum))
+    )
+    return low, high
+
+
+def _if_positive(size: Bounds, side: Bounds) -> Bounds:
+    return np.where(side[0] > 0, size[0], -np.inf), np.where(side[1] > 0, size[1], -np.inf)
+
+
 def _below(relation: np.ufunc, x: Bounds, y: Bounds) -> Bounds:
     return floats(relation(x[1], y[0])), floats(relation(x[0], y[1]))
 
@@ -111,7 +163,20 @@ def _not(x: Bounds) -> Bounds:
     return 1 - x[1], 1 - x[0]
 
 
-RISING = ("+", "exp", "expit", "floor", "round", "min", "max", "and", "or", ":sign")
+RISING = (
+    "+",
+    "exp",
+    "expit",
+    "floor",
+    "round",
+    "min",
+    "max",
+    "and",
+    "or",
+    ":sign",
+    ":side",
+    ":log_expit",
+)
 DOMAINS = {
     "log": (0.0, np.inf),
     "log10": (0.0, np.inf),
@@ -137,5 +202,21 @@ RULES: Operations = {
     "!=": lambda x, y: _not(_equal(x, y)),
     "not": _not,
     ":digamma": _digamma,
+    ":log_rising": _log_rising,
+    ":log_rising_slope": partial(_at_corners, ":log_rising_slope"),
+    ":log_sum": _log_sum,
+    ":sign_of_sum": _sign_of_sum,
+    ":if_positive": _if_positive,
     ":undefined": lambda x: (floats(0.0), floats(1.0)),
 }
+
+
+def _outward(rule: Callable[..., Bounds], *arguments: Bounds) -> Bounds:
+    low, high = rule(*arguments)
+    error = np.where(np.isinf(low), 0.0, EPSILON * abs(low))
+    return low - error, high + error
+
+
+ROUNDING = ("+", "-", "*", "/", "**", "exp", "expit", "lgamma", ":log_rising", ":log_sum", *DOMAINS)
+ROUNDED_OUTWARD: Operations = {**RULES, **{f: partial(_outward, RULES[f]) for f in ROUNDING}}
+"""From single points, these bound the error of rounding."""

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Shape, floats, leading, shape_of, stacked
+from priorsweep.arrays import Array, Index, Mask, Shape, floats, leading, shape_of, stacked, trimmed
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.algebra import NUMERICAL, STEPS, derivative, has, substituted
 from priorsweep.formulas.bounds import bounds
@@ -58,8 +58,7 @@ def coordinates(roots: Sequence[Node], name: str, point: Point, span: Span, shap
         else:
             rows.append(span.link.locate(evaluate_precisely(root, point, span.link.is_coarse)))
     u = stacked(rows, shape)
-    u = np.sort(np.where((u >= span.low) & (u <= span.high), u, np.nan), axis=0)
-    return floats(u[~np.isnan(u).all(axis=tuple(range(1, u.ndim)))])
+    return trimmed(np.where((u >= span.low) & (u <= span.high), u, np.nan))
 
 
 def stretches(

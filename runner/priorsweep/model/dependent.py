@@ -11,7 +11,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, typical
+from priorsweep.distributions.base import Distribution, interior, typical
 from priorsweep.distributions.density import LOOSEST
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
@@ -20,12 +20,14 @@ from priorsweep.formulas.tree import Node
 from priorsweep.model import product as independent
 from priorsweep.model.events import all_of, by_quantity
 from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import formula_of
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
 from priorsweep.model.mixture import mixture
-from priorsweep.model.nested import Nested, Slices
+from priorsweep.model.nested import Nested
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
+from priorsweep.model.slices import Slices
 from priorsweep.model.update import IMPROPER_POSTERIOR, tilt
 from priorsweep.numerics.laplace import laplace
 from priorsweep.numerics.link import Link
@@ -76,6 +78,10 @@ class Dependent(Joint):
         return self.likelihood.log_likelihood(*(point[name] for name in self.names))
 
     def _log_rest(self, point: Values) -> Array:
+        point = {
+            name: x if isinstance(axis := self.axes[name], Atoms) else interior(axis, x)
+            for name, x in point.items()
+        }
         return self._log_likelihood(point) + (self.dependence(point) if self.dependence else 0.0)
 
     @cached_property
@@ -85,7 +91,12 @@ class Dependent(Joint):
     @cached_property
     def _nested(self) -> Nested:
         shapes = [np.shape(self._log_rest(self._typical)), *(a.shape for a in self.axes.values())]
-        return Nested(self.axes, self._log_rest, np.broadcast_shapes(*shapes))
+        return Nested(
+            self.axes,
+            self._log_rest,
+            formula_of(self.likelihood) if self._has_data else None,
+            np.broadcast_shapes(*shapes),
+        )
 
     @cached_property
     def log_total(self) -> Array:
@@ -188,6 +199,10 @@ class Dependent(Joint):
             )
             return np.where(spent, -np.inf, values)
 
+        probes, cuts = (
+            list(nested.links[name].position(u.reshape(-1, *nested.shape)))
+            for u in nested.marks(name, Slices.whole(nested.shape), False)
+        )
         promise = LOOSEST if nested.dimensions > 1 else Numerical.promise
         found = Numerical(
             log_f,
@@ -197,6 +212,8 @@ class Dependent(Joint):
             lambda link, u: log_f(link, u, False),
             nested.tolerance,
             promise,
+            probes,
+            cuts,
         )
         if not np.all(self.prior_is_proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)

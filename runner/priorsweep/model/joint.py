@@ -114,6 +114,10 @@ class Joint(ABC):
         """The normal approximation from the joint peak, where the marginal's own is not it."""
         return None
 
+    def needless_in(self, cells: Mask) -> "Joint":
+        """As a component that has no weight left in these cells, and need not be accurate there."""
+        return self
+
     def prior_parts(self) -> Sequence[tuple[Array, "Joint"]]:
         """The components, with their log weights before the data."""
         return [(floats(0.0), self)]

@@ -1,71 +1,151 @@
-"""A normal approximation that tells nested quadrature where to look. It need not be good."""
+"""Normal approximations at a joint density's peaks, which tell nested quadrature where to look."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Shape
+from priorsweep.arrays import Array, Index, Mask, Shape, floats, stacked
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, limits_on, on_link, typical
 from priorsweep.model.joint import Values
+from priorsweep.model.peak_search import Boxes, greatest
+from priorsweep.numerics.batches import ranks, rows_on_batch
 from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.laplace import laplace
 
+MOST_PEAKS = 12
+MOST_COMPARED = 2000  # boxes in a cell
+VALLEY = 0.5  # the dip, in the log density, that parts two peaks
+FAR = 12.0  # sds, beyond which a scan from a peak is sparse
+
 
 class LaplaceBulk:
-    """In the coordinates of each axis's link, for flattened cells."""
+    """In the coordinates of each axis's link, for flattened cells. It need not be good.
+
+    The climbs start from the `boxes` of a search, or without them from the priors' centres.
+    """
 
     def __init__(
-        self, axes: Mapping[str, Distribution], log_rest: Callable[[Values], Array], shape: Shape
+        self,
+        axes: Mapping[str, Distribution],
+        log_rest: Callable[[Values], Array],
+        shape: Shape,
+        boxes: Boxes | None,
     ) -> None:
-        dense = {name: axis for name, axis in axes.items() if not isinstance(axis, Atoms)}
-        fixed = {name: typical(axis) for name, axis in axes.items() if name not in dense}
+        self.axes, self.log_rest, self.shape = axes, log_rest, shape
+        self.names = [name for name, axis in axes.items() if not isinstance(axis, Atoms)]
+        self._rows = [list(axes).index(name) for name in self.names]
+        starts, widths = self._at_priors() if boxes is None else self._highest(boxes)
 
         def log_f(coordinates: Sequence[Array]) -> Array:
-            pairs = list(zip(dense.items(), coordinates, strict=True))
-            point = fixed | {name: axis.link.inside(u) for (name, axis), u in pairs}
-            return (
-                log_rest(point)
-                + sum(axis.link_logpdf(axis.link, u) for (_, axis), u in pairs)
-                + np.zeros(shape)
-            )
+            moved = dict(zip(self.names, coordinates, strict=True))
+            return self._log_density(*(dict(zip(axes, starts, strict=True)) | moved).values())
 
-        limits = [limits_on(axis.link, *axis.support()) for axis in dense.values()]
+        limits = [limits_on(axes[name].link, *axes[name].support()) for name in self.names]
+        peak = laplace(log_f, list(starts[self._rows]), list(widths), limits, precision=0.01)
+        size, widths = len(self.names), widths.reshape(len(widths), -1, prod(shape))
+        self.centre = peak.place.reshape(size, -1, prod(shape))
+        self.is_found = peak.is_found.reshape(-1, prod(shape))
+        covariance = peak.covariance.reshape(-1, prod(shape), size, size)
+        as_started = np.einsum("ikc,ij->kcij", widths**2, np.eye(size))
+        is_finite = np.isfinite(covariance).all(axis=(2, 3), keepdims=True)
+        self.covariance = np.where(is_finite, covariance, as_started)
+        self._drop_repeats()
+
+    def _log_density(self, *coordinates: Array) -> Array:
+        point, log_prior = dict(zip(self.axes, coordinates, strict=True)), floats(0.0)
+        for name in self.names:
+            axis = self.axes[name]
+            log_prior = log_prior + axis.link_logpdf(axis.link, point[name])
+            point[name] = axis.link.inside(point[name])
+        return floats(self.log_rest(point) + log_prior + np.zeros(self.shape))
+
+    def _at_priors(self) -> tuple[Array, Array]:
         starts, widths = [], []
-        for axis, (low, high) in zip(dense.values(), limits, strict=True):
-            centre, scale = on_link(axis.link, *axis.bulk()[0])
-            margin = np.minimum(scale, (high - low) / 4)
-            starts.append(np.clip(centre, low + margin, high - margin))
-            widths.append(margin)
-        peak = laplace(log_f, starts, widths, limits, precision=0.01)
-        self.names = list(dense)
-        self.centre = peak.place.reshape(len(dense), -1)
-        self.covariance = peak.covariance.reshape(-1, len(dense), len(dense))
+        for name, axis in self.axes.items():
+            if name in self.names:
+                low, high = limits_on(axis.link, *axis.support())
+                centre, scale = on_link(axis.link, *axis.bulk()[0])
+                widths.append(margin := np.minimum(scale, (high - low) / 4))
+                starts.append(np.clip(centre, low + margin, high - margin))
+            else:
+                starts.append(typical(axis))
+        return stacked(starts, (1, *self.shape)), stacked(widths, (1, *self.shape))
+
+    def _highest(self, boxes: Boxes) -> tuple[Array, Array]:
+        """The highest box; then the highest that a valley parts from it; and so on."""
+        cells = prod(self.shape)
+        boxes = boxes[np.argsort(-boxes.height, kind="stable")]
+        stride = np.bincount(boxes.cell, minlength=cells)[boxes.cell] // MOST_COMPARED + 1
+        boxes = boxes[(ranks(boxes.cell, cells) % stride == 0) & (boxes.height > -np.inf)]
+        starts, widths = ([x.reshape(len(x), cells)] for x in self._at_priors())
+        while len(boxes.cell) and len(starts) <= MOST_PEAKS:
+            tops = boxes[ranks(boxes.cell, cells) == 0]
+            start, width = starts[-1].copy(), widths[-1].copy()
+            start[:, tops.cell], width[:, tops.cell] = (
+                tops.centre,
+                (tops.high - tops.low)[self._rows] / 4,
+            )
+            starts.append(start)
+            widths.append(width)
+            way = np.where(boxes.high > boxes.low, start[:, boxes.cell] - boxes.centre, 0.0)
+            on_way = partial(
+                rows_on_batch, lambda *u: self._log_density(*u)[None], self.shape, boxes.cell
+            )
+            lowest = np.min(
+                [on_way(*(boxes.centre + s * way))[0] for s in (0.1, 0.37, 0.7)], axis=0
+            )
+            is_apart = ~(lowest + boxes.log_weight > boxes.height - VALLEY)
+            boxes = boxes[is_apart & (ranks(boxes.cell, cells) > 0)]
+        start, width = (np.stack(x[1:] or x, axis=1) for x in (starts, widths))
+        return start.reshape(len(start), -1, *self.shape), width.reshape(
+            len(width), -1, *self.shape
+        )
+
+    def _distances(self, u: Array, cell: Index) -> Array:
+        """From each peak, in its sds."""
+        sd = np.sqrt(np.einsum("kcii->kci", self.covariance))
+        correlation = np.nan_to_num(self.covariance / sd[..., None] / sd[..., None, :], posinf=0.0)
+        z = (u.T - np.moveaxis(self.centre, 0, -1)[:, cell]) / sd[:, cell]
+        precision = np.linalg.pinv(correlation, hermitian=True)[:, cell]
+        return floats(np.sqrt(abs(np.einsum("kni,knij,knj->kn", z, precision, z))))
+
+    def _drop_repeats(self) -> None:
+        count, cells = self.is_found.shape
+        apart = (self._distances(self.centre[:, k], np.arange(cells)) for k in range(count))
+        is_new = [np.any(np.all(~(d[:k] < 1), axis=0)) for k, d in enumerate(apart)]
+        self.centre, self.covariance = self.centre[:, is_new], self.covariance[is_new]
+        self.is_found = self.is_found[is_new]
+
+    def misses(self, boxes: Boxes, depth: float) -> Mask:
+        """The cells in which a box within this depth of the heaviest is far from every peak."""
+        cells = prod(self.shape)
+        top = greatest(boxes.log_mass, boxes.cell, np.full(cells, -np.inf))
+        boxes = boxes[boxes.log_mass > top[boxes.cell] - depth]
+        distances = self._distances(boxes.centre[self._rows], boxes.cell)
+        is_near = np.any((distances < FAR) & self.is_found[:, boxes.cell], axis=0)
+        return np.asarray(np.bincount(boxes.cell, ~is_near, cells) > 0)
 
     def expects(
         self, name: str, given: Mapping[str, Array], cell: Index, otherwise: FlatBulk
     ) -> FlatBulk:
-        """The conditional mean and sd, given other coordinates."""
+        """For each peak, the conditional mean and sd given other coordinates."""
         i, known = self.names.index(name), [self.names.index(other) for other in given]
-        covariance = np.nan_to_num(self.covariance, posinf=0.0, neginf=0.0)
-        centre, variance = self.centre[i, cell], covariance[:, i, i]
+        covariance = self.covariance
+        centre, variance = self.centre[i][:, cell], covariance[..., i, i]
         if known:
-            sd = np.sqrt(np.einsum("cii->ci", covariance)[:, known])
-            correlation = np.nan_to_num(
-                covariance[:, known][:, :, known] / sd[:, :, None] / sd[:, None],
-                posinf=0.0,
-                neginf=0.0,
-            )
-            slopes = (
-                np.einsum("cj,cjk->ck", covariance[:, i, known] / sd, np.linalg.pinv(correlation))
-                / sd
-            )
-            variance = variance - np.sum(slopes * covariance[:, i, known], axis=1)
+            sd = np.sqrt(np.einsum("kcii->kci", covariance)[..., known])
+            correlation = covariance[..., known, :][..., known] / sd[..., None] / sd[..., None, :]
+            inverse = np.linalg.pinv(np.nan_to_num(correlation, posinf=0.0, neginf=0.0))
+            slopes = np.einsum("kci,kcij->kcj", covariance[..., i, known] / sd, inverse) / sd
+            variance = variance - np.sum(slopes * covariance[..., i, known], axis=-1)
             centre = centre + sum(
-                slopes[cell, k] * (u - self.centre[known[k], cell])
-                for k, u in enumerate(given.values())
+                slopes[:, cell, j] * (u - self.centre[known[j]][:, cell])
+                for j, u in enumerate(given.values())
             )
-        scale = np.sqrt(variance)[cell]
+        scale = np.sqrt(variance)[:, cell]
         usable = np.isfinite(centre) & (scale > 0)
         return FlatBulk(
             np.where(usable, centre, otherwise.centre[:1]),

@@ -25,6 +25,8 @@ from priorsweep.numerics.logs import SignedLog
 
 Weighted = tuple[Array, Joint]
 
+LOG_NEEDLESS = -800.0  # no double can show a weight so small
+
 
 def mixture(parts: Iterable[Weighted]) -> Joint:
     """The simplest joint distribution with these log weights and components."""
@@ -72,7 +74,11 @@ class Mixture(Joint):
     def _posterior_parts(self) -> list[Weighted]:
         log_priors, leaves = zip(*self.components, strict=True)
         weighted = zip(posterior_weights(log_priors, leaves), leaves, strict=True)
-        kept = [(w, leaf) for w, leaf in weighted if not np.all(w == -np.inf)]
+        kept = [
+            (w, leaf.needless_in(w < LOG_NEEDLESS) if np.any(w < LOG_NEEDLESS) else leaf)
+            for w, leaf in weighted
+            if not np.all(w == -np.inf)
+        ]
         return kept or [(floats(np.nan), leaves[0])]
 
     def updated(self, data: Data) -> Joint:

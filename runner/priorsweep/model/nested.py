@@ -1,28 +1,26 @@
 """Integrals over dependent parameters, one inside the other, each adapted to its own slice."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Numbers, Shape, floats, stacked
+from priorsweep.arrays import Array, Index, Numbers, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, flat_bulk, limits_on
 from priorsweep.distributions.density import LOOSEST
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.algebra import ONE
-from priorsweep.formulas.isolation import Span, coordinates, shape_at
+from priorsweep.formulas.isolation import coordinates, shape_at
 from priorsweep.formulas.precise import Point
 from priorsweep.formulas.tree import Node
-from priorsweep.model.integrand import Extent, Integrand
-from priorsweep.model.joint import Values
-from priorsweep.model.laplace_bulk import LaplaceBulk
-from priorsweep.numerics.batches import flat, flat_rows, on_batch, rows_on_batch, signed_on_batch
-from priorsweep.numerics.bulk import FlatBulk, find_peaks
-from priorsweep.numerics.link import HUGE, Link
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.slices import JointBulk, Slices
+from priorsweep.numerics.batches import flat, flat_rows, on_batch, signed_on_batch
+from priorsweep.numerics.bulk import find_peaks
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, signed_sum
 from priorsweep.numerics.quadrature import (
     COARSE,
@@ -43,19 +41,6 @@ DEPTH_CHECKED = 25.0  # past the result's own depth; twice that is refined
 
 
 @dataclass(frozen=True)
-class Slices:
-    """Coordinates of the outer parameters: for each slice, its cell and their log prior density."""
-
-    fixed: Mapping[str, Array]
-    cell: Index
-    log_prior: Array
-
-    def __getitem__(self, index: Index | slice) -> "Slices":
-        fixed = {name: u[index] for name, u in self.fixed.items()}
-        return Slices(fixed, self.cell[index], self.log_prior[index])
-
-
-@dataclass(frozen=True)
 class _Task:
     """What is integrated beside the density, with its cuts along each parameter."""
 
@@ -66,84 +51,30 @@ class _Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Nested:
-    """The density is the product of each axis's density and exp(log_rest)."""
-
-    axes: Mapping[str, Distribution]
-    log_rest: Callable[[Values], Array]
-    shape: Shape
-
-    @cached_property
-    def _dense(self) -> dict[str, Distribution]:
-        return {name: axis for name, axis in self.axes.items() if not isinstance(axis, Atoms)}
-
+class Nested(JointBulk):
     @property
     def dimensions(self) -> int:
-        return len(self._dense)
+        return len(self.dense)
 
     @property
     def tolerance(self) -> float:
         return TOLERANCES.get(self.dimensions, 2e-11)
 
     @cached_property
-    def links(self) -> dict[str, Link]:
-        return {
-            name: axis.link if name in self._dense else Link() for name, axis in self.axes.items()
-        }
-
-    @property
-    def _everywhere(self) -> Slices:
-        return Slices({}, np.arange(prod(self.shape)), np.zeros(prod(self.shape)))
-
-    @cached_property
     def summit(self) -> Array:
         """The log density's greatest value in each cell."""
-        return self.profile(list(self.axes), self._everywhere)
+        return self.profile(list(self.axes), Slices.whole(self.shape))
 
-    @cached_property
-    def _priors(self) -> dict[str, FlatBulk]:
-        return {n: flat_bulk(a.link, a.bulk(), self.shape) for n, a in self._dense.items()}
-
-    @cached_property
-    def _laplace(self) -> LaplaceBulk:
-        return LaplaceBulk(self.axes, self.log_rest, self.shape)
-
-    def _bulk(self, name: str, slices: Slices) -> FlatBulk:
-        given = {other: u for other, u in slices.fixed.items() if other in self._dense}
-        prior = self._priors[name].of(slices.cell)
-        return self._laplace.expects(name, given, slices.cell, prior) + prior
-
-    @cached_property
-    def _spans(self) -> dict[str, Span]:
-        """The likelihood is not followed past the largest double that can be squared."""
-        spans = {}
-        for name, axis in self._dense.items():
-            link, bulk = axis.link, self._bulk(name, self._everywhere)
-            first, last = (
-                np.where(link.curved & np.isinf(end), np.log(HUGE), np.inf)
-                for end in (link.low, link.high)
-            )
-            low, high = limits_on(link, *axis.support())
-            centre, scale = (rows[0].reshape(self.shape) for rows in (bulk.centre, bulk.scale))
-            spans[name] = Span(link, np.maximum(low, -first), np.minimum(high, last), centre, scale)
-        return spans
-
-    @cached_property
-    def extents(self) -> dict[str, Extent]:
-        """Roughly where each parameter's marginal lies."""
-        found = {name: Extent.of(axis) for name, axis in self.axes.items()}
-        for name, span in self._spans.items():
-            width = span.scale * np.exp(span.link.log_jacobian(span.centre))
-            found[name] = replace(found[name], bulk=[(span.link.inside(span.centre), width)])
-        return found
+    def _tables_first(self, names: Sequence[str]) -> list[str]:
+        return sorted(names, key=self.dense.__contains__)
 
     def profile(self, names: Sequence[str], slices: Slices) -> Array:
         """The log density's greatest value over these parameters."""
-        return self._reduced(names, slices, None)[0]
+        return self._reduced(self._tables_first(names), slices, None)[0]
 
     def total(self, names: Sequence[str], slices: Slices) -> Array:
         """The log of the density's integral over these parameters."""
-        return self._reduced(names, slices, _Task())[0]
+        return self._reduced(self._tables_first(names), slices, _Task())[0]
 
     def integral(self, integrand: Integrand) -> SignedLog:
         """Of the integrand times the density, over all the parameters."""
@@ -156,17 +87,19 @@ class Nested:
             return replace(self, shape=shape).integral(integrand)
         names = sorted(
             self.axes,
-            key=lambda n: (n in self._dense, n in integrand.names, -integrand.difficulty(n)),
+            key=lambda n: (n in self.dense, n in integrand.names, -integrand.difficulty(n)),
         )
         cuts = {
             name: integrand.cuts(name, names[index + 1 :], self.extents)
             for index, name in enumerate(names)
-            if name in self._dense
+            if name in self.dense
         }
-        log, sign = self._reduced(names, self._everywhere, _Task(integrand, cuts))
+        log, sign = self._reduced(names, Slices.whole(self.shape), _Task(integrand, cuts))
         depth = np.nan_to_num(self.summit - log, posinf=0.0)
         if integrand.event is not ONE and np.any(depth > DEPTH_CHECKED):  # it lies in a far tail
-            log, sign = self._reduced(names, self._everywhere, _Task(integrand, cuts, depth))
+            log, sign = self._reduced(
+                names, Slices.whole(self.shape), _Task(integrand, cuts, depth)
+            )
         return log.reshape(shape), np.reshape(sign, shape)
 
     def _reduced(self, names: Sequence[str], slices: Slices, task: _Task | None) -> SignedLog:
@@ -192,22 +125,24 @@ class Nested:
 
         if task and task.integrand and task.integrand.surface and len(names) == 1:
             return self._on_surface(task.integrand, slices, partial(density, task))
-        span, is_few = self._spans[name], self.dimensions < 3
+        span, is_few = self.spans[name], self.dimensions < 3
         low, high = (flat(limit, self.shape)[slices.cell] for limit in (span.low, span.high))
+        probes, own_cuts = self.marks(name, slices, len(names) == 1)
         peaks, height = find_peaks(
             lambda u, index: density(None, u, index)[0],
             low,
             high,
-            self._bulk(name, slices),
+            self.near(name, slices),
             nodes=25 if is_few else 7,
             most=4 if is_few else 2,
+            probes=list(np.fmax(probes, low)),
         )
         if task is None:
             return height, np.ones(count)
-        cuts = self._rows(slices, partial(self._cuts, name, task))
+        cuts = self.rows(slices, partial(self._cuts, name, task))
         edges, holds = floats([low, high]), np.ones((1, count))
         if task.integrand and len(names) == 1:
-            rows = self._rows(slices, partial(self._stretches, name, task.integrand))
+            rows = self.rows(slices, partial(self._stretches, name, task.integrand))
             edges, holds = rows[::2], rows[1::2]
         row, index = np.nonzero((holds == 1) & (height > -np.inf))
         cell, limits, near = slices.cell[index], edges[[row, row + 1], index], peaks.of(index)
@@ -223,7 +158,8 @@ class Nested:
             np.where(depth < deepest, self.tolerance, np.inf),
             FINE if is_few else COARSE,
         )
-        panels = first_panels(limits[0], limits[1], near, rule, cuts[:, index]).evaluated(f)
+        every_cut = np.vstack([cuts, own_cuts])[:, index]
+        panels = first_panels(limits[0], limits[1], near, rule, every_cut).evaluated(f)
         poles = np.zeros(len(index), dtype=bool)
         if is_mean:
             poles = has_pole(f, cuts[:, index], limits[0], limits[1], near.scale[0])
@@ -243,22 +179,13 @@ class Nested:
         logs[row, index], signs[row, index] = np.where(is_null, np.nan, found.log), found.sign
         return signed_sum(logs, signs)
 
-    def _rows(self, slices: Slices, f: Callable[[Point], Array]) -> Array:
-        """The rows that a function of the outer parameters gives, a column for each slice."""
-
-        def at(*coordinates: Array) -> Array:
-            pairs = zip(slices.fixed, coordinates, strict=True)
-            return f({name: self.links[name].value(u) for name, u in pairs})
-
-        return rows_on_batch(at, self.shape, slices.cell, *slices.fixed.values())
-
     def _cuts(self, name: str, task: _Task, point: Point) -> Array:
         roots, shape = task.cuts.get(name, ()), np.broadcast_shapes(self.shape, shape_at([], point))
-        return coordinates(roots, name, point, self._spans[name], shape)
+        return coordinates(roots, name, point, self.spans[name], shape)
 
     def _stretches(self, name: str, integrand: Integrand, point: Point) -> Array:
         """The edges, with the event's truth between each two."""
-        edges, holds = integrand.stretches(name, point, self._spans[name])
+        edges, holds = integrand.stretches(name, point, self.spans[name])
         rows = np.repeat(edges, 2, axis=0)[:-1]
         rows[1::2] = holds
         return rows
@@ -266,14 +193,14 @@ class Nested:
     def _on_surface(self, integrand: Integrand, slices: Slices, density: Signed) -> SignedLog:
         """The sum, over the crossings, of the density over the formula's slope."""
         assert integrand.surface
-        span = self._spans[integrand.surface[2]]
+        span = self.spans[integrand.surface[2]]
 
         def crossings(point: Point) -> Array:
             u, log_stretch = integrand.crossings(point, span)
             log_stretch = log_stretch - span.link.log_jacobian(u)
             return np.concatenate([np.where(log_stretch > -np.inf, u, np.nan), log_stretch])
 
-        u, log_stretch = np.split(self._rows(slices, crossings), 2)
+        u, log_stretch = np.split(self.rows(slices, crossings), 2)
         logs = density(u, np.arange(len(slices.cell)))[0] if len(u) else u
         return signed_sum(np.where(np.isnan(u), -np.inf, logs + log_stretch), 1.0)
 
@@ -282,10 +209,7 @@ class Nested:
     ) -> SignedLog:
         """The integrand at coordinates u of the first parameter, a column for each slice."""
         if len(names) > 1:
-            row, column = np.nonzero(log_prior > -np.inf)
-            outer = slices[column]
-            fixed = {**outer.fixed, names[0]: u[row, column]}
-            deeper = Slices(fixed, outer.cell, outer.log_prior + log_prior[row, column])
+            deeper, row, column = slices.deeper(names[0], u, log_prior)
             logs, signs = np.full(u.shape, -np.inf), np.ones(u.shape)
             logs[row, column], signs[row, column] = self._reduced(names[1:], deeper, task)
             return log_prior + logs, signs
@@ -301,7 +225,7 @@ class Nested:
             rest = rest + self._past_doubles(links, nodes, slices.cell, rest)
         logs = log_prior + rest
         logs = np.where(logs < np.inf, logs, -np.inf)  # overflow far from the mass
-        is_solved = names[0] in self._dense and not (integrand and integrand.surface)
+        is_solved = names[0] in self.dense and not (integrand and integrand.surface)
         if integrand is None or (integrand.is_event and is_solved):
             return logs, 1.0
 
@@ -334,7 +258,7 @@ class Nested:
 
         gain = np.zeros(frozen.shape)
         for (name, link), u in zip(links.items(), nodes, strict=True):
-            if name in self._dense and link.curved.any():
+            if name in self.dense and link.curved.any():
                 steps = on_batch(partial(excess, link), self.shape, cell, u)
                 far = np.flatnonzero(np.any(steps < 0, axis=0))
                 at = (x[:, far] for x in nodes)

@@ -10,6 +10,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
+from priorsweep.distributions.numerical import Numerical
 from priorsweep.distributions.truncated import Truncated, pieces
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.evaluate import evaluate_at
@@ -34,6 +35,7 @@ class OneParameter(Joint):
     """Whether the family's own update takes this kind of prior."""
     data: tuple[Family, ...] = ()
     """Of every sample that shares the parameter."""
+    needless: Mask | bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,6 +63,15 @@ class OneParameter(Joint):
         first, *rest = [step.log_evidence() for step in self._updates] or [floats(0.0)]
         return floats(sum(rest, first))
 
+    @cached_property
+    def _posterior(self) -> Distribution:
+        found = self._updates[-1].posterior()
+        is_excused = isinstance(found, Numerical) and np.any(self.needless)
+        return replace(found, needless=self.needless) if is_excused else found  # type: ignore[type-var]
+
+    def needless_in(self, cells: Mask) -> Joint:
+        return replace(self, needless=cells)
+
     def updated(self, data: Data) -> Joint:
         return replace(self, data=tuple(data.values()))
 
@@ -76,7 +87,7 @@ class OneParameter(Joint):
         return replace(self, prior=Atoms.point(point[self.name]))
 
     def marginal(self, name: str) -> Distribution:
-        found = self._updates[-1].posterior() if self.data else self.prior
+        found = self._posterior if self.data else self.prior
         if found is self.prior and not np.all(found.proper):
             raise Unavailable(IMPROPER_PRIOR)
         return found

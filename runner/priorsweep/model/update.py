@@ -1,6 +1,6 @@
 """Bayes' rule for one parameter and one component of the prior."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,14 +9,16 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, OnLink, on_link
+from priorsweep.distributions.base import Distribution, OnLink, interior, on_link
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import SpecError, TooLittleData, require
+from priorsweep.formulas.row_sum import RowSum
 from priorsweep.model.family import Family
-from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.model.formula_likelihood import formula_of
+from priorsweep.model.peak_search import searched
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import EPSILON, log_sum
 
@@ -48,9 +50,9 @@ def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
         return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
     numerical = tilt(
         prior,
-        lambda link, u: link.log_along(likelihood.log_likelihood, u),
+        lambda link, u: link.log_along(lambda x: likelihood.log_likelihood(interior(prior, x)), u),
         ends,
-        likelihood.probes if isinstance(likelihood, FormulaLikelihood) else (),
+        formula_of(likelihood),
     )
 
     @cache
@@ -163,9 +165,12 @@ def tilt(
     prior: Distribution,
     log_weight: OnLink,
     ends: tuple[Numbers, Numbers] = (-np.inf, np.inf),
-    probes: Sequence[Array] = (),
+    formula: RowSum | None = None,
 ) -> Update:
-    """Multiply a distribution by a positive function, and renormalise."""
+    """Multiply a distribution by a positive function, and renormalise.
+
+    `formula` is the log of that function, if it has one.
+    """
     if isinstance(prior, Atoms):
         return _tilt_atoms(prior, log_weight)
 
@@ -184,7 +189,9 @@ def tilt(
         def log_f(link: Link, u: Array) -> Array:
             return prior.link_logpdf(link, u) + log_weight(link, u)
 
-        found = Numerical(log_f, support, (link.low, link.high), rough_bulk, probes=probes)
+        cuts = prior.cuts if isinstance(prior, Density) else ()
+        found = Numerical(log_f, support, (link.low, link.high), rough_bulk, cuts=cuts)
+        found = searched(found, formula, prior) if formula else found
         if not np.all(prior.proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found

@@ -21,6 +21,15 @@ def log_difference(log_larger: Numbers, log_smaller: Numbers) -> Array:
     return np.where(log_larger == -np.inf, -np.inf, log_larger + log1mexp(log_smaller - log_larger))
 
 
+def log_size_of_sum(x: Array, y: Array, side: Array) -> Array:
+    """log |exp(x) + side * exp(y)|, where the side is 1 or -1."""
+    top = np.maximum(x, y)
+    gap = np.fmin(np.minimum(x, y) - top, 0)
+    if np.all(side == 1):
+        return floats(top + np.log1p(np.exp(gap)))
+    return floats(top + np.where(side > 0, np.log1p(np.exp(gap)), log1mexp(gap) + 0 * side))
+
+
 def log_sum(terms: Array) -> Array:
     """log(sum(exp(terms))) along the first axis."""
     top = np.max(terms, axis=0, initial=-np.inf)

@@ -24,6 +24,7 @@ Signed = Callable[[Array, Index], tuple[Array, Numbers]]
 """An integrand as the log of its size, and its sign."""
 
 MOST_PANELS = 3000
+HAIR = 1e-11  # of a panel: more than the rounding of a cut, and too little to move its sum
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Panels:
 
     def nodes(self) -> tuple[Array, Array]:
         """u and du/dx. The end nodes lie a hair inside, on this panel's side of any jump."""
-        x = chebyshev_rule(len(self.log_terms))[0][:, None] * (1 - 4e-14)
+        x = np.clip(chebyshev_rule(len(self.log_terms))[0][:, None], HAIR - 1, 1 - HAIR)
         half = (self.stop - self.start) / 2
         growth = np.exp(self.start + half * (1 + x))
         shrinkage = 1 / growth

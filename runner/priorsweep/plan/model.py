@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from priorsweep.arrays import Index
 from priorsweep.errors import Problems, SpecError, Unavailable, located, suggestion
+from priorsweep.formulas.row_sum import RowSum
+from priorsweep.formulas.tree import names_in
 from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import FormulaLikelihood
 from priorsweep.plan.expressions import Expression, Scope, Values
@@ -40,7 +44,9 @@ class Model:
             )
         rows, repeats = sample.rows(values, unit)
         formula = self.formula.bound(values, [*self.parameters, *rows])
-        return FormulaLikelihood(formula=formula, names=self.parameters, rows=rows, repeats=repeats)
+        if not rows and set(names_in(formula)) <= set(self.parameters):
+            repeats = np.ones(1)  # its data are written into it
+        return FormulaLikelihood(total=RowSum(formula, self.parameters, rows, repeats))
 
     @property
     def has_one_parameter(self) -> bool:

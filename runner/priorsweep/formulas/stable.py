@@ -1,0 +1,204 @@
+"""A bound formula respelt so that doubles can hold each step of it.
+
+Under a log, products, powers and exponentials are taken as a log size and a sign, which neither
+overflow nor underflow. Logs and lgammas of nearly equal arguments are subtracted by algebra.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import permutations
+
+import numpy as np
+
+from priorsweep.formulas.algebra import ONE, ZERO, applied, constant
+from priorsweep.formulas.tree import Call, Known, Node, call, is_call, walk
+
+Terms = dict[Node, float]
+"""A sum, as the coefficient of each term. The constant is that of ONE."""
+
+Test = Callable[[Node], bool]
+
+MODEST_POWER = 2  # up to it, a power of anything that quadrature tries is still a double
+
+
+def stable(formula: Node, varies: Test, is_positive: Test) -> Node:
+    """These say which parts hold a parameter, and which are known to need no sign."""
+    return _Speller(varies, is_positive).plain(formula)
+
+
+def _number(node: Node) -> float | None:
+    is_number = isinstance(node, Known) and node.value.size == 1 and np.isfinite(node.value).all()
+    return float(node.value.item()) if isinstance(node, Known) and is_number else None
+
+
+def _plus(one: Terms, other: Terms, times: float = 1.0) -> Terms:
+    total = {term: one.get(term, 0.0) + times * other.get(term, 0.0) for term in one | other}
+    return {term: coefficient for term, coefficient in total.items() if coefficient}
+
+
+def _terms(node: Node) -> Terms:
+    if (number := _number(node)) is not None:
+        return _plus({}, {ONE: number})
+    match node:
+        case Call("+" | "-" as operator, (x, y)):
+            return _plus(_terms(x), _terms(y), 1.0 if operator == "+" else -1.0)
+        case Call("neg", (x,)):
+            return _plus({}, _terms(x), -1.0)
+        case Call("*", (x, y)) if number := _number(x) or _number(y):
+            return _plus({}, _terms(y if _number(x) else x), number)
+        case Call("/", (x, y)) if number := _number(y):
+            return _plus({}, _terms(x), 1 / number)
+    return {node: 1.0}
+
+
+def _sum(terms: Terms) -> Node:
+    each = (
+        constant(c) if term is ONE else applied("*", constant(c), term) for term, c in terms.items()
+    )
+    return reduce(partial(applied, "+"), each) if terms else ZERO
+
+
+def _excess(whole: Node, part: Node) -> Node | None:
+    """whole - part, if every term of the part cancels."""
+    own = _terms(part)
+    rest = _plus(_terms(whole), own, -1.0)
+    cancels = set(own) - {ONE} or set(own)
+    return _sum(rest) if cancels and rest and not cancels & set(rest) else None
+
+
+def _is_wide(node: Node) -> bool:
+    """Whether it may leave the range of doubles."""
+    return any(
+        is_call(part, "exp", "expit")
+        or (isinstance(part, Call) and part.function == "**" and not _is_modest(part.arguments[1]))
+        for part in walk(node, lambda parent: not parent.function.startswith("log"))
+    )
+
+
+def _is_modest(power: Node) -> bool:
+    return (number := _number(power)) is not None and abs(number) <= MODEST_POWER
+
+
+def _without_complement(node: Node) -> Node:
+    """1 - expit(x) as expit(-x), and 1 - p / (p + q) as q / (p + q)."""
+    match node:
+        case Call("-", (one, Call("expit", (x,)))) if _number(one) == 1:
+            return call("expit", call("neg", x))
+        case Call("-", (one, Call("/", (p, whole)))) if _number(one) == 1:
+            return call("/", rest, whole) if (rest := _excess(whole, p)) else node
+    return node
+
+
+def _factored(term: Node) -> tuple[Terms, Call] | None:
+    """A multiple of a log or an lgamma, as the multiplier and that call."""
+    if isinstance(term, Call) and term.function == "*":
+        for multiplier, other in permutations(term.arguments):
+            if isinstance(other, Call) and other.function in ("log", "lgamma"):
+                return _terms(multiplier), other
+    return ({ONE: 1.0}, term) if isinstance(term, Call) and is_call(term, "log", "lgamma") else None
+
+
+def _paired(terms: Terms, varies: Test) -> Terms | None:
+    """With one c f(x + n) - c f(x), for f log or lgamma, as a single function of x and n."""
+    multiples = [
+        (term, _plus({}, found[0], c), found[1])
+        for term, c in terms.items()
+        if (found := _factored(term))
+    ]
+    for (first, upper, f), (second, lower, g) in permutations(multiples, 2):
+        common = {term: c for term, c in upper.items() if lower.get(term) == -c}
+        (whole,), (x,) = f.arguments, g.arguments
+        if f.function != g.function or not common or (n := _excess(whole, x)) is None:
+            continue
+        if f.function == "lgamma" and varies(n):  # it may be as huge as x
+            continue
+        ratio = call("log", call("+", ONE, call("/", n, x)))
+        pair = call(":log_rising", x, n) if f.function == "lgamma" else ratio
+        others = {term: c for term, c in terms.items() if term not in (first, second)}
+        for left, h in ((common, pair), (_plus(upper, common, -1), f), (_plus(lower, common), g)):
+            others = _plus(others, {applied("*", _sum(left), h): 1.0} if left else {})
+        return others
+    return None
+
+
+@dataclass(frozen=True)
+class _Speller:
+    varies: Test
+    is_positive: Test
+
+    def plain(self, node: Node) -> Node:
+        match node:
+            case Call("log", (x,)):
+                return self._log(x)
+            case Call("log10", (x,)):
+                return call("/", self._log(x), constant(np.log(10)))
+            case Call("log1p", (Call("neg", (x,)),)):
+                return self._log(call("-", ONE, x))
+            case Call("log1p", (x,)):
+                return self._log(call("+", ONE, x))
+            case Call("logit", (x,)) if _is_wide(x):
+                return call("-", self._log(x), self._log(call("-", ONE, x)))
+            case Call("/", (x, y)) if _is_wide(x) and _is_wide(y):
+                return self._through_logs(node)
+            case Call("**", (x, y)) if _is_wide(x) and not _is_modest(y):
+                return self._through_logs(node)
+            case Call("+" | "-", _) if terms := _paired(_terms(node), self.varies):
+                return self.plain(_sum(terms))
+            case Call(function, arguments):
+                return Call(function, tuple(map(self.plain, arguments)))
+        return node
+
+    def _through_logs(self, node: Node) -> Node:
+        size, sign = self._signed(node)
+        return applied("*", sign, call("exp", size))
+
+    def _log(self, node: Node) -> Node:
+        if _is_wide(node := _without_complement(node)):
+            size, sign = self._signed(node)
+            return size if sign is ONE else call(":if_positive", size, sign)
+        match node:
+            case Call("/", (x, y)) if rest := _excess(y, x):
+                return call("neg", call("log1p", self.plain(call("/", rest, x))))
+            case Call("/", (x, y)) if rest := _excess(x, y):
+                return call("log1p", self.plain(call("/", rest, y)))
+            case Call("+" | "-", _) if rest := _excess(node, ONE):
+                return call("log1p", self.plain(rest))
+        return call("log", self.plain(node))
+
+    def _signed(self, node: Node) -> tuple[Node, Node]:
+        """The log of its size, and its sign."""
+        match node := _without_complement(node):
+            case Call("exp", (x,)):
+                return self.plain(x), ONE
+            case Call("expit", (x,)):
+                return call(":log_expit", self.plain(x)), ONE
+            case Call("abs", (x,)):
+                return self._signed(x)[0], ONE
+            case Call("neg", (x,)):
+                return self._signed(call("*", constant(-1.0), x))
+            case Call("sqrt", (x,)):
+                return self._signed(call("**", x, constant(0.5)))
+            case Call("**", (x, y)):
+                (size, sign), power = self._signed(x), self.plain(y)
+                return call("*", power, size), ONE if sign is ONE else call("**", sign, power)
+            case Call("/", (x, y)) if x is not ONE and not _is_wide(y) and (rest := _excess(y, x)):
+                return self._signed(call("/", ONE, call("+", ONE, call("/", rest, x))))
+            case Call("*" | "/" as operator, (x, y)) if x is ONE or _is_wide(node):
+                (first, s), (second, t) = self._signed(x), self._signed(y)
+                return applied("+" if operator == "*" else "-", first, second), applied("*", s, t)
+            case Call("+" | "-" as operator, (x, y)) if _is_wide(node) or 1 in map(_number, (x, y)):
+                (first, s), (second, t) = self._signed(x), self._signed(y)
+                t = t if operator == "+" else applied("*", constant(-1.0), t)
+                sign = s if s is t else call(":sign_of_sum", first, second, s, t)
+                return call(":log_sum", first, second, applied("*", s, t)), sign
+            case Call("min" | "max" as extreme, each) if _is_wide(node):
+                sizes, signs = zip(*map(self._signed, each), strict=True)
+                if all(sign is ONE for sign in signs):
+                    return call(extreme, *sizes), ONE
+        if _number(node) == 1:
+            return ZERO, ONE
+        x = self.plain(node)
+        if self.is_positive(node):
+            return call("log", x), ONE
+        return call("log", call("abs", x)), call(":side", x)
