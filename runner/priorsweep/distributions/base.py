@@ -1,19 +1,20 @@
 """What every distribution answers, and the answers that follow from its tails."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.region import Region
 from priorsweep.numerics.allowance import Allowance
-from priorsweep.numerics.batches import admit, flat
+from priorsweep.numerics.batches import admit, flat, flat_rows
 from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import complementary, log_difference
@@ -90,6 +91,8 @@ class Distribution(ABC):
     discrete = False
     score_tolerance = 0.0
     """How near a quantile's normal score must come. At 0, a level CDF gives its near end."""
+    cuts: Sequence[Array] = ()
+    """Values at which the density jumps, bends or peaks sharply."""
     noise = 1e-12
     """The relative error of its density, within which two values tie."""
 
@@ -115,6 +118,12 @@ class Distribution(ABC):
         low, high = self.ends()
         offset = np.isinf(low) & np.isinf(high) & (abs(centre) > 1e4 * width)
         return Link(low, high, np.where(offset, centre, 0.0) if offset.any() else 0.0)
+
+    def flat_cuts(self, shape: Shape) -> Array:
+        """As rows of coordinates, for flattened cells."""
+        if not self.cuts:
+            return np.empty((0, prod(shape)))
+        return flat_rows(self.link.coordinate(stacked(self.cuts, shape)), shape)
 
     def drawn_density(self, x: Array) -> Array:
         """Good enough for a figure."""
@@ -222,7 +231,7 @@ def typical(distribution: Distribution) -> Array:
 
 
 def interior(distribution: Distribution, x: Array) -> Array:
-    """Kept off the ends of the support, where a formula may have a value that holds nowhere else."""
+    """Off the ends of the support, where a formula may have a value that it has nowhere else."""
     low, high = distribution.support()
     return floats(np.clip(x, np.nextafter(low, np.inf), np.nextafter(high, -np.inf)))
 

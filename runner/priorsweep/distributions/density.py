@@ -1,6 +1,6 @@
 """Continuous distributions. Given a log density, quadrature supplies all the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from math import prod
 
@@ -70,8 +70,6 @@ class Density(Continuous):
     """What it must reach, or else refuse."""
     noise = 1e-10
     score_tolerance = 1e-14
-    cuts: Sequence[Array] = ()
-    """Values at which the density jumps, bends or peaks sharply."""
     needless: Mask | bool = False
     """The cells in which it is a component without weight, and so need not be accurate."""
 
@@ -101,17 +99,11 @@ class Density(Continuous):
             flat(limit, shape) for limit in limits or limits_on(self.link, *self.support())
         )
         near, f = flat_bulk(self.link, self.bulk(), shape), batched(log_f, shape)
-        own = self.own_cuts(shape)
+        own = self.flat_cuts(shape)
         if cuts is not None:  # the integrand is not the density, and may peak elsewhere
             near += find_peaks(f, low, high, near, nodes=21, most=2)[0]
             own = np.vstack([own, flat_rows(cuts, shape)])
         return integrate(unsigned(f), low, high, near, self.tolerance * slack, cuts=own)
-
-    def own_cuts(self, shape: Shape) -> Array:
-        """As rows of coordinates, for flattened cells."""
-        if not self.cuts:
-            return np.empty((0, prod(shape)))
-        return flat_rows(self.link.coordinate(stacked(self.cuts, shape)), shape)
 
     def _promise(self, slack: float) -> float:
         return min(self.promise * slack, LOOSEST)
@@ -132,7 +124,7 @@ class Density(Continuous):
         require(
             ~(error > promise * size).reshape(shape) | self.needless,
             f"quadrature cannot reach a relative error of {promise:g} (it reached {{error}}). "
-            "Look for a spike, a pole or an endless tail in the model or in the formula.",
+            "Look for a spike, a pole, an endless tail or huge terms that cancel.",
             Inexact,
             error=np.round(error, 10).reshape(shape),
         )
@@ -290,7 +282,7 @@ class Density(Continuous):
         f = unsigned(batched(partial(self.link_logpdf, self.link), self.shape))
         near = flat_bulk(self.link, self.bulk(), self.shape)
         return integrate(
-            f, low, high, near, LOOSEST / 10, COARSE, self.own_cuts(self.shape)
+            f, low, high, near, LOOSEST / 10, COARSE, self.flat_cuts(self.shape)
         ).panels.rescaled(-self.whole.log)
 
     def _weighted(

@@ -8,11 +8,12 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading, pick, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution, Interval, flat_bulk, limits_on
+from priorsweep.errors import Inexact, require
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
 from priorsweep.numerics.roots import Function, narrow_bracket
 
-MOST_PEAKS = 32
+MOST_PEAKS = 1000
 
 
 class LevelSets:
@@ -33,10 +34,15 @@ class LevelSets:
         self.scale = np.maximum(near.scale.min(axis=0), 1e-5 * near.scale.max(axis=0)).reshape(
             shape
         )
-        self.nodes = near.grid(low, high, 97).reshape(-1, *shape)
+        cuts = np.sort(distribution.flat_cuts(shape), axis=0)
+        between_cuts = np.fmin(np.fmax((cuts[1:] + cuts[:-1]) / 2, low), high)
+        nodes = np.vstack([near.grid(low, high, 97), between_cuts])
+        self.nodes = np.sort(nodes, axis=0).reshape(-1, *shape)
         self.heights = heights = self.height(self.nodes)
         marks = turning_points(heights, 100 * distribution.noise)
-        count = int(np.clip(marks[0].sum(axis=0).max(initial=1), 1, MOST_PEAKS))
+        message = f"the density has over {MOST_PEAKS} peaks. Use median and interval."
+        require(marks[0].sum(axis=0) <= MOST_PEAKS, message, Inexact)
+        count = int(marks[0].sum(axis=0).max(initial=1))
         first, last = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in marks)
         self.real = np.take_along_axis(marks[0], first, 0)
         first, last = (np.where(self.real, index, len(heights) - 1) for index in (first, last))

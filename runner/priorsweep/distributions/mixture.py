@@ -119,6 +119,10 @@ class MixedDistribution(Continuous):
         return reduce(np.fmin, (p[0] for p in pairs)), reduce(np.fmax, (p[1] for p in pairs))
 
     @property
+    def cuts(self) -> Sequence[Array]:  # type: ignore[override]
+        return [cut for _, part in self.parts for cut in part.cuts]
+
+    @property
     def noise(self) -> float:  # type: ignore[override]
         return max(part.noise for _, part in self.parts)
 

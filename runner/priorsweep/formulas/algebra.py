@@ -61,6 +61,7 @@ PARTIALS = {
     ":log_expit": ("expit(-x)",),
     ":log_rising": ("log_rising_slope(x, y)", "digamma(x + y)"),
     ":log_sum": ("1 / (1 + z * exp(y - x))", "1 / (1 + z * exp(x - y))"),
+    ":log_expm1": ("1 / exprel(-y * exp(x))",),
     ":if_positive": ("1",),
 }
 # ...and the values at which the function may pass t, or has a pole or the end of its domain.

@@ -18,6 +18,7 @@ from priorsweep.numerics.logs import EPSILON, log_difference, log_size_of_sum
 Bounds = tuple[Array, Array]
 Box = Mapping[str, tuple[Numbers, Numbers]]
 
+LOG_UNDERFLOW = -700.0  # logs that doubles take for equal may differ by so little
 LGAMMA_LEAST_AT = 1.4616321449683623
 
 
@@ -134,7 +135,7 @@ def _log_sum(x: Bounds, y: Bounds, side: Bounds) -> Bounds:
         )
         low, high = (
             np.where(side[0] < 0, least, low),
-            np.where(side[1] < 0, np.fmin(most, high), high),
+            np.where(side[1] < 0, np.clip(most, high + LOG_UNDERFLOW, high), high),
         )
     return _or_anything(low, high)
 
@@ -176,6 +177,8 @@ RISING = (
     ":sign",
     ":side",
     ":log_expit",
+    ":log_expm1",
+    ":exprel",
 )
 DOMAINS = {
     "log": (0.0, np.inf),

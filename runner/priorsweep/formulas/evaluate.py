@@ -9,7 +9,7 @@ from scipy import special
 
 from priorsweep.arrays import Array, floats
 from priorsweep.formulas.tree import Call, Known, Name, Node, Number
-from priorsweep.numerics.logs import log_size_of_sum
+from priorsweep.numerics.logs import log_size_of_expm1, log_size_of_sum
 from priorsweep.numerics.rising import log_rising, log_rising_slope
 
 Value = TypeVar("Value")
@@ -52,6 +52,7 @@ OPERATIONS: Operations = {
     ":undefined": np.isnan, ":log_rising": log_rising, ":log_rising_slope": log_rising_slope,
     # A number as its log size and its side, which is -1 or 1.
     ":side": lambda x: np.where(x < 0, -1.0, 1.0), ":log_sum": log_size_of_sum,
+    ":log_expm1": log_size_of_expm1, ":exprel": special.exprel,
     ":sign_of_sum": lambda x, y, s, t: np.where(x >= y, s, t),
     ":if_positive": lambda size, side: np.where((side > 0) | (size == -np.inf), size, np.nan),
 }  # fmt: skip

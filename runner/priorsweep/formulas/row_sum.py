@@ -11,7 +11,7 @@ from priorsweep.arrays import Array, Mask, Shape, floats, leading, shape_of, tri
 from priorsweep.caching import cached_property
 from priorsweep.formulas import algebra
 from priorsweep.formulas.algebra import STEPS, derivative
-from priorsweep.formulas.bounds import ROUNDED_OUTWARD, RULES, Bounds
+from priorsweep.formulas.bounds import LOG_UNDERFLOW, ROUNDED_OUTWARD, RULES, Bounds
 from priorsweep.formulas.evaluate import OPERATIONS, RELATIONS, Operations, evaluate_at, fold
 from priorsweep.formulas.isolation import Span, coordinates
 from priorsweep.formulas.precise import EXTENDED, Point
@@ -19,12 +19,21 @@ from priorsweep.formulas.stable import stable
 from priorsweep.formulas.tree import COMPARISONS, Call, Known, Name, Node, is_call, names_in, walk
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.extended import Extended, chosen
+from priorsweep.numerics.logs import log_size_of_sum
 
 TERMS_AT_ONCE = 2**15
 
 
 def _exact_relation(relation: np.ufunc) -> Callable[[Array, Array], Array]:
     return lambda x, y: floats(relation(x, y))
+
+
+def _guarded_log_sum(x: Array, y: Array, side: Array) -> Array:
+    """NaN where a difference has underflowed."""
+    found = log_size_of_sum(x, y, side)
+    if np.all(side == 1):
+        return found
+    return np.where(found < np.maximum(x, y) + LOG_UNDERFLOW, np.nan, found)
 
 
 def _forgiving_product(x: Extended, y: Extended) -> Extended:
@@ -38,7 +47,11 @@ def _sum_of_logs(x: Bounds, y: Bounds) -> Bounds:
 
 
 BOUNDS: Operations = {**RULES, "+": _sum_of_logs, "-": lambda x, y: _sum_of_logs(x, (-y[1], -y[0]))}
-DOUBLES: Operations = {**OPERATIONS, **{s: _exact_relation(f) for s, f in RELATIONS.items()}}
+DOUBLES: Operations = {
+    **OPERATIONS,
+    ":log_sum": _guarded_log_sum,
+    **{s: _exact_relation(f) for s, f in RELATIONS.items()},
+}
 FORGIVING: Operations = {**EXTENDED, "*": _forgiving_product}
 
 

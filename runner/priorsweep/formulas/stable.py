@@ -182,6 +182,9 @@ class _Speller:
             case Call("**", (x, y)):
                 (size, sign), power = self._signed(x), self.plain(y)
                 return call("*", power, size), ONE if sign is ONE else call("**", sign, power)
+            case Call("-", (one, Call("exp", (x,)))) if _number(one) == 1 and _is_wide(x):
+                size, sign = self._signed(x)
+                return call(":log_expm1", size, sign), applied("*", constant(-1.0), sign)
             case Call("/", (x, y)) if x is not ONE and not _is_wide(y) and (rest := _excess(y, x)):
                 return self._signed(call("/", ONE, call("+", ONE, call("/", rest, x))))
             case Call("*" | "/" as operator, (x, y)) if x is ONE or _is_wide(node):

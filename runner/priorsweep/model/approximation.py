@@ -11,8 +11,10 @@ from priorsweep.distributions.levels import LevelSets
 from priorsweep.distributions.mixture import has_atoms
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
-from priorsweep.errors import Unavailable
+from priorsweep.errors import Inexact, Unavailable, require
 from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import formula_of
+from priorsweep.model.peak_search import CANCELS, MOST_ROUNDING, searched
 from priorsweep.model.support import is_whole
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.peaks import derivatives
@@ -33,11 +35,23 @@ def likelihood_peak(data: Family, prior: Callable[[], Distribution]) -> tuple[Ar
     ends, bulk = limits, [(floats(np.clip(0.5, *limits)), floats(1.0))]
     if data.may_vanish:  # a formula has the range that its prior allows
         ends, bulk = prior().ends(), prior().bulk()  # type: ignore[assignment]
-    curve = _Unnormalised(lambda link, u: data.log_likelihood(link.inside(u)), ends, ends, bulk)
-    peak = data.mle()
-    if peak is None and is_whole(data):
+    if (known := data.mle()) is None and is_whole(data):
         raise data.lacks("formula for its mle, and a discrete parameter cannot be searched")
-    return np.where(data.informative, curve.mode() if peak is None else peak, np.nan), curve
+    curve: Numerical = _Unnormalised(
+        lambda link, u: data.log_likelihood(link.inside(u)), ends, ends, bulk
+    )
+    if formula := formula_of(data):
+        level = _Unnormalised(lambda _, u: 0 * u, ends, ends, bulk)
+        curve = searched(curve, formula, level, is_integrated=False)
+    peak = curve.mode() if known is None else known
+    if formula:
+        error = formula.rounding({formula.names[0]: peak})
+        require(
+            ~(error > MOST_ROUNDING) | (peak == ends[0]) | (peak == ends[1]) | np.isnan(peak),
+            CANCELS,
+            Inexact,
+        )
+    return np.where(data.informative, peak, np.nan), curve
 
 
 def normal_at(peak: Array | None, curve: Distribution) -> Normal:

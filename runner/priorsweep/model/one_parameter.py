@@ -88,7 +88,7 @@ class OneParameter(Joint):
 
     def marginal(self, name: str) -> Distribution:
         found = self._posterior if self.data else self.prior
-        if found is self.prior and not np.all(found.proper):
+        if found is self.prior and not isinstance(found, Numerical) and not np.all(found.proper):
             raise Unavailable(IMPROPER_PRIOR)
         return found
 

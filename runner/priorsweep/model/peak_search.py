@@ -37,6 +37,10 @@ MOST_TERMS = 2e7  # boxes times rows in a group, past which ever fewer are split
 MOST_ROUNDS = 300
 MOST_CUTS = 2500  # jumps along one parameter; any more are left to adaptive quadrature
 MOST_ROUNDING = 1e-5  # in the log-likelihood, averaged over the posterior; it is a generous bound
+CANCELS = (
+    "rounding leaves too few digits of this formula: its terms are huge, and cancel. Write it so "
+    "that they do not, or keep the prior from values so large."
+)
 
 
 @dataclass(frozen=True)
@@ -238,15 +242,12 @@ class PeakSearch:
             *boxes.centre,
         )
         mean, whole = (np.bincount(boxes.cell, weight * x, cells) for x in (np.fmin(error, 1), 1))
-        require(
-            ~(mean > MOST_ROUNDING * whole).reshape(self.shape),
-            "rounding leaves too few digits of this formula: its terms are huge, and cancel. "
-            "Write it so that they do not, or keep the prior from values so large.",
-            Inexact,
-        )
+        require(~(mean > MOST_ROUNDING * whole).reshape(self.shape), CANCELS, Inexact)
 
 
-def searched(density: Numerical, total: RowSum, prior: Distribution | None) -> Numerical:
+def searched(
+    density: Numerical, total: RowSum, prior: Distribution | None, is_integrated: bool = True
+) -> Numerical:
     """A density of one parameter, told where its formula peaks and jumps."""
     (name,), shape, link = total.names, density.shape, Link(*density.range_ends)
     low, high = limits_on(link, *density.limits)
@@ -254,7 +255,8 @@ def searched(density: Numerical, total: RowSum, prior: Distribution | None) -> N
     search = PeakSearch(total, {name: prior} if prior else {}, {name: span}, shape)
     cell = np.arange(prod(shape))
     boxes = search.boxes({}, cell, cell, np.zeros(len(cell)))
-    search.require_digits(boxes)
+    if is_integrated:
+        search.require_digits(boxes)
     peaks = boxes.peaks(0, len(cell)).reshape(2, -1, *shape)
     probes, cuts = marks(peaks, total.cuts(name, {}, span, shape))
     return replace(

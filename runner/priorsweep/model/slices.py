@@ -10,7 +10,6 @@ from priorsweep.arrays import Array, Index, Mask, Shape, trimmed
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_bulk, limits_on, on_link
-from priorsweep.distributions.density import Density
 from priorsweep.formulas.isolation import Span, shape_at
 from priorsweep.formulas.precise import Point
 from priorsweep.formulas.row_sum import RowSum
@@ -163,8 +162,7 @@ class JointBulk:
     def marks(self, name: str, slices: Slices, is_innermost: bool) -> tuple[Array, Array]:
         """Rows of coordinates that a scan should try, and rows at which panels should meet."""
         count, cells = len(slices.cell), prod(self.shape)
-        prior = self.dense[name]
-        own = prior.own_cuts(self.shape) if isinstance(prior, Density) else np.empty((0, cells))
+        own = self.dense[name].flat_cuts(self.shape)
         if (formula := self.formula) is None:
             return np.empty((0, count)), own[:, slices.cell]
         axis, boxes, span = formula.names.index(name), self._boxes, self._prior_spans[name]

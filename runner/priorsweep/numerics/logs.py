@@ -30,6 +30,12 @@ def log_size_of_sum(x: Array, y: Array, side: Array) -> Array:
     return floats(top + np.where(side > 0, np.log1p(np.exp(gap)), log1mexp(gap) + 0 * side))
 
 
+def log_size_of_expm1(x: Array, side: Array) -> Array:
+    """log |exp(side * exp(x)) - 1|."""
+    size = np.exp(x)
+    return np.where(size < EPSILON, x, log1mexp(-size) + np.where(side > 0, size, 0.0))
+
+
 def log_sum(terms: Array) -> Array:
     """log(sum(exp(terms))) along the first axis."""
     top = np.max(terms, axis=0, initial=-np.inf)
