@@ -111,7 +111,8 @@ def _paired(terms: Terms, varies: Test) -> Terms | None:
         (whole,), (x,) = f.arguments, g.arguments
         if f.function != g.function or not common or (n := _excess(whole, x)) is None:
             continue
-        if f.function == "lgamma" and varies(n):  # it may be as huge as x
+        # An n that varies may be as huge as x, and a negative one is the other order's to take.
+        if (f.function == "lgamma" and varies(n)) or (_number(n) or 0) < 0:
             continue
         ratio = call("log", call("+", ONE, call("/", n, x)))
         pair = call(":log_rising", x, n) if f.function == "lgamma" else ratio

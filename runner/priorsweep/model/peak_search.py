@@ -29,6 +29,7 @@ DEPTHS = {1: 50.0, 2: 22.0, 3: 18.0}
 BENDS = {1: 2.0, 2: 8.0, 3: 24.0}
 """How far a box that is kept may depart from a plane."""
 LEVEL = 1e-9  # a box in which the formula varies less hides nothing
+UNBOUNDED = 1e4  # above the highest peak: what stands for an infinite bound, as at a pole
 JUMP = 3.0  # a box with a jump in it is kept if it cannot pass the highest peak by more
 
 MOST_OPEN = {1: 2048, 2: 16_384, 3: 16_384}
@@ -111,7 +112,7 @@ class PeakSearch:
         return link.log_jacobian(u) + 0 * u if own is None else own
 
     def _assessed(self, free: Sequence[str], *edges: Array) -> Array:
-        """The centre's log density, a bound on the box's, any jump, and each parameter's bend."""
+        """The centre's log density, bounds on the formula and the prior, any jump, and the bends."""
         names = self.total.names
         low, high = edges[: len(names)], edges[len(names) :]
         centre = [(first + last) / 2 for first, last in zip(low, high, strict=True)]
@@ -137,7 +138,7 @@ class PeakSearch:
         is_level = found.value[1] - found.value[0] < LEVEL
         height = np.fmax(value + log_prior, -np.inf)
         bends = [np.where(is_level, 0.0, bend) for bend in bends]
-        return stacked([height, top + most_prior, floats(found.jumps), *bends])
+        return stacked([height, top, most_prior, floats(found.jumps), *bends])
 
     def _first(self, fixed: Mapping[str, Array], cell: Index, group: Index, weight: Array) -> Boxes:
         u = floats([fixed.get(name, 0.0 * cell) for name in self.total.names])
@@ -178,12 +179,17 @@ class PeakSearch:
         for remaining in range(MOST_ROUNDS, -1, -1):
             assessed = partial(self._assessed, free)
             rows = rows_on_batch(assessed, self.shape, boxes.cell, *boxes.low, *boxes.high)
-            height, bound = rows[:2] + boxes.log_weight
+            height, most_prior = rows[[0, 2]] + boxes.log_weight
             boxes = replace(boxes, height=np.where(height < np.inf, height, -np.inf))
             best = greatest(boxes.height, boxes.group, best)
             most = greatest(boxes.log_mass, boxes.group, most)
             spent += np.bincount(boxes.group, minlength=groups) * len(self.total.repeats)
-            jumps, bends = rows[2] == 1, rows[3:]
+            top = np.where(
+                rows[1] < np.inf,
+                rows[1],
+                np.where(best > -np.inf, best, np.inf)[boxes.group] + UNBOUNDED,
+            )
+            bound, jumps, bends = top + most_prior, rows[3] == 1, rows[4:]
             low, high = boxes.low[axes], boxes.high[axes]
             is_divisible = high - low > 64 * EPSILON * np.maximum(abs(low), abs(high))
             is_rough = jumps & (bound > best[boxes.group] + JUMP)

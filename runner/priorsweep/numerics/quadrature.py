@@ -68,8 +68,10 @@ class Panels:
 
     def nodes(self) -> tuple[Array, Array]:
         """u and du/dx. The end nodes lie a hair inside, on this panel's side of any jump."""
-        x = np.clip(chebyshev_rule(len(self.log_terms))[0][:, None], HAIR - 1, 1 - HAIR)
         half = (self.stop - self.start) / 2
+        stretch = self.scale * half * np.cosh(np.minimum(abs(self.start), abs(self.stop)))
+        hair = np.clip(4 * EPSILON * abs(self.centre) / stretch, HAIR, np.sqrt(HAIR))
+        x = np.clip(chebyshev_rule(len(self.log_terms))[0][:, None], hair - 1, 1 - hair)
         growth = np.exp(self.start + half * (1 + x))
         shrinkage = 1 / growth
         return (
