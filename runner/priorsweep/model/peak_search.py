@@ -112,7 +112,7 @@ class PeakSearch:
         return link.log_jacobian(u) + 0 * u if own is None else own
 
     def _assessed(self, free: Sequence[str], *edges: Array) -> Array:
-        """The centre's log density, bounds on the formula and the prior, any jump, and the bends."""
+        """The centre's log density, bounds on the formula and the prior, any jump, the bends."""
         names = self.total.names
         low, high = edges[: len(names)], edges[len(names) :]
         centre = [(first + last) / 2 for first, last in zip(low, high, strict=True)]
