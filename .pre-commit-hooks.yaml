@@ -3,5 +3,6 @@
   description: Check specs and their data, without sweeping them.
   entry: priorsweep validate
   language: python
-  files: ^specs/[^/]+\.(toml|ya?ml)$
-  require_serial: true
+  args: [specs]
+  pass_filenames: false
+  always_run: true # data may lie anywhere, and a deleted file is in no list

@@ -1,5 +1,6 @@
 """The `database_env` source: one query of a PostgreSQL server, in a read-only transaction."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -10,9 +11,8 @@ import polars as pl
 from pydantic import Field
 
 from priorsweep.plugin import Reading, Request, Source, Table
-from priorsweep_sources.frames import BATCH_ROWS
+from priorsweep_sources.queries import READ_ONLY, Limits, statement
 from priorsweep_sources.records import decoder, record_batches
-from priorsweep_sources.sqlite import READ_ONLY
 
 CONNECTION_FAULTS = {
     "authentication failed": "the server refused the user or the password",
@@ -24,6 +24,11 @@ CONNECTION_FAULTS = {
     "SSL": "no secure connection could be made",
     "pg_hba": "the server does not admit this user from here",
 }
+# In milliseconds, of which the server counts at most 2^31 - 1. Its own limit stays if stricter.
+TIME_LIMIT = """
+PERFORM set_config('statement_timeout', least(nullif(setting::int, 0), {}, 2147483647)::text, true)
+FROM pg_settings WHERE name = 'statement_timeout'
+"""
 
 
 class PostgresOptions(Table):
@@ -63,24 +68,29 @@ def _json_rows(url: str, options: PostgresOptions, request: Request) -> Iterator
         fault = next(faults, "its URL is malformed, or the server cannot be reached")
         message = f"names {options.database_env}, but could not connect: {fault}."
         raise request.error("database_env", message) from None
-    query = re.sub(r"[;\s]*(?:;\s*--[^\n']*\s*)?\Z", "", options.query)
+    query, limits = statement(options.query), Limits(request)
     with connection, connection.cursor() as cursor:
         try:
             cursor.execute("BEGIN READ ONLY")
-            cursor.execute("SET LOCAL TIME ZONE 'UTC'")
+            cursor.execute("SET LOCAL client_encoding = 'UTF8'")
+            cursor.execute(
+                f"DO $$ BEGIN {TIME_LIMIT.format(math.ceil(1000 * limits.seconds))}; END $$"
+            )
             cursor.execute("SET LOCAL extra_float_digits = 3")
             # The server prepares this before it runs it, and prepares only single statements.
             cursor.execute(f"SELECT row_to_json(query.*)::text FROM (\n{query}\n) AS query")
-            yield from _cells(cursor)
+            yield from _cells(cursor, limits)
         except (dbapi.Error, OSError, pl.exceptions.PolarsError) as error:
+            limits.check()
             reason = _reason(str(error), url)
             remedy = f" {READ_ONLY}" if re.search("syntax|read-|WITH|multiple", reason) else ""
             raise request.error("query", f"failed: {reason}.{remedy}") from None
 
 
-def _cells(cursor: Any) -> Iterator[str]:
+def _cells(cursor: Any, limits: Limits) -> Iterator[str]:
     rows = pl.scan_arrow_c_stream(cursor.fetch_arrow())
-    for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
+    for batch in rows.collect_batches():
+        limits.check()
         yield from batch.to_series()
 
 

@@ -4,7 +4,7 @@ import base64
 import re
 import traceback
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from markupsafe import Markup
 
 from priorsweep.plugin import Results, SpecError, words
 from priorsweep.plugin.internal import listed
+from priorsweep_reports.confinement import confined
 from priorsweep_reports.text import printable
 
 BUILT_IN = "priorsweep/"
@@ -25,6 +26,7 @@ JINJA_SUFFIXES = (".j2", ".jinja", ".jinja2")
 TEMPLATE_SUFFIXES = (*JINJA_SUFFIXES, *FORMATS)
 INCLUDED_SUFFIXES = (*TEMPLATE_SUFFIXES, ".css", ".svg")
 MOST_CHARACTERS = 20_000_000
+MOST_SECONDS, MOST_MEGABYTES = 60, 1000
 
 
 class Loader(BaseLoader):
@@ -112,10 +114,24 @@ def render_report(results: Results, suffix: str, variables: Mapping[str, Any]) -
     if (own := results.template) is None:
         return render_built_in("report", suffix, variables)
     _require_template(own, results.document.folder)
-    loader = Loader(own)
+    folder = results.document.folder
     try:
         if suffix not in _formats_of(own):
             return render_built_in("report", suffix, variables)
+        render = partial(_render_own, own, folder, suffix, variables)
+        page = confined(render, MOST_SECONDS, MOST_MEGABYTES * 10**6)
+    except (OSError, UnicodeDecodeError) as error:
+        page = _mistake(error, own, folder, Loader(own))
+    if isinstance(page, SpecError):
+        raise page
+    return page
+
+
+def _render_own(
+    own: Path, folder: Path, suffix: str, variables: Mapping[str, Any]
+) -> str | SpecError:
+    loader = Loader(own)
+    try:
         pieces, length = [], 0
         for piece in Sandbox(loader, suffix).get_template(own.name).generate(variables):
             pieces.append(piece)
@@ -123,7 +139,7 @@ def render_report(results: Results, suffix: str, variables: Mapping[str, Any]) -
                 raise SecurityError(f"its output is past {MOST_CHARACTERS:,} characters")
         return "".join(pieces)
     except Exception as error:  # whatever a template's own expressions can raise
-        raise _mistake(error, own, results.document.folder, loader) from None
+        return _mistake(error, own, folder, loader)
 
 
 def _require_template(own: Path, spec_folder: Path) -> None:
@@ -160,6 +176,12 @@ def _mistake(error: Exception, own: Path, spec_folder: Path, loader: Loader) -> 
         message = f"this is not valid Jinja: {error.message}"
     elif isinstance(error, SecurityError):
         message = f"the sandbox stopped the template: {error}"
+    elif isinstance(error, TimeoutError):
+        message = f"the template ran for more than {MOST_SECONDS} seconds. Shorten its loops"
+    elif isinstance(error, MemoryError):
+        message = f"the template took more than {MOST_MEGABYTES:,} MB of memory. Make it build less"
+    elif isinstance(error, ChildProcessError):
+        message = "the system stopped the template, perhaps for its memory. Make it build less"
     elif isinstance(error, RecursionError):
         message = f'the template uses itself without end. The built-in is "{BUILT_IN}report.html"'
     elif isinstance(error, UnicodeDecodeError):

@@ -46,7 +46,7 @@ def test_several_specs_all_run_and_the_highest_code_is_returned(tmp_path):
     summary = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     done = command("run", ".", "--report", "junit", cwd=tmp_path, env=os.environ | summary)
     assert done.returncode == 2
-    assert [path.name for path in (tmp_path / "results").iterdir()] == ["fails"]
+    assert [path.name for path in (tmp_path / "results").iterdir() if path.is_dir()] == ["fails"]
     assert 'bad.toml:4: hypotheses.biased.prior.beta.a: the name "a" is unknown' in done.stderr
     assert (
         "::error file=fails.toml,line=7::even (evidence < 1) fails in 1 of 2 cells, at a = 20."

@@ -7,6 +7,7 @@ import pytest
 
 import priorsweep
 from priorsweep.plugin import SpecError
+from priorsweep_reports import confinement, templating
 from reports.reading import ROOT, report_of
 
 SPEC = """title = "A <coin>"
@@ -126,3 +127,19 @@ def test_parts_can_be_shown_elsewhere(render):
     source = "{% block footer %}{{ parts.show(sections.answer.parts[1]) }}{% endblock %}"
     for text in render("{% extends base %}" + source):
         assert text.count("The posterior of theta has a mean of 0.75") == 2
+
+
+@pytest.mark.parametrize("forks", {False, confinement.FORKS})
+def test_a_template_cannot_run_for_ever(render, monkeypatch, forks):
+    monkeypatch.setattr(confinement, "FORKS", forks)
+    if not forks:
+        assert render("{{ rows }} row", "own.md.j2")[1] == "1 row"
+    monkeypatch.setattr(templating, "MOST_SECONDS", 0.2)
+    with pytest.raises(SpecError, match=r"own\.j2:1: the template ran for more than 0\.2 seconds"):
+        render("{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}")
+
+
+@pytest.mark.skipif(not confinement.FORKS, reason="only Linux limits memory")
+def test_a_template_cannot_fill_the_memory(render):
+    with pytest.raises(SpecError, match=r"own\.j2:2: the template took more than 1,000 MB"):
+        render("\n{{ title | center(rows * 1500000000) | length }}")

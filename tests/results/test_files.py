@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import os
 
 import polars as pl
 import pytest
@@ -101,3 +102,36 @@ def test_the_results_of_another_tool_are_left_alone(tmp_path):
     (tmp_path / "results.json").write_text('{"files": []}')
     with pytest.raises(SpecError, match="will not be replaced"):
         run(SMALL).write(tmp_path, [])
+
+
+def test_what_file_managers_and_spreadsheets_leave_does_not_block_a_rerun(tmp_path):
+    results = run(SMALL)
+    results.write(tmp_path / "out", [])
+    for name in ("Desktop.ini", "._table.csv", "~$table.csv", ".~lock.table.csv#"):
+        (tmp_path / "out" / name).touch()
+    results.write(tmp_path / "out", [])
+    (tmp_path / "out/table.xlsx").touch()
+    with pytest.raises(SpecError, match=r"holds table\.xlsx"):
+        results.write(tmp_path / "out", [])
+
+
+def test_the_scratch_folder_is_as_open_as_any_other(tmp_path):
+    """On Windows, results inherit its permissions."""
+    (tmp_path / "plain").mkdir()
+    with folder.scratch_in(tmp_path) as scratch:
+        assert scratch.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+@pytest.mark.parametrize("is_alive", [False, True])
+def test_on_windows_a_killed_swap_is_restored_and_a_live_one_left(tmp_path, monkeypatch, is_alive):
+    def in_use(*_):
+        raise PermissionError
+
+    scratch = tmp_path / f"{folder.PREFIX}{os.getpid()}-a"
+    (scratch / "old/coin").mkdir(parents=True)
+    (scratch / ".gitignore").touch()
+    monkeypatch.setattr(folder, "WINDOWS", True)
+    if is_alive:
+        monkeypatch.setattr(type(scratch), "unlink", in_use)
+    with folder.scratch_in(tmp_path):
+        assert ((tmp_path / "coin").exists(), scratch.exists()) == (not is_alive, is_alive)

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -20,6 +21,12 @@ insert into stays values
     ('007', 'a', '2024-02-01', 3, 10), ('NA', 'b', '2024-01-02', 7, 2.5),
     ('007', 'a', '2024-01-03', 2, 5);
 create function wipe() returns int language sql as 'delete from stays returning 1';
+"""
+VISITS = r"""
+create table visits (city text, at timestamptz, events int, days int);
+insert into visits values
+    (U&'Z\00FCrich', '2024-10-27 00:30Z', 1, 1), ('Bern', '2024-10-27 01:10Z', 2, 1),
+    ('Bern', '2024-10-26 22:30Z', 4, 1);
 """
 
 
@@ -46,6 +53,9 @@ def server():
         try:
             url = f"postgresql://analyst:{PASSWORD}@127.0.0.1:{port}/postgres"
             run("psql", url, "-c", SCHEMA)
+            latin = "create database latin encoding 'LATIN1' locale 'C' template template0"
+            zone = "alter database latin set timezone = 'Europe/Zurich'"
+            run("psql", url, "-c", latin, "-c", zone, "-c", r"\c latin", "-c", VISITS)
             yield url
         finally:
             run("pg_ctl", "stop", "-D", "db", "-m", "immediate")
@@ -114,3 +124,69 @@ def test_only_a_variable_that_holds_a_url_is_used(monkeypatch, name):
     monkeypatch.setenv("OTHER", "hunter2")
     message = refusal(Path(), database_env=name, query="select 1")
     assert "data.database_env" in message and "hunter2" not in message
+
+
+@pytest.fixture
+def latin(server, monkeypatch):
+    """A LATIN1 database, whose sessions keep the time of Zürich."""
+    monkeypatch.setenv("STAYS", server.removesuffix("postgres") + "latin")
+    monkeypatch.delenv("PGTZ", raising=False)
+
+
+def test_text_is_right_in_a_database_of_another_encoding(latin):
+    assert numbers(stays("select * from visits where city <> 'Zürich'"))["events"] == [6]
+    assert stays("table visits", by=["city"]).units["city"].to_list() == ["Zürich", "Bern"]
+
+
+def test_a_query_runs_in_the_time_zone_of_the_session(latin, monkeypatch):
+    query = "select * from visits where at::date = '2024-10-27'"
+    assert numbers(stays(query))["events"] == [7]  # 22:30 UTC is half past midnight there
+    monkeypatch.setenv("PGTZ", "UTC")
+    assert numbers(stays(query))["events"] == [3]
+
+
+def test_steps_keep_their_order_when_the_clocks_go_back(latin):
+    """02:30+02 comes before 02:10+01."""
+    assert numbers(stays("table visits", cumulative=True, order_by="at"))["events"] == [4, 5, 7]
+
+
+def test_a_pin_with_order_by_outlives_an_update_that_moves_a_row(url):
+    query = "select * from stays order by day"
+    loose, pin = (stays(each).provenance["sha256"] for each in ("table stays", query))
+    update = "update stays set events = events where events = 3"
+    subprocess.run(["psql", url, "-qc", update], check=True)
+    assert stays("table stays").provenance["sha256"] != loose
+    assert stays(query, sha256=pin).provenance["rows_read"] == 3
+
+
+@pytest.mark.parametrize("end", ["; -- it's all\n-- of it", "; /* all; */ ;", " -- ; no more"])
+def test_comments_may_end_a_query(url, end):
+    result = stays(f"select $$;--$$ || ';--' as ward, 1 as events, 2 as days{end}", by=["ward"])
+    assert result.units.rows() == [(";--;--",)]
+
+
+def test_a_query_cannot_outlast_its_limit(url, monkeypatch):
+    monkeypatch.setenv("PRIORSWEEP_QUERY_SECONDS", "0.2")
+    query = "select set_config('statement_timeout', '0', true), pg_sleep(100)"
+    assert "more than 0.2 seconds" in refusal(Path(), database_env="STAYS", query=query)
+
+
+def test_a_stricter_time_limit_of_the_server_stays(url, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c statement_timeout=5s")
+    query = "select current_setting('statement_timeout') as most, 1 as events, 1 as days"
+    assert stays(query, by=["most"]).units.rows() == [("5s",)]
+
+
+def test_a_query_cannot_fill_the_memory(url, tmp_path, monkeypatch):
+    """In a process of its own, whose peak no earlier test has raised."""
+    (tmp_path / "a.toml").write_text("""
+        family = "beta-binomial"
+        prior = "flat"
+        data.database_env = "STAYS"
+        data.query = "select 1 as y, repeat('x', 100000) from generate_series(1, 20000)"
+        data.columns.outcome = "y"
+    """)
+    monkeypatch.setenv("PRIORSWEEP_QUERY_MEGABYTES", "50")
+    program = [sys.executable, "-c", "from priorsweep.cli import main; main()"]
+    done = subprocess.run([*program, "validate", tmp_path], capture_output=True, text=True)
+    assert "data.query took more than 50 MB of memory" in done.stderr

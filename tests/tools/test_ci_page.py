@@ -1,4 +1,3 @@
-import re
 import shlex
 from pathlib import Path
 
@@ -20,12 +19,18 @@ def test_the_walk_from_a_first_spec_to_a_schedule(tmp_path):
     assert Path("priorsweep.schema.json").read_text().startswith("{")
 
 
-def test_the_pre_commit_hook_validates_specs_alone():
+def test_the_pre_commit_hook_catches_a_commit_that_breaks_only_data():
     (hook,) = YAML(typ="safe").load(ROOT / ".pre-commit-hooks.yaml")
-    names = ["specs/a.toml", "specs/b.yml", "pyproject.toml", "specs/data/c.yaml", "specs/d.csv"]
-    assert [name for name in names if re.search(hook["files"], name)] == names[:2]
-    program, *arguments = hook["entry"].split()
+    assert hook["always_run"] and not hook["pass_filenames"]
+    program, *arguments = *hook["entry"].split(), *hook["args"]
     assert program == "priorsweep"
-    priorsweep(*arguments, ROOT / "specs/euro_coin.toml")
-    Path("wrong.toml").write_text('family = "beta-binomal"\n')
-    assert "wrong.toml:1" in priorsweep(*arguments, "wrong.toml", exits=2)
+    Path("specs").mkdir()
+    Path("specs/a.toml").write_text("""
+        family = "beta-binomial"
+        prior = "flat"
+        data = { file = "../rows.csv", columns.outcome = "y" }
+    """)
+    Path("rows.csv").write_text("y\n1\n0\n")
+    priorsweep(*arguments)
+    Path("rows.csv").write_text("y\n1\nperhaps\n")
+    assert "rows.csv:3" in priorsweep(*arguments, exits=2)

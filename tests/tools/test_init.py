@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from pip._internal.req.constructors import install_req_from_line
 from ruamel.yaml import YAML
 
 from priorsweep.plugin.loading import load_registry
@@ -89,3 +90,38 @@ def test_the_shell_steps_fail_with_a_check_and_keep_the_reports(service, read, t
     log = shell(compare, GITHUB_STEP_SUMMARY=str(summary))
     assert "probably_above flipped" in (summary.read_text() if service == "github" else log)
     assert {"report.html", "junit.xml"} <= {path.name for path in Path(kept, "coin").iterdir()}
+
+
+@pytest.mark.parametrize(("given", "url", "extras"), [
+    ("git@example.org:a/b.git", "git+ssh://git@example.org/a/b.git", set()),
+    ("git@example.org:b.git@v1", "git+ssh://git@example.org/b.git@v1", set()),
+    ("https://github.com/a/b", "git+https://github.com/a/b", set()),
+    ("https://github.com/a/b/tree/fix/c", "git+https://github.com/a/b@fix/c", set()),
+    ("https://example.org/b.git@release/1", "git+https://example.org/b.git@release/1", set()),
+    ("https://example.org/b.git@v1[postgres]", "git+https://example.org/b.git@v1", {"postgres"}),
+    ("priorsweep[dask] @ git@example.org:a/b", "git+ssh://git@example.org/a/b", {"dask"}),
+    ("https://example.org/b/archive/v1.zip", "https://example.org/b/archive/v1.zip", set()),
+    ("https://me:$TOKEN@example.org/b", "git+https://me:s3@example.org/b", set()),
+    ("https://${{ secrets.TOKEN }}@example.org/$(b)", "git+https://s3@example.org/$(b)", set()),
+])  # fmt: skip
+@pytest.mark.parametrize(("service", "read"), [("github", github_steps), ("gitlab", gitlab_steps)])
+def test_pip_understands_the_install_line(service, read, given, url, extras):
+    Path("specs").mkdir()
+    Path("specs/a.toml").touch()
+    priorsweep("init", "--ci", service, "--install", given)
+    script = f'TOKEN=s3; python() {{ printf %s "$4"; }}\n{read()[0][0]}'
+    requirement = install_req_from_line(subprocess.check_output(["bash", "-c", script], text=True))
+    assert (requirement.link.url, requirement.extras) == (url, extras)
+    if service == "github":
+        assert ("TOKEN: ${{ secrets.TOKEN }}" in GITHUB.read_text()) == ("TOKEN" in given)
+        if shutil.which("actionlint"):
+            subprocess.run(["actionlint", GITHUB], check=True)
+
+
+def test_the_workflows_fetch_submodules_and_have_a_timeout():
+    for service in ("github", "gitlab"):
+        priorsweep("init", "--ci", service)
+    job = YAML(typ="safe").load(GITHUB)["jobs"]["sweep"]
+    assert job["timeout-minutes"] and job["steps"][0]["with"] == {"submodules": "recursive"}
+    job = YAML(typ="safe").load(Path(".gitlab-ci.yml"))["priorsweep"]
+    assert job["timeout"] and job["variables"] == {"GIT_SUBMODULE_STRATEGY": "recursive"}

@@ -1,11 +1,14 @@
 import json
 import tomllib
 from functools import cache
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft7Validator
+from ruamel.yaml import YAML
 
 from priorsweep.spec.document import SUFFIXES, read_document
+from priorsweep.spec.yaml_reader import SECTIONS
 from tools.commands import ROOT, priorsweep
 
 SPECS = sorted(path for path in (ROOT / "specs").iterdir() if path.suffix in SUFFIXES)
@@ -69,3 +72,22 @@ def test_a_mistake_is_invalid_and_its_correction_valid(family, wrong, right):
 @pytest.mark.parametrize("spec", [{}, {"family": "beta-binomal"}])
 def test_the_family_must_be_an_installed_one(spec):
     assert not validator().is_valid(spec)
+
+
+def test_an_infinity_is_valid_as_editors_pass_it():
+    spec = tomllib.loads("""
+        family = "grid"
+        values.top = inf
+        sweep.most = [1, inf]
+        prior.normal = { mean = 0, sd = inf }
+    """)
+    validator().validate(spec)
+    validator().validate(json.loads(json.dumps(spec).replace("Infinity", "null")))
+
+
+@pytest.mark.parametrize("start", ["family: beta-binomial\n", "family: grid\n"])
+def test_an_empty_section_is_valid(start):
+    Path("a.yaml").write_text(start + "".join(f"{name}:\n" for name in SECTIONS))
+    assert list(read_document(Path("a.yaml")).content) == ["family"]
+    validator().validate(YAML(typ="safe").load(Path("a.yaml")))
+    validator().validate({"family": "beta-binomial", "prior": "flat", "priors": {}})

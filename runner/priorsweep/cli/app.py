@@ -118,5 +118,7 @@ def main() -> None:
             with contextlib.suppress(OSError):
                 sys.stdout.flush()
                 sys.stderr.flush()
+            if stop.code not in (0, 1):
+                gc.collect()  # a traceback may hold the owner of a temporary file
             os._exit(stop.code)
         raise

@@ -3,10 +3,14 @@
 import contextlib
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from priorsweep.errors import Problem, SpecError
 from priorsweep.results import Results
 from priorsweep.results.words import check_sentence, markdown
+
+MOST_PROBLEMS = 20
 
 
 def _escaped(text: str, more: str = "") -> str:
@@ -16,14 +20,25 @@ def _escaped(text: str, more: str = "") -> str:
     )
 
 
+def _in_repository(file: str) -> str:
+    """From the top of its repository. In a submodule or a worktree, .git is a file."""
+    path = Path(os.path.abspath(file))  # noqa: PTH100, for a link keeps its own name
+    tops = [folder for folder in path.parents if (folder / ".git").exists()]
+    tops.sort(key=lambda top: (top / ".git").is_file())
+    top = tops[0] if tops else Path(os.environ.get("GITHUB_WORKSPACE", ".")).absolute()
+    is_inside = path.exists() and path.is_relative_to(top)
+    return path.relative_to(top).as_posix() if is_inside else path.name
+
+
+def located_in_repository(error: SpecError) -> list[Problem]:
+    problems = error.problems[:MOST_PROBLEMS]
+    return [replace(p, file=p.file and _in_repository(p.file)) for p in problems]
+
+
 def annotate(level: str, message: str, file: str | None, line: int | None) -> None:
     if not os.environ.get("GITHUB_STEP_SUMMARY"):
         return
-    place = []
-    if file:
-        path, root = Path(file).absolute(), Path(os.environ.get("GITHUB_WORKSPACE", ".")).absolute()
-        shown = path.relative_to(root) if path.is_relative_to(root) else Path(file)
-        place.append(f"file={_escaped(shown.as_posix(), ':,')}")
+    place = [f"file={_escaped(_in_repository(file), ':,')}"] if file else []
     place += [f"line={line}"] if line else []
     with contextlib.suppress(OSError):
         print(f"::{level} {','.join(place)}::{_escaped(message)}", flush=True)
@@ -38,13 +53,14 @@ def annotate_checks(results: Results) -> None:
             )
 
 
-def summarise(outcomes: Mapping[str, Results | str]) -> None:
+def summarise(outcomes: Mapping[str, Results | SpecError]) -> None:
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     lines = []
     for name, results in outcomes.items():
-        if isinstance(results, str):
-            lines += [f"### {markdown(name)}: error", "", markdown(results), ""]
+        if isinstance(results, SpecError):
+            lines += [f"### {markdown(name)}: error", ""]
+            lines += [*(f"- {markdown(str(p))}" for p in located_in_repository(results)), ""]
             continue
         verdict = "checks hold" if results.holds else "a check fails"
         lines += [

@@ -97,6 +97,8 @@ def init(
         say(f"Wrote {written}")
     if ci and not install:
         say(f"Edit the workflow: replace {PLACEHOLDER} with a git URL or a path.", "yellow")
+    if ci and any("ssh://" in text for text in files.values()):
+        say("The job needs an SSH key for that URL. Or give an https URL with a $TOKEN.", "yellow")
     if path in files:
         say(f"Next: priorsweep run {shlex.quote(str(path))}")
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from priorsweep import api
 from priorsweep.cli import github
+from priorsweep.cli.refusals import JUNIT, refusal_files
 from priorsweep.cli.terminal import (
     complain,
     lines_of,
@@ -19,12 +20,10 @@ from priorsweep.cli.terminal import (
 from priorsweep.errors import SpecError, listed
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
-from priorsweep.results.files import write_all
+from priorsweep.results.files import INDEX_MARK, REFUSED, write_all
 from priorsweep.results.folder import require_replaceable, scratch_in
 from priorsweep.results.report import Files
 from priorsweep.spec.document import SUFFIXES
-
-INDEX_MARK = "priorsweep index"
 
 
 def _is_spec(path: Path) -> bool:
@@ -77,22 +76,31 @@ def run_all(
                 "folder. Rename one."
             )
     except SpecError as error:
+        github.summarise({"priorsweep run": error})
         return complain(error)
     outcomes: dict[str, Results | str] = {}
+    refused: dict[str, SpecError] = {}
     for spec in specs:
         try:
             with unexpected_as_errors(spec):
                 outcomes[spec.stem] = _run_one(spec, out, settings, formats, jobs, dask)
         except SpecError as error:
             complain(error)
+            refused[spec.stem] = SpecError.of(error.problems)
             outcomes[spec.stem] = "The spec or its data have a mistake: see the run's output."
     done = [results for results in outcomes.values() if isinstance(results, Results)]
+    own = (name for results in done for name in results.formats)
+    in_use = dict.fromkeys(own if formats is None else formats)
     if len(specs) > 1 and done:
-        own = (name for results in done for name in results.formats)
-        for name in dict.fromkeys(own if formats is None else formats):
+        for name in in_use:
             if index := reports.get(name).index:
                 _write_index(partial(index, outcomes), out)
-    github.summarise(outcomes)
+    _forget_refusals(out)
+    if refused and (done or "junit" in in_use):
+        _write_index(partial(refusal_files, refused, "junit" in in_use), out, "Refused specs")
+    github.summarise(
+        {name: r if isinstance(r, Results) else refused[name] for name, r in outcomes.items()}
+    )
     if len(specs) > 1:
         _recap(outcomes)
     return 2 if len(done) < len(specs) else int(not all(results.holds for results in done))
@@ -137,8 +145,14 @@ def _recap(outcomes: Mapping[str, Results | str]) -> None:
             say(f"{what} {listed(names, 'and')}.", "red")
 
 
-def _write_index(render: Callable[[], Files], out: Path) -> None:
-    """An index carries a mark, so that a user's own page of the same name is never replaced."""
+def _forget_refusals(out: Path) -> None:
+    for path in (out / REFUSED, out / JUNIT):
+        with suppress(OSError):
+            if INDEX_MARK.encode() in path.read_bytes():
+                path.unlink()
+
+
+def _write_index(render: Callable[[], Files], out: Path, label: str = "Index") -> None:
     try:
         with unexpected_as_errors(out), scratch_in(out) as scratch:
             write_all(files := render(), scratch)
@@ -147,7 +161,7 @@ def _write_index(render: Callable[[], Files], out: Path) -> None:
                     say(f"Left {out / name} as it is: no run wrote it.")
                     continue
                 (scratch / name).replace(out / name)
-                say(f"Index: {out / name}")
+                say(f"{label}: {out / name}")
     except SpecError as error:
         complain(error)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import typer
 
 from priorsweep.cli import github
+from priorsweep.cli.github import MOST_PROBLEMS
 from priorsweep.errors import SpecError
 from priorsweep.results import Results
 from priorsweep.results.words import (
@@ -23,7 +24,7 @@ from priorsweep.results.words import (
     value_of,
 )
 
-MOST_ROWS, MOST_SCENARIOS, MOST_PROBLEMS = 12, 4, 20
+MOST_ROWS, MOST_SCENARIOS = 12, 4
 MARKS = {"holds": ("ok", "green"), "warns": ("warn", "yellow"), "fails": ("FAIL", "red")}
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 

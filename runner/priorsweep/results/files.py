@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 INDEX = "results.json"
+REFUSED = "refused.json"
+"""Beside the result folders, it names the specs that the last run refused."""
+INDEX_MARK = "priorsweep index"
+"""In each file beside the result folders, so that a user's own of that name is never replaced."""
 MOST_CSV_ROWS = 100_000
 STARTS_FORMULA = r"^[=+\-@\t\r]"
 IS_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"

@@ -6,14 +6,21 @@ import json
 import os
 import shutil
 import sys
-import tempfile
+import uuid
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from priorsweep.errors import SpecError
 
 PREFIX = ".priorsweep-"
-LITTER = {".DS_Store", "Thumbs.db"}
+LITTER = (".ds_store", "._*", "thumbs.db", "desktop.ini", ".directory", "~$*", ".~lock.*#")
+"""What file managers leave, and the lock files of Excel and LibreOffice."""
+WINDOWS = os.name == "nt"
+
+
+def is_litter(path: Path) -> bool:
+    return any(fnmatchcase(path.name.lower(), each) for each in LITTER) and not path.is_dir()
 
 
 def require_replaceable(folder: Path) -> None:
@@ -33,7 +40,7 @@ def require_replaceable(folder: Path) -> None:
     reason = "which no run wrote" if ours else "and no results.json that lists it as a run's"
     ours |= {parent.as_posix() for name in ours for parent in Path(name).parents}
     found = (
-        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.name not in LITTER
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if not is_litter(path)
     )
     if foreign := next((name for name in found if name not in ours), None):
         raise SpecError(
@@ -50,11 +57,14 @@ def scratch_in(parent: Path) -> Iterator[Path]:
     try:
         parent.mkdir(parents=True, exist_ok=True)
         _clear_leftovers(parent)
-        with tempfile.TemporaryDirectory(
-            prefix=f"{PREFIX}{os.getpid()}-", dir=parent, ignore_cleanup_errors=True
-        ) as scratch:
-            (Path(scratch) / ".gitignore").write_text("*\n")
-            yield Path(scratch)
+        # Not by mkdtemp: on Windows, what is made in its folder stays private after a move.
+        (scratch := parent / f"{PREFIX}{os.getpid()}-{uuid.uuid4().hex[:8]}").mkdir()
+        try:
+            with (scratch / ".gitignore").open("wb", buffering=0) as held:  # see _is_abandoned
+                held.write(b"*\n")
+                yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise SpecError(
             f"cannot write results here: {error.strerror or error}. Earlier results are unchanged.",
@@ -106,13 +116,20 @@ def _exchange(one: Path, other: Path) -> bool:
 
 def _clear_leftovers(parent: Path) -> None:
     """Of killed runs. One killed between two renames gets its earlier results back."""
-    for scratch in parent.glob(f"{PREFIX}[0-9]*-*") if os.name == "posix" else ():
-        try:
+    for scratch in filter(_is_abandoned, parent.glob(f"{PREFIX}[0-9]*-*")):
+        for old in scratch.glob("old/*"):
+            if not (parent / old.name).exists():
+                old.rename(parent / old.name)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_abandoned(scratch: Path) -> bool:
+    """Windows has no signal that only asks, but it deletes no file that a live run holds open."""
+    try:
+        if WINDOWS:
+            (scratch / ".gitignore").unlink()
+        else:
             os.kill(int(scratch.name.split("-")[1]), 0)
-        except ProcessLookupError:
-            for old in scratch.glob("old/*"):
-                if not (parent / old.name).exists():
-                    old.rename(parent / old.name)
-            shutil.rmtree(scratch, ignore_errors=True)
-        except (PermissionError, ValueError, OverflowError):
-            continue
+    except (OSError, ValueError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return WINDOWS

@@ -18,13 +18,15 @@ from priorsweep.plan.priors import SCALES
 from priorsweep.registry import Registry
 from priorsweep.scaffold import vocabulary
 from priorsweep.spec.models import Span, Spec
+from priorsweep.spec.yaml_reader import SECTIONS
 
 Schema = dict[str, Any]
 
 TEXT: Schema = {"type": "string"}
-NUMBER: Schema = {"type": ["number", "string"]}
+# JSON has no infinity, so editors check an inf as a null.
+NUMBER: Schema = {"type": ["number", "string", "null"]}
 NUMBERS: Schema = {"type": "array", "items": NUMBER, "minItems": 1}
-LIST: Schema = {"type": "array", "items": {"type": ["number", "string", "boolean"]}}
+LIST: Schema = {"type": "array", "items": {"type": ["number", "string", "boolean", "null"]}}
 EMPTY: Schema = {"type": ["object", "null"], "maxProperties": 0}
 
 
@@ -46,15 +48,31 @@ def _having(**properties: Any) -> Schema:
 
 
 def _with_value(key: str, value: Schema) -> Schema:
-    return {"properties": {key: value}, "required": [key]}
+    return {"type": "object", "properties": {key: value}, "required": [key]}
 
 
 def _one_of(keys: Iterable[str]) -> Schema:
     return {"oneOf": [{"required": [key]} for key in keys]}
 
 
+def _or_empty(section: Schema) -> Schema:
+    """In YAML, a section with nothing under it is null."""
+    described = {key: section[key] for key in ("title", "description") if key in section}
+    return described | {"anyOf": [section, {"type": "null"}]}
+
+
+def _with_infinity(schema: Any) -> Any:
+    """The spec's models describe a number without the null that stands for inf."""
+    if isinstance(schema, list):
+        return list(map(_with_infinity, schema))
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: _with_infinity(value) for key, value in schema.items()}
+    return inner | NUMBER if schema.get("type") == ["number", "string"] else inner
+
+
 def _data_everywhere(data: Schema) -> Schema:
-    return _having(data=data, arms=_each(_having(data=data)))
+    return _having(data=_or_empty(data), arms=_each(_having(data=data)))
 
 
 def spec_schema(registry: Registry) -> Schema:
@@ -79,6 +97,9 @@ class _Builder:
             "type": "array",
             "items": {"enum": [*self.registry.reports.items, "none"]},
         }
+        keys |= {name: _or_empty(keys[name]) for name in keys if name in SECTIONS}
+        filled = {"type": "object", "minProperties": 1}
+        both = _with_value("priors", filled) | {"not": _having(prior={"type": "null"})}
         rules = [
             {"if": _with_value("family", {"const": name}), "then": self._family(family)}
             for name, family in families.items()
@@ -87,7 +108,7 @@ class _Builder:
             "$schema": "http://json-schema.org/draft-07/schema#",
             **spec,
             "title": "A priorsweep spec",
-            "allOf": [*rules, {"not": {"required": ["prior", "priors"]}}],
+            "allOf": [*rules, {"not": both}],
             "definitions": self.definitions,
         }
 
@@ -98,7 +119,9 @@ class _Builder:
         return {"$ref": f"#/definitions/{name}"}
 
     def _of_model(self, model: type[BaseModel]) -> Schema:
-        schema = model.model_json_schema(ref_template="#/definitions/{model}")
+        schema: Schema = _with_infinity(
+            model.model_json_schema(ref_template="#/definitions/{model}")
+        )
         self.definitions |= schema.pop("$defs", {})
         return schema
 
@@ -106,7 +129,7 @@ class _Builder:
         prior = self._prior(family)
         own_model = _table({"log_likelihood": TEXT}, ["log_likelihood"])
         priors = _having(
-            prior=prior,
+            prior=_or_empty(prior),
             priors=_each(prior),
             arms=_each(_having(prior=prior)),
             hypotheses=_each(_having(prior=prior, model=family.borrows_likelihood and own_model)),
@@ -128,11 +151,11 @@ class _Builder:
             for name, each in named.items()
         ]
         formula = {
-            "if": _with_value("model", {"required": ["likelihood"]}),
+            "if": _with_value("model", _with_value("likelihood", {})),
             "then": _having(model=_having(likelihood={"enum": list(named)})),
             "else": {
                 "allOf": [
-                    _having(model=_table({"log_likelihood": TEXT})),
+                    _having(model=_or_empty(_table({"log_likelihood": TEXT}))),
                     _data_everywhere({"anyOf": [free, *rows]}),
                 ]
             },
@@ -153,7 +176,12 @@ class _Builder:
             name: NUMBER | {"description": f"Must be {kind.value}."}
             for name, kind in family.settings.items()
         }
-        return {"allOf": [_having(model=_table(settings | more_settings)), _data_everywhere(data)]}
+        return {
+            "allOf": [
+                _having(model=_or_empty(_table(settings | more_settings))),
+                _data_everywhere(data),
+            ]
+        }
 
     def _rows(self, columns: Schema) -> list[Schema]:
         """One for each source."""

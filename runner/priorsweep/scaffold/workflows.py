@@ -10,6 +10,9 @@ from priorsweep.scaffold.writing import render
 
 PATHS = {"github": Path(".github/workflows/priorsweep.yml"), "gitlab": Path(".gitlab-ci.yml")}
 PLACEHOLDER = "./path/to/priorsweep"
+ARCHIVE = r"\.(whl|zip|tar|tgz|tar\.\w+)([?#]|$)|/(tarball|zipball|tar\.gz|zip|archive)[/?]"
+SECRET = r"\$\{\{\s*secrets\.(\w+)\s*\}\}"
+VARIABLE = r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))"
 
 
 def workflow(service: str, specs: Path, sources: Sequence[str]) -> dict[Path, str]:
@@ -20,7 +23,8 @@ def workflow(service: str, specs: Path, sources: Sequence[str]) -> dict[Path, st
             f"a workflow sees only its repository, and {specs} lies outside this folder. "
             "Run init at the top of the repository."
         )
-    if sources and not ("/" in sources[0] or sources[0].startswith(".")):
+    requirements = [_for_pip(source, not index) for index, source in enumerate(sources)]
+    if sources and not ("/" in requirements[0] or sources[0].startswith(".")):
         raise SpecError(
             f'--install is "{sources[0]}", which pip would look for on an index, and priorsweep '
             "is on none. Give a git URL (git+https://...) or a path (./...)."
@@ -28,15 +32,51 @@ def workflow(service: str, specs: Path, sources: Sequence[str]) -> dict[Path, st
     text = render(
         f"{service}.yml",
         specs=_word(folder.relative_to(here).as_posix()),
-        sources=" ".join(_word(_for_pip(source)) for source in sources or [PLACEHOLDER]),
+        sources=" ".join(map(_expanding, requirements or [PLACEHOLDER])),
+        secrets=_secrets(requirements),
         needs_editing=not sources,
     )
     return {PATHS[service]: text}
 
 
-def _for_pip(source: str) -> str:
-    """pip takes a URL for an archive unless it starts with git+."""
-    return f"git+{source}" if re.match(r"(https?|ssh)://.*\.git(@[^/]+)?$", source) else source
+def _for_pip(source: str, is_priorsweep: bool) -> str:
+    """An address as git or a browser shows it, with any [extras], as pip wants it."""
+    named = re.fullmatch(r"([\w.-]+(?:\[[^]]*\])?)(?:\s+@\s*|@\s*(?=[\w+]+://))(.+)", source)
+    name, url = named.groups() if named else ("", source)
+    url = re.sub(r"^(?:git\+)?([\w.-]+@[\w.-]+):/?", r"ssh://\1/", url)
+    if "://" not in url:
+        return source
+    url = re.sub(SECRET, r"${\1}", url)
+    if "#egg=" not in url and (extras := re.search(r"\[[\w, -]+\](?=$|@|#)", url)):
+        if not name and not is_priorsweep:
+            raise SpecError(
+                f'an extra needs its package\'s name: --install "NAME{extras[0]} @ URL".'
+            )
+        name, url = (name or "priorsweep") + extras[0], url.replace(extras[0], "")
+    is_git = re.search(r"\.git/?($|@|#)", url) or not re.search(ARCHIVE, url)
+    if re.match(r"(https?|ssh)://", url) and is_git:
+        url = "git+" + re.sub(r"(://[^/]+/[^/]+/.+?)(?:/-)?/tree/", r"\1@", url).rstrip("/")
+    return f"{name} @ {url}" if name else url
+
+
+def _expanding(requirement: str) -> str:
+    """A shell word in which a URL's variables, and nothing else, are expanded."""
+    _word(requirement)
+    if "://" not in requirement or not re.search(VARIABLE, requirement):
+        return shlex.quote(requirement)
+    escaped = re.sub(
+        rf'{VARIABLE}|[$`"\\]',
+        lambda found: f"${{{found[1] or found[2]}}}" if found.lastindex else f"\\{found[0]}",
+        requirement,
+    )
+    return f'"{escaped}"'
+
+
+def _secrets(requirements: Sequence[str]) -> list[str]:
+    """The variables that GitHub sets only if a step asks for the secret of that name."""
+    urls = " ".join(requirement for requirement in requirements if "://" in requirement)
+    names = sorted(set(map("".join, re.findall(VARIABLE, urls))))
+    return [name for name in names if not re.match("GITHUB_(?!TOKEN$)|RUNNER_", name)]
 
 
 def _word(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,16 @@ def cluster(plan: Plan, address: str) -> Iterator[Workers]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError):
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        # Without certificates dask has no SSL context, and says so with a TypeError.
+        lacks_certificates = isinstance(error, TypeError | FileNotFoundError)
+        if address.startswith(("tls://", "wss://")) and (
+            lacks_certificates or isinstance(error.__cause__ or error, ssl.SSLError)
+        ):
+            raise SpecError(
+                f"--dask: {address} needs valid TLS certificates. Name their files in dask's "
+                "configuration, under distributed.comm.tls: ca-file, client.cert and client.key."
+            ) from None
         raise SpecError(
             f"--dask: the scheduler at {address} is unreachable. Check the address, and that it "
             "is running."

@@ -1,5 +1,6 @@
 """What changed between two runs: in their inputs, checks, baseline, table and searches."""
 
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -16,10 +17,13 @@ from priorsweep.results.diff.inputs import changed_inputs
 from priorsweep.results.diff.parts import ENDS, NTH
 from priorsweep.results.diff.tables import Keyed, Move, TableChange, Unmatched, compare_tables
 from priorsweep.results.diff.tolerance import Tolerance
-from priorsweep.results.files import INDEX
+from priorsweep.results.files import INDEX, REFUSED
 from priorsweep.results.findings import CheckResult, log_name
+from priorsweep.results.folder import is_litter
 from priorsweep.results.reading import faults_in, require_folder
 from priorsweep.results.words import place
+
+WAS_REFUSED = "The spec was refused, so it has no new results. See the run's output."
 
 
 @dataclass
@@ -65,18 +69,35 @@ def compare_folders(old: Path, new: Path, tolerance: float = 1e-8) -> list[Diffe
         if _is_run(old) and _is_run(new):
             return [_compare(new.resolve().name, old, new, tolerance)]
         before, after = ({} if _is_run(folder) else _runs_in(folder) for folder in (old, new))
-        if not before or not after:
-            one, many, runs = (new, old, before) if before else (old, new, after)
+        if _is_run(old) or _is_run(new):
+            one, many, runs = (new, old, before) if _is_run(new) else (old, new, after)
+            require_folder(many, bool(runs))
             raise SpecError(
                 f"{one} holds one spec's results, but {many} holds folders of them. "
                 f"Give two of a kind, such as {one} and {runs.get(one.name) or min(runs.values())}."
             )
+        refused = _refused_in(new)
+        require_folder(old, bool(before or _refused_in(old)) or _is_placeholder(old))
+        require_folder(new, bool(after or refused))
         return [
-            _compare(name, before[name], after[name], tolerance)
+            Difference(name, [], [Changes("Folder", [WAS_REFUSED])])
+            if name in refused
+            else _compare(name, before[name], after[name], tolerance)
             if name in before and name in after
             else _one_sided(name, before.get(name) or after[name], name in after)
-            for name in sorted(before | after)
+            for name in sorted({*before, *after, *refused})
         ]
+
+
+def _refused_in(folder: Path) -> list[str]:
+    path = folder / REFUSED
+    return list(map(str, json.loads(path.read_bytes())["refused"])) if path.is_file() else []
+
+
+def _is_placeholder(folder: Path) -> bool:
+    """Git keeps no empty folder, so one that awaits results holds a file such as .gitkeep."""
+    names = [path.name for path in folder.glob("*") if not is_litter(path)]
+    return bool(names) and set(names) <= {".gitkeep", ".keep", ".gitignore", "README.md"}
 
 
 def _is_run(folder: Path) -> bool:
@@ -85,9 +106,7 @@ def _is_run(folder: Path) -> bool:
 
 def _runs_in(folder: Path) -> dict[str, Path]:
     """The result folders inside an --out folder."""
-    found = {path.name: path for path in sorted(folder.glob("*")) if _is_run(path)}
-    require_folder(folder, bool(found))
-    return found
+    return {path.name: path for path in sorted(folder.glob("*")) if _is_run(path)}
 
 
 def _one_sided(name: str, folder: Path, is_new: bool) -> Difference:
