@@ -25,27 +25,40 @@ RULE = re.compile(r"^(?=.*--)[-+|: ]+$|^\(\d+ rows?\)$", re.MULTILINE)
 THOUSANDS = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"
 
 
-def delimited_batches(file: TextFile, decimal_given: bool) -> Iterator[pl.DataFrame]:
+def delimited_batches(
+    file: TextFile, marks_given: bool, warnings: list[str]
+) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     with file.open() as stream:
-        yield from TextTable(file, stream, decimal_given)
+        yield from (table := TextTable(file, stream, marks_given))
+    if 0 < table.widest < table.named:
+        warnings.append(
+            f"{file.written}:{table.header_line}: The header has {table.named} names, but no row "
+            f"has more than {table.widest} values. If a name holds the separator, the columns "
+            "after it are shifted: put it in quotes."
+        )
 
 
 class TextTable:
-    def __init__(self, file: TextFile, stream: TextIO, decimal_given: bool) -> None:
+    def __init__(self, file: TextFile, stream: TextIO, marks_given: bool) -> None:
         self.file, self.stream = file, stream
         block = self._next_block().removeprefix(BYTE_ORDER_MARK)
         head = [f"{line}\n" for line in block.split("\n", HEADER_LINES)[:HEADER_LINES]]
         header = find_header(head, file)
         self.names, self.separator = distinct(header.names), header.separator
-        self.lines_read = header.end
+        self.lines_read = self.header_line = header.end
+        self.named = max(place for place, name in enumerate(self.names, 1) if name.strip())
+        self.widest = self.named if self.separator == SPACES else 0
+        """The most values in a row, until one fills the header."""
+        measured = set(map(folded, file.request.measured))
+        self.measured = [i for i, name in enumerate(self.names) if folded(name) in measured]
         self.block = block[sum(map(len, head[: header.end])) :] or self._next_block()
         self.ruled = self.separator in ("|", SPACES) and bool(RULE.match(self.block))
         for column in file.request.columns:
             if (count := sum(name.strip() == column.strip() for name in self.names)) > 1:
                 message = f'{count} columns are named "{column}". Rename all but one.'
                 raise file.error(message, header.end)
-        wanted = () if decimal_given or self.separator == "," else file.request.columns
+        wanted = () if marks_given or self.separator == "," else file.request.columns
         self.doubted = [name for name in self.names if folded(name) in map(folded, wanted)]
         """The columns that have yet to show whether a point is their decimal mark."""
 
@@ -53,13 +66,19 @@ class TextTable:
         while self.block:
             if self.ruled:
                 self.block = RULE.sub("", self.block)
-            frame = self._regular()
+            frame = self._regular() if self.widest >= self.named or self._starts_full() else None
             frame = self._irregular() if frame is None else frame
             if not frame.is_empty():
                 if self.doubted and "." in self.block:
                     self.doubted = [name for name in self.doubted if self._in_doubt(frame, name)]
                 yield without_empty_rows(frame)
             self.block = self._next_block()
+
+    def _starts_full(self) -> bool:
+        """Whether the block's first line fills the header. polars pads short rows in silence."""
+        line = re.sub(r'"[^"]*"?', "", self.block.partition("\n")[0])
+        self.widest = max(self.widest, line.count(self.separator) + 1)
+        return self.widest >= self.named
 
     def _in_doubt(self, frame: pl.DataFrame, name: str) -> bool:
         """Whether the column has no point so far. Refuses one that may separate thousands."""
@@ -80,7 +99,7 @@ class TextTable:
             raise self.file.error(
                 f'"{name.strip()}" is "{text}", which may be {float(text):g} or '
                 f'{text.replace(".", "")}. If "." is the decimal mark, set {data}.decimal = ".". '
-                "If it separates thousands, save the data without it.",
+                f'If it separates thousands, set {data}.thousands = ".".',
                 frame[LINE][rows[0]],
             )
         return False
@@ -89,15 +108,17 @@ class TextTable:
         block, quoted = self.block, '"' in self.block
         if self.separator == SPACES or (quoted and not self._plainly_quoted()):
             return None
+        # polars would take a first row like x^2 for the start of compressed data.
+        padding = self.separator.join("-" * len(self.names))
         try:
             frame = pl.read_csv(
-                block.encode(),
+                f"{padding}\n{block}".encode(),
                 has_header=False,
                 infer_schema_length=0,
                 separator=self.separator,
                 quote_char='"' if quoted else None,
                 schema={str(index): pl.String for index in range(len(self.names))},
-            )
+            ).slice(1)
         except pl.exceptions.PolarsError:
             return None
         frame.columns = self.names
@@ -117,6 +138,7 @@ class TextTable:
                 continue
             if "".join(cells[width:]).strip() or (self.separator == SPACES and len(cells) < width):
                 raise self.file.error(self._ragged(cells), line)
+            self.widest = max(self.widest, len(cells))
             rows.append(cells[:width] + [""] * (width - len(cells)))
             lines.append(line)
         return text_frame(self.names, rows, lines)
@@ -141,6 +163,7 @@ class TextTable:
             for cells in rows:
                 if len(record) > 1:  # A stray quote would swallow the rows up to the next one.
                     self._require_closed_quotes(record)
+                    self._require_one_row(record, cells)
                 yield self.lines_read + 1, cells
                 self.lines_read += len(record)
                 record.clear()
@@ -151,6 +174,21 @@ class TextTable:
     def _require_closed_quotes(self, record: list[str]) -> None:
         next(csv.reader(record, delimiter=self.separator, skipinitialspace=True, strict=True))
 
+    def _require_one_row(self, record: list[str], cells: list[str]) -> None:
+        """Refuses a record of which several lines would be rows, were its quotes plain text."""
+
+        def shape(row: list[str]) -> list[bool]:
+            return [bool(re.search(r"\d", row[i])) for i in self.measured if i < len(row)]
+
+        lines = [line.split(self.separator) for line in record]
+        rows = [row for row in lines if len(row) >= self.named and shape(row) == shape(cells)]
+        if len(rows) > 1 and self.named > 1:
+            raise self.file.error(
+                f'A quote (") opens here and closes on line {self.lines_read + len(record)}, which '
+                "makes one cell of whole rows. Remove both, or double them inside a quoted cell.",
+                self.lines_read + 1,
+            )
+
     def _ragged(self, cells: list[str]) -> str:
         text = self.separator.join(cells)[:80]
         found = f'"{text}" has {len(cells)} values, but the header has {len(self.names)}.'
@@ -160,7 +198,7 @@ class TextTable:
         if self.separator != ",":
             return remedy
         setting = f'{dotted(self.file.request.key)}.decimal = ","'
-        return f"{remedy} A decimal comma also needs {setting}; thousands take no separator."
+        return f"{remedy} A decimal comma also needs {setting}."
 
     def _next_block(self) -> str:
         return self.stream.read(BLOCK) + self._next_line()

@@ -1,5 +1,6 @@
 """The `file` source. A file's extension gives its format; any unknown one is a text table."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -20,14 +21,21 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET_ROWS = 2**19
+EXPORT = "Export it as CSV or Parquet."
 NOT_TEXT = {
     b"\x1f\x8b": "gzipped. End its name with .gz.",
     b"PK\3\4": "a zip archive or a workbook. Unzip it, or end a workbook's name with .xlsx.",
     b"\xd0\xcf\x11\xe0": "an old workbook. End its name with .xls.",
+    b"BZh[1-9]1AY&SY": "compressed with bzip2. Unpack it, or compress it with gzip.",
+    b"\xfd7zXZ\0": "compressed with xz. Unpack it, or compress it with gzip.",
+    rb"\(\xb5/\xfd": "compressed with Zstandard. Unpack it, or compress it with gzip.",
+    rb"\$FL[23]|.{40}SPSS PORT FILE|.{40}ASCII SPSS PORT": f"an SPSS data file. {EXPORT}",
+    b"<stata_dta>|[\x66-\x73][\1\2]\1\0": f"a Stata data file. {EXPORT}",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": f"a SAS data file. {EXPORT}",
     b"PAR1\x15": "Parquet. End its name with .parquet.",
     b"SQLite format 3\0": "a SQLite database. Give it as {data}.sqlite, with a {data}.query.",
 }
-"""The first bytes of formats that get mistaken for text."""
+"""Patterns for the first bytes of formats that get mistaken for text."""
 
 Sheet = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 
@@ -40,7 +48,8 @@ class FileOptions(Table):
     sheet: Sheet | None = Field(None, description="The name of a workbook's sheet.")
     encoding: str | None = Field(None, description='Of a text file, like "cp1252". Default UTF-8.')
     decimal: SkipJsonSchema[object] = None
-    """A key of every source. Here it only matters whether the spec gives it."""
+    thousands: SkipJsonSchema[object] = None
+    """Keys of every source. Here it only matters whether the spec gives them."""
 
 
 def read_file(options: FileOptions, request: Request) -> Reading:
@@ -50,26 +59,29 @@ def read_file(options: FileOptions, request: Request) -> Reading:
         raise request.error("sheet", f"has no effect: {options.file} is no workbook. Remove it.")
     if options.encoding is not None and name.endswith(WORKBOOKS + PARQUET):
         raise request.error("encoding", f"has no effect: {options.file} is not text. Remove it.")
+    warnings: list[str] = []
     if name.endswith(WORKBOOKS):
-        batches = workbook_batches(path, options.file, options.sheet, request)
+        batches = workbook_batches(path, options.file, options.sheet, request, warnings)
     elif name.endswith(PARQUET):
         batches = _parquet_batches(path, options.file, request)
     else:
         if not name.endswith(".gz"):
             _require_text(path, options.file, request)
-        text = TextFile(path, options.file, options.encoding or "UTF-8", request)
+        text = TextFile(path, options.file, options.encoding, request)
         if name.removesuffix(".gz").endswith(JSON):
             batches = read_ahead(json_batches(text))
         else:
-            batches = read_ahead(delimited_batches(text, options.decimal is not None))
-    return Reading(options.file, batches, file=path)
+            marks_given = bool(options.decimal or options.thousands)
+            batches = read_ahead(delimited_batches(text, marks_given, warnings))
+    typed = name.removesuffix(".gz").endswith(WORKBOOKS + JSON)
+    return Reading(options.file, batches, file=path, warnings=warnings, fixed_decimal=typed)
 
 
 def _require_text(path: Path, written: str, request: Request) -> None:
     with path.open("rb") as file:
-        start = file.read(16)
+        start = file.read(64)
     for signature, remedy in NOT_TEXT.items():
-        if start.startswith(signature):
+        if re.match(signature, start, re.DOTALL):
             raise SpecError(f"The file is {remedy.format(data=dotted(request.key))}", file=written)
 
 

@@ -1,5 +1,6 @@
 """A text file, perhaps gzipped, as a stream of lines that all end in a newline."""
 
+import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -18,8 +19,20 @@ BYTE_ORDER_MARK = "\ufeff"
 class TextFile:
     path: Path
     written: str
-    encoding: str
+    declared_encoding: str | None
     request: Request
+
+    @property
+    def encoding(self) -> str:
+        if self.declared_encoding:
+            return self.declared_encoding
+        with gzip.open(self.path) if self._gzipped else self.path.open("rb") as file:
+            marked = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        return "UTF-16" if marked else "UTF-8"
+
+    @property
+    def _gzipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
@@ -52,6 +65,6 @@ class TextFile:
         except (LookupError, ValueError):
             known = 'Use a name like "utf-8", "cp1252" or "utf-16".'
             raise self.request.error("encoding", f'"{self.encoding}" is unknown. {known}') from None
-        if self.path.suffix.lower() == ".gz":
+        if self._gzipped:
             return gzip.open(self.path, "rt", encoding=self.encoding, errors=errors)
         return self.path.open(encoding=self.encoding, errors=errors)

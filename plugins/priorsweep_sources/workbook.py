@@ -1,11 +1,11 @@
 """Spreadsheets. A row's line is its number in the sheet."""
 
-import re
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from xml.etree import ElementTree
 
 import polars as pl
 
@@ -13,18 +13,22 @@ from priorsweep.plugin import LINE, Request, SpecError
 from priorsweep.plugin.internal import folded, listed, suggestion
 from priorsweep_sources.frames import distinct, without_empty_rows
 from priorsweep_sources.header import HEADER_LINES
+from priorsweep_sources.xlsx import UNCALCULATED, Xlsx
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 
 def workbook_batches(
-    path: Path, written: str, sheet: str | None, request: Request
+    path: Path, written: str, sheet: str | None, request: Request, warnings: list[str]
 ) -> Iterator[pl.DataFrame]:
     import fastexcel
 
+    xlsx = None
+    with suppress(zipfile.BadZipFile, zlib.error, KeyError):
+        xlsx = Xlsx(path)
     try:
-        book = fastexcel.read_excel(path)
+        book = fastexcel.read_excel(xlsx.with_errors_as_text() if xlsx else path)
         sheets = book.sheet_names if sheet is None else [_named(sheet, book.sheet_names, request)]
         tables = {name: _cells(book, name, request.decimal) for name in sheets}
     except fastexcel.FastExcelError as error:
@@ -44,33 +48,69 @@ def workbook_batches(
         line, names = headers[name]
         raise SpecError(f'sheet "{name}": {request.lacking(names)}', file=written, line=line)
     line, names = headers[fitting[0]]
-    rows = tables[fitting[0]].slice(line)
+    cells = tables[fitting[0]]
+    if xlsx and (merges := list(xlsx.merges(fitting[0]))):
+        columns = book.load_sheet(fitting[0], header_row=None, n_rows=1).selected_columns
+        labels = [folded(name) not in map(folded, request.measured) for name in names]
+        cells = _unmerged(cells, merges, columns[0].absolute_index, labels, line)
+    rows = cells.slice(line)
     rows.columns = distinct(names)
     rows = rows.with_columns(pl.row_index(LINE) + line + 1)
-    if rows.height and (filled := without_empty_rows(rows)).height < rows.height:
-        columns = book.load_sheet(fitting[0], header_row=None, n_rows=1).selected_columns
-        wanted = set(map(folded, request.columns))
-        used = {columns[0].absolute_index + i for i, n in enumerate(names) if folded(n) in wanted}
-        failed = [line for column, line in _errors(path, fitting[0]) if column in used]
-        rows = rows.filter(pl.col(LINE).is_in([*filled[LINE], *failed]))
-    yield rows
-
-
-def _errors(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
-    """The column and line of each cell like #DIV/0! in an xlsx. fastexcel reads it as empty."""
-    try:
-        with zipfile.ZipFile(path) as book:
-            parts = ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
-            sheets, links = (ElementTree.fromstring(book.read(part)) for part in parts)
-            ids = [
-                x.attrib.values() for x in sheets.findall("*/{*}sheet") if x.get("name") == sheet
-            ]
-            target = next(link.attrib["Target"] for link in links if link.get("Id") in ids[0])
-            cells = book.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    except (zipfile.BadZipFile, LookupError, StopIteration, ElementTree.ParseError):
+    if rows.is_empty():
         return
-    for letters, line in re.findall(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"', cells):
-        yield sum((x - 64) * 26**place for place, x in enumerate(letters[::-1])) - 1, int(line)
+    rows = without_empty_rows(_without_errors(rows, request.columns))
+    for name in _among(rows, request.columns):
+        if len(lines := rows[LINE].filter(rows[name] == UNCALCULATED)):
+            raise SpecError(
+                f'"{name.strip()}" holds a formula that was never calculated. Open the workbook in '
+                "a spreadsheet, recalculate it and save it.",
+                file=written,
+                line=lines[0],
+            )
+    for name in [] if xlsx else _among(rows, request.filtered):
+        if len(lines := rows[LINE].filter(rows[name].is_null())):
+            warnings.append(
+                f'{written}:{lines[0]}: "{name.strip()}" reads as empty, as merged cells and '
+                "errors do in this format, and is filtered so. Save the workbook as xlsx."
+            )
+    yield _without_errors(rows, request.filtered)
+
+
+def _among(rows: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
+    return [name for name in rows.columns if folded(name) in map(folded, wanted)]
+
+
+def _without_errors(rows: pl.DataFrame, spared: Sequence[str]) -> pl.DataFrame:
+    """Error cells emptied, except in some columns."""
+    kept = [LINE, *_among(rows, spared)]
+    return pl.DataFrame(
+        cells
+        if cells.name in kept
+        else cells.clone().scatter(
+            cells.alias("").str.contains(Request.ERROR_CELL).arg_true(), None
+        )
+        for cells in rows
+    )
+
+
+def _unmerged(
+    cells: pl.DataFrame,
+    merges: list[tuple[range, range]],
+    left: int,
+    labels: list[bool],
+    header: int,
+) -> pl.DataFrame:
+    """Each merged label in all of its cells. A measurement would count twice, so is left."""
+    texts = [column.to_list() for column in cells]
+    filled = [any(row) for row in zip(*texts, strict=True)]
+    for columns, lines in merges:
+        if lines[0] > header and lines[0] <= cells.height and 0 <= columns[0] - left < cells.width:
+            value = texts[columns[0] - left][lines[0] - 1]
+            for column in range(columns[0] - left, min(columns.stop - left, cells.width)):
+                for row in range(lines[0] - 1, min(lines[-1], cells.height)):
+                    if labels[column] and filled[row]:
+                        texts[column][row] = value
+    return pl.DataFrame(texts, cells.schema, orient="col")
 
 
 def _named(sheet: str, sheets: list[str], request: Request) -> str:

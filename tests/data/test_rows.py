@@ -64,7 +64,7 @@ def test_filters_take_booleans_and_dates(tmp_path):
     rows = "on,ok,events,days\n2024-01-31,TRUE,1,1\n31 Jan 2024,yes,2,1\n2024-01-31,no,4,1\n"
     where = {"on": datetime.date(2024, 1, 31), "ok": True}
     assert numbers(read(tmp_path, rows, where=where))["events"] == [3]
-    assert "swapped" in refusal(tmp_path, rows + "01/02/2024,no,1,1\n", where=where)
+    assert "swapped" in refusal(tmp_path, rows + "01/02/2024,yes,1,1\n", where=where)
 
 
 def test_a_number_that_matches_several_labels_draws_a_warning(tmp_path):
@@ -113,7 +113,7 @@ def test_a_filter_value_that_matches_nothing_is_reported(tmp_path):
         ("1,inf", '"inf"'),
         ("2,0", "need some exposure"),
         ('1,"1,200"', 'data.decimal = ","'),
-        ("1,1 200", "thousands"),
+        ("1,1 200.000.5", "data.thousands"),
     ],
 )
 def test_a_faulty_row_is_refused_with_its_line(tmp_path, row, says):

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import random
 
@@ -14,6 +15,10 @@ FORMS = {
     **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n")},
     "byte-order mark": "\ufeff" + CLEAN,
     "no last line end": CLEAN.strip(),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "a first row like zlib's mark": "a,ward,events,days\nx^2,007,5,15.5\nx,Süd,7,20\n",
+    "commas on a cell's second line": 'ward,events,days,a\n007,5,15.5,"x\na,b,c,d"\nSüd,7,20\n',
     "letter case": CLEAN.replace("ward,events", " WARD,Events "),
     "title": 'The "ward events and days, 2024\nsep=,\n\n' + CLEAN,
     "title that names the columns": "events and days by ward\n" + CLEAN,
@@ -54,6 +59,13 @@ def test_an_ordinary_file_reads_like_a_clean_one(tmp_path, form):
 )
 def test_declared_forms(tmp_path, content, data):
     assert numbers(read(tmp_path, content, by=["ward"], **data)) == WANT
+
+
+def test_a_header_wider_than_every_row_draws_a_warning(tmp_path):
+    rows = "dose, mg,events,days,age\n5,1,10,61\n9,1,10,58\n"
+    [warning] = read(tmp_path, rows).warnings
+    assert warning.startswith("rows.csv:1: The header has 5 names, but no row has more than 4")
+    assert not read(tmp_path, rows + "9,1,10,58,\n").warnings
 
 
 def test_aligned_columns_may_hold_spaces(tmp_path):
@@ -130,7 +142,14 @@ def test_lines_count_titles_blanks_and_quoted_line_breaks(tmp_path, monkeypatch,
         ('events,days,a\n1,1,"x\n2,2,y\n', ":2", "quote"),
         ('events,days,a\n1,1,"x\n2,2,"y"\n', ":2", "quote"),
         (CLEAN.encode("cp1252"), ":3", "data.encoding"),
-        (CLEAN.encode("utf-16"), ":1", "data.encoding"),
+        ('a\tevents\tdays\n"no\t1\t2\nok\t1\t2\n15"\t1\t2\n', ":2", "closes on line 4"),
+        ('events,days,a\n1,2,"no\n1,2,15"\n', ":2", "closes on line 3"),
+        (b"$FL2@(#) SPSS DATA FILE", "", "SPSS"),
+        (b"<stata_dta><header>", "", "Stata"),
+        (b"\x72\2\1\0\3\0", "", "Stata"),
+        (bytes(12) + b"\xc2\xea\x81\x60", "", "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD", "", "SAS"),
+        (bz2.compress(CLEAN.encode()), "", "bzip2"),
         ("events|days\n--|--\n--|2\n", ":3", '"--"'),
         (gzip.compress(CLEAN.encode(), mtime=0), "", "with .gz"),
         (b"PK\3\4\x14\0", "", "Unzip"),

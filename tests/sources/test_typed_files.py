@@ -1,6 +1,7 @@
 import datetime
 import json
 from decimal import Decimal
+from zipfile import ZipFile
 
 import polars as pl
 import pytest
@@ -42,7 +43,7 @@ def test_json(tmp_path, text):
         ('{"events": {"0": 1}, "nights": {"0": 1}}', 'a.json: There is no column "days"'),
         (
             '{"events": {"a": 1, "b": 2, "Total": 3}, "days": {"b": 4, "a": 5, "Total": 9}}',
-            'a.json: row 3: The row "Total" is a total',
+            'a.json: row 3: The row "Total" seems to be a total',
         ),
         ("[1, 2]", "a.json: The JSON is not one table"),
         pytest.param("[" * 100_000, "a.json:1: The JSON is nested", id="deep"),
@@ -124,3 +125,52 @@ def test_a_row_of_error_cells_is_missing_and_not_empty(tmp_path):
 
 def test_text_named_like_a_workbook_gets_a_remedy(tmp_path):
     assert "with .csv" in refusal(tmp_path, "events,days\n1,2\n", file="a.xls")
+
+
+def test_a_merged_label_covers_its_rows_and_a_merged_measurement_counts_once(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("B2", ["ward", "events", "days"])
+        sheet.merge_range("B3:B4", "North")
+        sheet.merge_range("B5:B6", "South")
+        sheet.write_column("C3", [1, 2, 4, 8])
+        sheet.write_column("D3", [10, 20])
+        sheet.merge_range("D5:D6", 40)
+    north = observed(tmp_path, file="a.xlsx", where={"ward": "North"})
+    assert numbers(north) == {"events": [3], "exposure": [30]}
+    assert refusal(tmp_path, file="a.xlsx").startswith('a.xlsx:6: "days" is missing')
+
+
+@pytest.mark.parametrize("value", [0, ""])
+def test_a_formula_that_was_never_calculated_is_refused(tmp_path, value):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["events", "days", "unused"])
+        for cell, result in {"A2": 2, "B2": 2, "C2": value, "A3": value, "B3": value}.items():
+            sheet.write_formula(cell, "=1+1", None, result)
+    message = refusal(tmp_path, file="a.xlsx", missing="drop")
+    assert message.startswith('a.xlsx:3: "events" holds a formula that was never calculated')
+
+
+def test_an_error_in_a_filter_is_missing_unless_it_is_listed(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for line, row in enumerate([["ward", "events", "days"], ["N", 1, 9], ["", 2, 9]]):
+            sheet.write_row(line, 0, row)
+        sheet.write_formula("A3", "=NA()", None, "#N/A")
+    data = {"file": "a.xlsx", "where": {"ward": "N"}}
+    assert refusal(tmp_path, **data).startswith('a.xlsx:3: "ward" is missing ("#N/A")')
+    assert observed(tmp_path, missing="drop", **data).provenance["rows_dropped"] == 1
+    assert numbers(observed(tmp_path, exclude={"ward": "#N/A"}, **data))["events"] == [1]
+
+
+def test_a_newer_error_on_another_sheet_does_no_harm(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "old.xlsx") as book:
+        book.add_worksheet().write_formula("A1", "=B1:B3", None, "#REF!")
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["events", "days"])
+        sheet.write_row("A2", [2, 5])
+    with ZipFile(tmp_path / "old.xlsx") as old, ZipFile(tmp_path / "a.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"#REF!", b"#SPILL!"))
+    assert numbers(observed(tmp_path, file="a.xlsx")) == {"events": [2], "exposure": [5]}

@@ -77,10 +77,10 @@ class Batch:
 class Batches:
     """One pass over a reading, which also hashes it."""
 
-    def __init__(self, reading: Reading, request: Request, pinned: str | None) -> None:
-        self.reading, self.request, self.pinned = reading, request, pinned
+    def __init__(self, read: Callable[[], Reading], request: Request, pinned: str | None) -> None:
+        self._read, self.reading, self.request, self.pinned = read, read(), request, pinned
         self.label_codes: defaultdict[str, LabelCodes] = defaultdict(LabelCodes)
-        self.origin, self.rows, self.sha256 = reading.origin, 0, ""
+        self.origin, self.rows, self.sha256 = self.reading.origin, 0, ""
 
     def __iter__(self) -> Iterator[Batch]:
         file, of_rows = self.reading.file, hashlib.sha256()
@@ -100,6 +100,10 @@ class Batches:
         self._check(self.sha256)
         if not self.rows:
             raise SpecError("There are no rows of data. Did the export fail?", file=self.origin)
+
+    def again(self) -> "Batches":
+        """Another pass, from the first row."""
+        return Batches(self._read, self.request, self.pinned)
 
     def labels(self, column: str) -> list[str]:
         return self.label_codes[folded(column)].labels

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Mask
-from priorsweep.data.batches import Batch
-from priorsweep.data.cells import MISSING, PADDING, TRUTHS, matcher, meaning_of, number_of, text_of
+from priorsweep.data.batches import Batch, Batches
+from priorsweep.data.cells import MISSING, TRUTHS, matcher, meaning_of, number_of, text_of
 from priorsweep.data.labels import as_text
 from priorsweep.data.layouts import Kind, Rows, in_range
+from priorsweep.data.numbers import Notation, agreed_notation, grouped_cells
 from priorsweep.data.options import RowOptions
 from priorsweep.errors import Key, dotted, listed
 from priorsweep.spec.validation import shown
@@ -28,12 +29,28 @@ class FieldValues:
     values: Array
     missing: Mask
     wrong: Mask
+    percent: Mask | None = None
+
+
+class NotationFound(Exception):
+    """A column has shown its notation, so the rows before must be read again."""
 
 
 class FieldReader:
     """Reads a layout's fields from each batch as numbers, and says why a row is refused."""
 
-    def __init__(self, layout: Rows, options: RowOptions, key: Key) -> None:
+    def __init__(
+        self,
+        batches: Batches,
+        layout: Rows,
+        options: RowOptions,
+        key: Key,
+        notations: dict[str, Notation],
+    ) -> None:
+        self.batches, self.notations = batches, notations
+        """The notations of the columns that have been searched for one."""
+        self.declared = Notation(options.decimal, options.thousands)
+        self.in_percent: dict[str, bool] = {}
         self.layout, self.options, self.data = layout, options, dotted(key)
         self.na = {self._meaning(text_of(value)) for value in options.na}
         self.samples = [matcher([label], options.decimal) for label in options.order]
@@ -62,6 +79,16 @@ class FieldReader:
             if (row := first(column.wrong & checked)) is not None:
                 yield row, self._refusal(batch, field, row)
                 kept = kept & ~column.wrong
+            if (row := self._other_scale(field, column, kept)) is not None:
+                name = self.options.columns[field]
+                above = "have a" if self.in_percent[field] else "have no"
+                yield (
+                    row,
+                    (
+                        f'"{name}" is {shown(batch.text(name, row))}, but the numbers above it '
+                        f"{above} percent sign. 26% is 0.26, so write it on all or on none."
+                    ),
+                )
         if not self.layout.rules:
             return
         values = pl.DataFrame({field: column.values for field, column in columns.items()})
@@ -81,6 +108,15 @@ class FieldReader:
                     word = batch.labels(name)[code]
                     self.counted["success" if self._outcome(word) else "failure"].add(word)
 
+    def _other_scale(self, field: str, column: FieldValues, kept: Mask) -> int | None:
+        """The first row to mix percentages with bare numbers. 0 is both."""
+        if column.percent is None and self.in_percent.get(field) is False:
+            return None
+        percent = np.zeros(len(kept), bool) if column.percent is None else column.percent
+        if (row := first(telling := kept & (column.values != 0))) is None:
+            return None
+        return first(telling & (percent != self.in_percent.setdefault(field, bool(percent[row]))))
+
     def _column(self, batch: Batch, name: str, kind: Kind) -> FieldValues:
         if kind in (Kind.OUTCOME, Kind.SAMPLE):
             meaning = self._outcome if kind is Kind.OUTCOME else self._sample
@@ -88,41 +124,49 @@ class FieldReader:
             values = np.where(answers < 0, np.nan, answers)
             return FieldValues(values, answers == ABSENT, answers == UNKNOWN)
         cells = batch.cells(name)
-        values, missing = self.numbers(cells)
+        numbers = self.numbers(batch, name)
+        values, missing = numbers.values, numbers.missing
         allowed = np.ones(len(values), bool)
         if kind is Kind.COUNT and not cells.dtype.is_integer():
             whole = np.rint(values)
             if not np.array_equal(whole, values):  # A spreadsheet's rounding error is forgiven.
                 allowed = np.isclose(values, whole, rtol=1e-14, atol=1e-9)
             values = whole
+        if kind is Kind.COUNT and numbers.percent is not None:
+            allowed &= ~numbers.percent
         allowed &= in_range(kind, values)
-        return FieldValues(values, missing, ~(allowed | missing))
+        return FieldValues(values, missing, ~(allowed | missing), numbers.percent)
 
-    def numbers(self, cells: pl.Series) -> tuple[Array, Mask]:
-        """The cells as numbers, and which of them are missing."""
+    def numbers(self, batch: Batch, name: str) -> FieldValues:
+        """A column as numbers, in its notation."""
+        cells, percent = batch.cells(name), None
         if cells.dtype.is_numeric():
             values = cells.cast(pl.Float64).to_numpy()
             missing = np.isnan(values)
         else:
-            values = self._parsed(as_text(cells)).to_numpy()
+            parsed, signs = self.notations.get(name, self.declared).numbers(as_text(cells))
+            values, percent = parsed.to_numpy(), None if signs is None else signs.to_numpy()
             missing = np.isnan(values)
             if missing.any():
                 text = as_text(cells.filter(missing))
+                self._find_notation(name, text)
                 absent = [t for t in text.drop_nulls().unique() if self.is_missing(text_of(t))]
                 missing[missing] = text.is_in(absent).fill_null(True).to_numpy()
         if codes := [float(code) for code in self.na if not isinstance(code, str)]:
             missing |= np.isin(values, codes)
             values = np.where(missing, np.nan, values)
-        return values, missing
+        return FieldValues(values, missing, np.isnan(values) & ~missing, percent)
 
-    def _parsed(self, text: pl.Series) -> pl.Series:
-        if self.options.decimal == ",":  # Swapped, so that 1.200 is refused and not read as 1.2.
-            text = text.str.replace_many([",", "."], [".", ","])
-        numbers = text.cast(pl.Float64, strict=False)
-        if numbers.null_count() == text.null_count():
-            return numbers
-        tidy = text.str.strip_chars(PADDING).str.replace("\N{MINUS SIGN}", "-", literal=True)
-        return tidy.cast(pl.Float64, strict=False)
+    def _find_notation(self, name: str, unread: pl.Series) -> None:
+        """Searches the whole column, once, if a cell may be unread for its thousands."""
+        if self.options.thousands or name in self.notations or grouped_cells(unread).is_empty():
+            return
+        fixed = "decimal" in self.options.model_fields_set or self.batches.reading.fixed_decimal
+        column = (as_text(batch.cells(name)) for batch in self.batches.again())
+        found = agreed_notation(column, self.options.decimal if fixed else ".,")
+        self.notations[name] = found or self.declared
+        if found:
+            raise NotationFound
 
     def _meaning(self, text: str) -> str | Decimal:
         return meaning_of(text, self.options.decimal)
@@ -177,14 +221,14 @@ class FieldReader:
         if re.fullmatch(rf"[-+]?[0-9]*[{other}][0-9]+([eE][-+]?[0-9]+)?", text):
             return (
                 f'If "{other}" is the decimal mark, set {self.data}.decimal = "{other}". '
-                "If it separates thousands, save the data without it."
+                f'If it separates thousands, set {self.data}.thousands = "{other}".'
             )
         if re.fullmatch(r"[-+]?\d{1,3}([\s'\u2019_.,]\d{3})+([.,]\d+)?", text) and not (
             number_of(text, self.options.decimal)
         ):
             return (
-                "Save the data without separators between thousands, and check that "
-                f"{self.data}.decimal is their decimal mark."
+                "Write all of the column's numbers alike, and give their marks as "
+                f"{self.data}.thousands and {self.data}.decimal."
             )
         what = "the row if it holds units" if row == 0 and not re.search(r"\d", text) else "the row"
         return (

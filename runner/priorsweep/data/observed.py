@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,8 +13,9 @@ import polars as pl
 from priorsweep.arrays import Array, Index
 from priorsweep.data.batches import Batches
 from priorsweep.data.cells import text_of
-from priorsweep.data.filtering import RowFilter
-from priorsweep.data.layouts import Rows
+from priorsweep.data.fields import NotationFound
+from priorsweep.data.filtering import Findings, RowFilter, TotalsFound
+from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.options import parse
 from priorsweep.data.source import Request, Source
 from priorsweep.data.statistics import DispersionTest, Reduction, running
@@ -44,11 +46,20 @@ class Observed:
 def observe(
     raw: Mapping[str, Any], key: Key, source: Source, layouts: Sequence[Rows], folder: Path
 ) -> Observed:
-    """Validate the [data] table at `key`, then read, check and reduce its rows in one pass."""
+    """Validate the [data] table at `key`, then read, check and reduce its rows."""
     options, own, layout = parse(raw, key, source, layouts)
-    request = Request(folder, key, options.named_columns, options.decimal)
-    batches = Batches(source.read(own, request), request, options.sha256)
-    row_filter = RowFilter(batches, layout, options, key)
+    measured = [options.columns[f] for f, kind in layout.fields.items() if kind is not Kind.SAMPLE]
+    filtered = [*options.where, *options.exclude]
+    request = Request(folder, key, options.named_columns, options.decimal, measured, filtered)
+    findings = Findings()
+    while True:  # One pass, unless it finds something that changes the rows already summed.
+        batches = Batches(lambda: source.read(own, request), request, options.sha256)
+        with suppress(NotationFound, TotalsFound):
+            return _reduced(RowFilter(batches, layout, options, key, findings), layout, source)
+
+
+def _reduced(row_filter: RowFilter, layout: Rows, source: Source) -> Observed:
+    batches, options = row_filter.batches, row_filter.options
     streamed = layout.statistics is not None and not options.cumulative
     reduction = Reduction(layout.statistics or {})
     dispersion = DispersionTest(layout.dispersion) if layout.dispersion else None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, PlainValidator
 
 from priorsweep.data.cells import text_of
+from priorsweep.data.dates import DateOrder
 from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.source import Source, folded
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
@@ -62,6 +63,13 @@ class RowOptions(Table):
     )
     na: Words = Field([], description="Missing values, beside empty, NA, N/A, NaN and null.")
     decimal: Literal[".", ","] = Field(".", description="The decimal mark.")
+    thousands: Literal[",", ".", " ", "'"] | None = Field(
+        None, description="The separator of thousands, where the numbers leave it in doubt."
+    )
+    dates: DateOrder | None = Field(None, description="How to read a date like 01/02/2024.")
+    totals: Literal["error", "drop", "keep"] = Field(
+        "error", description="What to do with a row that seems to be a total of others."
+    )
     sha256: str | None = Field(None, description="Refuse the data unless they have this hash.")
 
     @property
@@ -97,7 +105,8 @@ def parse(
         own = validated(source.options, {k: raw[k] for k in raw if k in own_keys}, key)
     with problems.gathering():
         common = {k: raw[k] for k in raw if k in RowOptions.model_fields and raw[k] is not None}
-        options = validated(RowOptions, {"columns": {}} | common, key)
+        implied = {"decimal": ","} if common.get("thousands") == "." else {}
+        options = validated(RowOptions, {"columns": {}} | implied | common, key)
         layout = next((x for x in layouts if x.fields.keys() == options.columns.keys()), None)
         if layout is None:
             problems.add(_no_layout(options, key, layouts), (*key, "columns"))
@@ -134,6 +143,8 @@ def _conflicts(options: RowOptions, layout: Rows, source: Source) -> Iterator[tu
         yield "order", "has no effect without a group in columns. To sort rows, use order_by."
     if Kind.SAMPLE in kinds and not len(options.order) == len({*map(text_of, options.order)}) == 2:
         yield "order", 'must name the two samples, like ["treated", "control"]: first minus second.'
+    if options.thousands == options.decimal:
+        yield "thousands", "is the same mark as decimal. Change one."
     if options.order_by and not options.cumulative:
         yield "order_by", "has no effect without cumulative = true. Add that, or remove it."
     if options.cumulative and not options.order_by and not source.ordered:

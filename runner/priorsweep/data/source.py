@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 import polars as pl
 
@@ -30,6 +30,15 @@ class Request:
     """The columns that the spec names. Give the other text columns too: they may label a total."""
     decimal: str = "."
     """The decimal mark of numbers that are given as text."""
+    measured: Sequence[str] = ()
+    """Those of `columns` whose values are counted or summed."""
+    filtered: Sequence[str] = ()
+    """Those of `columns` that choose rows."""
+    ERROR_CELL: ClassVar = (
+        r"^#(N/A|DIV/0!|NAME\?|GETTING_DATA|(NULL|NUM|REF|VALUE|SPILL|CALC|FIELD|BLOCKED"
+        r"|CONNECT|BUSY|UNKNOWN|PYTHON|UNCALCULATED)!)$"
+    )
+    """A spreadsheet's error. Give it as text in `filtered` columns, and elsewhere as null."""
 
     def error(self, option: str, message: str) -> SpecError:
         """A fault in one of the source's keys, whose name starts the message."""
@@ -78,6 +87,10 @@ class Reading:
     file: Path | None = None
     """The file to hash. Without one, the rows are hashed."""
     query: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    """Doubts about the source, to which reading its batches may add."""
+    fixed_decimal: bool = False
+    """Whether typed numbers are given as text, with the request's decimal mark."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,6 @@ class Source:
     options: type[Table]
     """Its own keys of `[data]`, `name` among them."""
     read: Callable[[Any, Request], Reading]
-    """Takes an instance of `options`."""
+    """Takes an instance of `options`. Called again if the rows must be read again."""
     ordered: bool = True
     """Whether rows have an order of their own. If not, `cumulative` needs `order_by`."""

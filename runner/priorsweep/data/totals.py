@@ -1,211 +1,140 @@
-"""Refusing rows of totals, which would count everything twice.
-
-A row is a total only if it is labelled as one and also equals a sum of other rows. The less
-plain its label (Total knee replacement), the less a coincidence may be able to explain the sum.
-A last row that equals the sum and has no label draws a warning.
-"""
+"""Rows that seem to be totals of others, which would then count twice."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from priorsweep.arrays import Array, Index, Mask
+from priorsweep.data import total_sums
 from priorsweep.data.batches import Batch, RowLocation
-from priorsweep.data.cells import text_of
 from priorsweep.data.fields import FieldValues
 from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.options import RowOptions
-from priorsweep.data.source import LINE, folded
-from priorsweep.errors import SpecError
+from priorsweep.data.source import LINE
+from priorsweep.data.total_labels import LabelledTotals, Total
+from priorsweep.data.total_sums import GROUP, OUTCOME, ROW, SIZE, SumOfAll, SumOfNeighbours
+from priorsweep.errors import SpecError, listed
 
-# A label may MENTION a total ("Total knee"), be PLAIN ("North total") or be BARE ("Total").
-# Every mention holds one of the STEMS, which are faster to search for.
-STEMS = ["total", "totaal", "sum", "all", "pooled", "combined", "gesamt", "合計", "合计", "总计"]
-_TOTAL = r"(grand |sub[- ]?)?(totals?|totale|totaal|summe|(ins)?gesamt(summe)?|合計|合计|总计)"
-_WORD = rf"({_TOTAL}|sum|all|overall|pooled|combined)"
-MENTION = rf"(?i)\b({_TOTAL}|pooled)\b|^\W*{_WORD}\b|\({_WORD}\)"
-BARE = re.compile(rf"\W*{_WORD}\W*", re.IGNORECASE)
-PLAIN = re.compile(
-    rf"\W*({_WORD}|.*\W{_TOTAL})\W*|\W*{_TOTAL}(\s*[:(,]| (-|of|for|all) | \d).*|sub-?total .*",
-    re.IGNORECASE,
-)
-ROUNDING = 1e-2
-"""The relative slack for a total of fractions, which may precede the rounding of its parts."""
-
-
-@dataclass(frozen=True)
-class TotalLabel:
-    """A label that mentions a total, and the first row that has it."""
-
-    column: str
-    text: str
-    first: RowLocation
+NAMED = r"(?i)^\W*(grand\s+|sub[-\s]?)?totals?\W*$"
+SIZES = (Kind.COUNT, Kind.NON_NEGATIVE, Kind.POSITIVE)
 
 
 class TotalsCheck:
-    """Finds rows of totals, from the rows labelled as such and running sums of the others.
+    """Finds totals by their name, by their sums, and by a vaguer label together with a sum."""
 
-    Sums have a last entry that counts rows. They are kept in two scopes, of the rows that the
-    spec chose and of all rows, because a total stays a total when one of its parts is left out.
-    """
+    def __init__(self, layout: Rows, options: RowOptions, data: str, origin: str) -> None:
+        self.options, self.data, self.origin = options, data, origin
+        self.labelled = LabelledTotals(layout, options, data)
+        self.fields, kinds = list(layout.fields), list(layout.fields.values())
+        self.summed = len(kinds) == 2 and kinds[0] is Kind.COUNT and kinds[1] in SIZES
+        self.of_group, self.of_source = SumOfAll(), SumOfAll()
+        self.of_kept, self.of_all = (SumOfNeighbours(kinds[-1] is Kind.COUNT) for _ in range(2))
+        self.filtered = bool(options.where or options.exclude)
+        self.group_sizes = np.zeros(0, np.intp)
+        self.named: defaultdict[str, list[tuple[int, Total]]] = defaultdict(list)
+        """For each column, the kept rows in which it reads Total, with their groups."""
+        self.incomplete: list[Total] = []
 
-    def __init__(self, layout: Rows, options: RowOptions, data: str) -> None:
-        self.options, self.data = options, data
-        self.fields = [field for field, kind in layout.fields.items() if kind is not Kind.SAMPLE]
-        self.binary = Kind.OUTCOME in layout.fields.values()
-        self.unlabelled = np.zeros((2, len(self.fields) + 1))
-        self.labels: list[TotalLabel] = []
-        self._numbers: dict[tuple[str, str], int] = {}
-        self._found: list[tuple[Index, Array, Array]] = []
-        """Each labelled row's label, its values, and the unlabelled sums above it."""
-        self._last: tuple[Batch, int, Array] | None = None
-        """The last kept row and its values, unless it is labelled."""
+    def excuse(self, batch: Batch, incomplete: Mask) -> Mask:
+        """Which of these rows are named Total. A total need not have every value."""
+        excused = np.zeros(len(batch), bool)
+        for name, rows in self.labelled.mentions(batch):
+            for row, total in _named(batch, name, rows[incomplete[rows]]):
+                excused[row] = True
+                self.incomplete.append(total)
+        return excused
 
-    def add(self, batch: Batch, columns: dict[str, FieldValues], chosen: Mask, kept: Mask) -> None:
-        rows, labels = self._labelled(batch, kept)
-        values = [columns[field].values for field in self.fields]
-        unlabelled = np.ones(len(batch), bool)
-        unlabelled[rows] = False
-        of_all = _sums_between(values, unlabelled, rows)
-        of_chosen = of_all if chosen.all() else _sums_between(values, chosen & unlabelled, rows)
-        above = self.unlabelled + np.stack([of_chosen, of_all], axis=1).cumsum(axis=0)
-        self.unlabelled = above[-1]
-        if kept.any():
-            last = len(kept) - 1 if kept[-1] else int(np.flatnonzero(kept)[-1])
-            own = np.array([*(column[last] for column in values), 1])
-            self._last = (batch, last, own) if unlabelled[last] else None
-        if len(rows):
-            own = np.column_stack([*(column[rows] for column in values), np.ones(len(rows))])
-            self._found.append((labels, own, above[:-1]))
-
-    def check(self) -> Iterator[str]:
-        """Raises for a total. Warns of a row that is only called one, or only sums like one."""
-        if self._last and not self.binary and self._is_unlabelled_total(*self._last):
-            yield str(self._last[0].location(self._last[1]).error(
-                "The last row has no label and equals the sum of the others, but counts as data. "
-                f"If it is a total, delete it or leave it out with {self.data}.exclude."
-            ))  # fmt: skip
-        if not self._found:
+    def add(
+        self, batch: Batch, columns: dict[str, FieldValues], masks: tuple[Mask, ...], groups: Index
+    ) -> None:
+        """`masks` are the rows not yet dropped as totals, the chosen rows and the kept rows."""
+        present, chosen, kept = masks
+        mentions = [(name, rows[kept[rows]]) for name, rows in self.labelled.mentions(batch)]
+        self.labelled.add(batch, columns, (present, chosen, kept), mentions)
+        sizes = np.bincount(groups) if self.options.by else np.array([len(groups)])
+        if (more := len(sizes) - len(self.group_sizes)) > 0:
+            self.group_sizes = np.pad(self.group_sizes, (0, more))
+        self.group_sizes[: len(sizes)] += sizes
+        if not (mentions or self.summed):
             return
-        labels, own, above = map(np.concatenate, zip(*self._found, strict=True))
-        edges = np.concatenate([0 * above[:1], above, self.unlabelled[None]])
-        between = np.diff(edges, axis=0)
-        labelled = own.sum(axis=0)
-        order = np.argsort(labels, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-            label = self.labels[labels[rows[0]]]
-            beside = between[rows], between[rows + 1]
-            if self._is_total(label.text, own[rows], labelled, beside):
-                raise self._refusal(label, "it equals")
-            if len(rows) == 1 and "total" in label.text.lower() and BARE.fullmatch(label.text):
-                yield str(label.first.error(
-                    f'The row "{label.text}" is not the sum of the others, so it counts as data. '
-                    f"If it is a total, leave it out with {self.data}.exclude."
-                ))  # fmt: skip
+        group_of = groups
+        if len(groups) < len(batch):
+            group_of = np.full(len(batch), -1)
+            group_of[kept] = groups
+        for name, rows in mentions:
+            self.named[name] += [(group_of[row], each) for row, each in _named(batch, name, rows)]
+        if self.summed:
+            self._add_sums(batch, columns, present, group_of)
 
-        # Subtotals under different labels, which together cover the other rows.
-        if len(self.fields) > 1 and _is_sum(labelled, self.unlabelled, len(own) + 1).any():
-            raise self._refusal(self.labels[labels[0]], "with those labelled like it, it equals")
+    def totals(self) -> list[Total]:
+        """The totals, in the order of the source."""
+        found = [*self._by_sums(), *self._by_name(), *self.incomplete, *self.labelled.totals()]
+        return [total for _, total in sorted({t.location.row: t for t in found}.items())]
 
-    def _is_unlabelled_total(self, batch: Batch, row: int, own: Array) -> bool:
-        """Whether the row sums 2 or more rows and has a blank label; without labels, 3 or more."""
-        others, frame = self.unlabelled - own, batch.frame.drop(LINE, strict=False)
-        if frame.width == len(self.fields):
-            return frame.width > 1 and bool(_is_sum(own, others, 3).any())
-        return bool(_is_sum(own, others, 2).any()) and any(
-            not text_of(cells[row]) and (row == 0 or text_of(cells[row - 1])) for cells in frame
-        )
-
-    def _refusal(self, label: TotalLabel, equals: str) -> SpecError:
-        column = label.column.strip()
+    def refusal(self, total: Total) -> SpecError:
+        column, data = total.column.strip(), self.data
         key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else f'"{column}"'
-        setting = f'set {self.data}.exclude = {{ {key} = "{label.text}" }}'
-        remedy = setting if column else f"name its column and use {self.data}.exclude"
-        return label.first.error(
-            f'The row "{label.text}" is a total: {equals} the sum of other rows, which would '
-            f"count twice. Delete it, or {remedy}."
+        exclude = f'{data}.exclude = {{ {key} = "{total.label}" }}' if column else f"{data}.exclude"
+        row = f'The row "{total.label}"' if total.label else "This row"
+        return total.location.error(
+            f"{row} seems to be a total: {total.reason}. Its parts would count twice. Leave it out "
+            f'with {data}.totals = "drop" or {exclude}. If it is no total, set {data}.totals = '
+            '"keep".'
         )
 
-    def _is_total(self, text: str, own: Array, labelled: Array, beside: tuple[Array, ...]) -> bool:
-        """Whether a label's rows sum the others, or at least half of them sum the rows beside."""
-        together, bare = own.sum(axis=0), bool(BARE.fullmatch(text))
-        unlikely_by_chance = not self.binary and (
-            len(self.fields) > 1 or bool(PLAIN.fullmatch(text))
-        )
-        others = np.stack([self.unlabelled, self.unlabelled + labelled - together])
-        alone = len(own) == 1 and (bare or not self.binary)
-        if alone and _is_sum(together, others, 1 if bare else 2).any():
-            return True
-        subtotals = (_is_sum(own[:, None], sums, 2).mean(axis=0).max() >= 0.5 for sums in beside)
-        return unlikely_by_chance and bool(
-            _is_sum(together, others, len(own) + 1).any() or any(subtotals)
-        )
+    def _add_sums(
+        self, batch: Batch, columns: dict[str, FieldValues], present: Mask, group_of: Index
+    ) -> None:
+        rows = np.empty((5, len(batch)))
+        for entry, field in zip((OUTCOME, SIZE), self.fields, strict=True):
+            np.fmax(columns[field].values, 0, out=rows[entry])  # which makes NaN 0
+        if self.fields[1] == "failures":
+            rows[SIZE] += rows[OUTCOME]
+        rows[GROUP], rows[ROW] = group_of, np.arange(batch.start, batch.start + len(batch))
+        rows[total_sums.LINE] = batch.frame[LINE].to_numpy() if LINE in batch.frame.columns else 0
+        counted = present & (rows[SIZE] > 0) & np.isfinite(rows[SIZE] + rows[OUTCOME])
+        if not counted.all():
+            rows, group_of = rows.compress(counted, axis=1), group_of[counted]
+        self.of_all.add(rows)
+        if self.filtered:  # A total stays a total when one of its parts is left out.
+            self.of_source.add(rows, np.zeros_like(group_of))
+        if not (kept := group_of >= 0).all():
+            rows, group_of = rows.compress(kept, axis=1), group_of[kept]
+        self.of_group.add(rows, group_of)
+        if self.filtered:
+            self.of_kept.add(rows)
 
-    def _labelled(self, batch: Batch, kept: Mask) -> tuple[Index, Index]:
-        """The kept rows that have a label, and its number. Of two labels, the rarer one wins."""
-        mentions = [(name, rows[kept[rows]]) for name, rows in self._mentions(batch)]
-        found = [np.zeros((2, 0), np.intp)]
-        for name, rows in sorted(mentions, key=lambda mention: len(mention[1])):
-            texts = batch.column(name).gather(rows).cast(pl.String)
-            firsts = texts.arg_unique()
-            on_every_row = len(firsts) == 1 and len(rows) == kept.sum() > 2
-            if len(rows) and not on_every_row:
-                numbers = [self._label(batch, name, texts[i], int(rows[i])) for i in firsts]
-                found.append(np.array([rows, texts.replace_strict(texts.gather(firsts), numbers)]))
-        rows, labels = np.concatenate(found, axis=1)
-        rows, rarest = np.unique(rows, return_index=True)
-        return rows, labels[rarest]
+    def _by_name(self) -> Iterator[Total]:
+        for named in self.named.values():
+            sizes = Counter(group for group, _ in named)
+            yield from (total for group, total in named if sizes[group] < self.group_sizes[group])
 
-    def _mentions(self, batch: Batch) -> Iterator[tuple[str, Index]]:
-        """For each text column, the rows that mention a total."""
-        options = self.options
-        asked_for = [name for name in options.where if name in options.by]
-        skipped = {batch.names[name] for name in (*options.columns.values(), *asked_for)}
-        encoded = {batch.names[name]: name for name in (*options.by, *options.exclude)}
-        for name, kind in batch.frame.schema.items():
-            if name in skipped or kind not in (pl.String, pl.Categorical, pl.Enum):
-                continue
-            if name in encoded:
-                codes = batch.codes(encoded[name])
-                label_codes = batch.label_codes[folded(encoded[name])]
-                if (mentions := label_codes.mapped(_mentions_total)).any():
-                    yield name, np.flatnonzero(mentions.take(codes))
-                continue
-            cells = batch.column(name).cast(pl.String)
-            rows = cells.str.contains_any(STEMS, ascii_case_insensitive=True).arg_true()
-            if len(rows):
-                rows = rows.filter(cells.gather(rows).str.contains(MENTION))
-                yield name, rows.to_numpy().astype(np.intp)
-
-    def _label(self, batch: Batch, column: str, text: str, row: int) -> int:
-        if (column, text) not in self._numbers:
-            self._numbers[column, text] = len(self.labels)
-            self.labels.append(TotalLabel(column, text_of(text), batch.location(row)))
-        return self._numbers[column, text]
+    def _by_sums(self) -> Iterator[Total]:
+        if not self.summed:
+            return
+        names = listed((f'"{self.options.columns[field]}"' for field in self.fields), "and")
+        found: dict[str, list[Array]] = {
+            "the rows next to it": [*self.of_all.totals(), *self.of_kept.totals()],
+            "all the other rows": [self.of_group.totals(), self.of_source.totals()],
+        }
+        for parts, each in found.items():
+            for group, row, line in (t for rows in each for t in rows[GROUP:].T.astype(int)):
+                if self.group_sizes[group] > 1:
+                    location = RowLocation(self.origin, int(row), int(line) or None)
+                    yield Total(location, f"its {names} are the sums of {parts}")
 
 
-def _mentions_total(text: str) -> bool:
-    return bool(re.search(MENTION, text))
+def dropped_warning(totals: list[Total], data: str) -> str:
+    places = sorted((total.location for total in totals), key=lambda location: location.row)
+    unit = ("row" if places[0].line is None else "line") + "s" * (len(places) > 1)
+    numbers = listed((str(place.line or place.row + 1) for place in places), "and")
+    return f'{places[0].origin}: {data}.totals = "drop" left out {unit} {numbers}.'
 
 
-def _sums_between(values: list[Array], counted: Mask, breaks: Index) -> Array:
-    """The sums of the counted rows before, between and after the breaks."""
-    if not len(breaks) and counted.all():
-        sums = np.array([[*(column.sum() for column in values), len(counted)]])
-        if np.isfinite(sums).all():
-            return sums
-    terms = [np.where(counted & np.isfinite(column), column, 0) for column in values]
-    starts = np.append(0, breaks)
-    return np.column_stack([np.add.reduceat(term, starts) for term in (*terms, counted * 1.0)])
-
-
-def _is_sum(total: Array, sums: Array, fewest: int) -> Mask:
-    """Whether the total equals sums of enough rows, of which the spec chose at least one."""
-    enough = (sums[..., -1] >= fewest) & (sums[..., :1, -1] > 0)
-    total, sums = total[..., :-1], sums[..., :-1]
-    whole = (total == np.rint(total)) & (sums == np.rint(sums))
-    close = np.abs(total - sums) <= np.where(whole, 0, ROUNDING * np.abs(sums))
-    return np.asarray(enough & close.all(axis=-1) & (total != 0).any(axis=-1))
+def _named(batch: Batch, column: str, rows: Index) -> Iterator[tuple[int, Total]]:
+    cells = batch.column(column).gather(rows).cast(str)
+    for index in cells.str.contains(NAMED).arg_true():
+        row = int(rows[index])
+        yield row, Total(batch.location(row), "it is called one", column, cells[index].strip())

@@ -1,0 +1,117 @@
+"""A column as dates, in one order of day and month."""
+
+import datetime
+import re
+from functools import partial
+from typing import Literal, TypeAlias
+
+from priorsweep.arrays import Index, Mask
+from priorsweep.data.batches import Batch, Batches
+from priorsweep.spec.validation import shown
+
+DateOrder: TypeAlias = Literal["day first", "month first"]
+ORDERS: tuple[DateOrder, ...] = ("day first", "month first")
+NO_DATE, NEEDS_ORDER, SHORT_YEAR, OTHER_ORDER = -1, -2, -3, -4
+"""In place of a timestamp."""
+
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(
+        ("january", "february", "march", "april", "may", "june", "july", "august", "september",
+         "october", "november", "december"), 1)
+    for spelling in (name, name[:3], name[:4])
+}  # fmt: skip
+_DATE = re.compile(r"(\w+)[-/. ]+(\w+)(?:[-/., ]+(\d+))?(?:[t, ]+(\d\d?:.*))?", re.ASCII)
+
+
+class DateColumn:
+    """Reads a column as dates. If a date needs it, the whole column is read ahead for its order."""
+
+    def __init__(self, column: str, order: DateOrder | None, batches: Batches, data: str) -> None:
+        self.column, self.order, self.batches, self.data = column, order, batches, data
+        self._read = partial(timestamp_of, order=order, short_years=order is not None)
+        self._settled = order is not None
+
+    def timestamps(self, batch: Batch, needed: Mask) -> Index:
+        """Each row's `timestamp_of`, negative if it has none. Refuses a needed row in doubt."""
+        timestamps = batch.map(self.column, self._read)
+        if not self._settled and (timestamps[needed] == NEEDS_ORDER).any():
+            self._settled, self._read = True, partial(timestamp_of, order=self._only_order())
+            timestamps = batch.map(self.column, self._read)
+        if (doubtful := needed & (timestamps < NO_DATE)).any():
+            row = int(doubtful.argmax())
+            found = f'"{self.column}" is {shown(batch.text(self.column, row))}'
+            raise batch.location(row).error(f"{found}, {self._doubt(timestamps[row])}")
+        return timestamps
+
+    def _only_order(self) -> DateOrder | None:
+        readers = {order: partial(timestamp_of, order=order) for order in ORDERS}
+        for batch in self.batches.again():
+            readers = {
+                order: read
+                for order, read in readers.items()
+                if not (batch.map(self.column, read) == OTHER_ORDER).any()
+            }
+        return next(iter(readers)) if len(readers) == 1 else None
+
+    def _doubt(self, code: int) -> str:
+        if code == OTHER_ORDER:
+            return f'but {self.data}.dates is "{self.order}". Correct the one that is wrong.'
+        doubt = (
+            "whose year has two digits, and might come first"
+            if code == SHORT_YEAR
+            else "in which day and month could be swapped, and the column shows no one order"
+        )
+        return (
+            f'{doubt}. Set {self.data}.dates to "day first" or "month first", or write dates '
+            "like 2024-01-31."
+        )
+
+
+def timestamp_of(text: str, order: DateOrder | None = None, short_years: bool = False) -> int:
+    """A date as microseconds since the year 1, in UTC if it has a zone; or else why it is none."""
+    try:
+        return _microseconds(datetime.datetime.fromisoformat(text))
+    except ValueError:
+        if not (found := _DATE.fullmatch(text.lower())):
+            return NO_DATE
+    first, second, third, clock = found.groups()
+    if len(first) == 4 and first.isdigit():
+        return _timestamp(first, second, third or "1", clock)
+    if third is None:
+        return _timestamp(second, first, "1", clock)
+    year = third
+    if len(third) == 2:  # 1969 to 2068, as in POSIX
+        year = ("19" if third >= "69" else "20") + third
+    day_first, month_first = (
+        _timestamp(year, second, first, clock),
+        _timestamp(year, first, second, clock),
+    )
+    either = max(day_first, month_first)
+    if either == NO_DATE:
+        return NO_DATE
+    if year != third and not short_years:
+        return SHORT_YEAR
+    if first in _MONTHS or second in _MONTHS or day_first == month_first:
+        return either
+    if order is None:
+        return either if NO_DATE in (day_first, month_first) else NEEDS_ORDER
+    timestamp = day_first if order == "day first" else month_first
+    return OTHER_ORDER if timestamp == NO_DATE else timestamp
+
+
+def _timestamp(year: str, month: str, day: str, clock: str | None) -> int:
+    time = re.sub(r"^(\d:)", r"0\1", (clock or "00:00").upper())
+    if half := re.fullmatch(r"(0[1-9]|1[0-2])(.*?) ?([AP])M", time):
+        time = f"{int(half[1]) % 12 + 12 * (half[3] == 'P'):02}{half[2]}"
+    try:
+        date = datetime.date(int(year), _MONTHS.get(month) or int(month), int(day))
+        moment = datetime.datetime.combine(date, datetime.time.fromisoformat(time))
+    except (ValueError, OverflowError):
+        return NO_DATE
+    return _microseconds(moment) if len(year) == 4 else NO_DATE
+
+
+def _microseconds(moment: datetime.datetime) -> int:
+    elapsed = moment.replace(tzinfo=None) - datetime.datetime.min
+    return (elapsed - (moment.utcoffset() or datetime.timedelta())) // elapsed.resolution
