@@ -75,7 +75,7 @@ def _reduced(row_filter: RowFilter, layout: Rows, source: Source) -> Observed:
             dispersion.add(rows, groups, count)
 
     # One batch is summed, on another core, while the next is checked.
-    with ThreadPoolExecutor(1) as adder:
+    with ThreadPoolExecutor(1) as adder, row_filter.totals.background:
         added = adder.submit(lambda: None)
         for rows, groups in row_filter:
             added.result()

@@ -12,6 +12,8 @@ LEAST_OUTCOME = 20
 LONGEST_RUN = 1000
 OUTCOME, SIZE, GROUP, ROW, LINE = range(5)
 """The entries of a row. One that is not kept has the group -1, and one without a line, line 0."""
+CHUNK = 2**15
+"""Rows searched at a time, few enough to stay in the processor's cache."""
 CLASSES = LONGEST_RUN.bit_length() + 1
 """Runs are classed by the binary logarithm of their length."""
 
@@ -61,8 +63,9 @@ class SumOfNeighbours:
         self.found: list[tuple[Array, Index]] = []
 
     def add(self, rows: Array) -> None:
-        self.rows = np.concatenate([self.rows, rows], axis=1)
-        self._search(max(self.searched, self.rows.shape[1] - LONGEST_RUN))
+        for start in range(0, rows.shape[1], CHUNK):
+            self.rows = np.concatenate([self.rows, rows[:, start : start + CHUNK]], axis=1)
+            self._search(max(self.searched, self.rows.shape[1] - LONGEST_RUN))
 
     def totals(self) -> Iterator[Array]:
         self._search(self.rows.shape[1])
@@ -76,12 +79,17 @@ class SumOfNeighbours:
     def _search(self, stop: int) -> None:
         count = self.rows.shape[1]
         if stop > self.searched and self.rows[OUTCOME].max() >= LEAST_OUTCOME:
-            self._search_before(self.rows, self.searched, stop)
-            self._search_before(self.rows[:, ::-1], count - stop, count - self.searched)
+            above = np.zeros((2, count + 1))
+            self.rows[: SIZE + 1].cumsum(axis=1, out=above[:, 1:])
+            self._search_before(self.rows, above, self.searched, stop)
+            self._search_before(
+                self.rows[:, ::-1], -above[:, ::-1], count - stop, count - self.searched
+            )
         start = max(stop - LONGEST_RUN, 0)
         self.rows, self.searched = self.rows[:, start:], stop - start
 
-    def _search_before(self, rows: Array, start: int, stop: int) -> None:
+    def _search_before(self, rows: Array, sums: Array, start: int, stop: int) -> None:
+        """`sums` are those of the outcomes and sizes above each row, up to a constant."""
         outcome, size = rows[OUTCOME], rows[SIZE]
         if (start := max(start, 2)) >= stop:
             return
@@ -89,10 +97,12 @@ class SumOfNeighbours:
         large = (size[own] >= 0.99 * (size[one] + size[two])) & (outcome[own] >= LEAST_OUTCOME)
         if not len(at := start + np.flatnonzero(large)):
             return
-        above = np.append(0, size.cumsum())
+        above = sums[SIZE]
         target = above[at] - size[at]
-        first = np.searchsorted(above, target).clip(1)
-        first -= target - above[first - 1] < above[first] - target
+        # The nearest start. interp searches from its last answer, which is faster than bisection.
+        first = np.rint(np.interp(target, above, np.arange(len(above), dtype=float))).astype(
+            np.intp
+        )
         length = at - first
         fits = _equal(size[at], above[at] - above[first], length)
         fits &= (length >= 2) & (length <= LONGEST_RUN)
@@ -101,7 +111,7 @@ class SumOfNeighbours:
         variance = outcome[at] * np.where(self.bounded & (share <= 1), 1 - share, 1)
         self.sizes += np.bincount(classes, minlength=CLASSES)
         self.expected += np.bincount(classes, (1 + 4 * np.pi * variance) ** -0.5, CLASSES)
-        above = np.append(0, outcome.cumsum())
+        above = sums[OUTCOME]
         match = np.flatnonzero(outcome[at] == above[at] - above[first])
         self.matches += np.bincount(classes[match], minlength=CLASSES)
         group = rows[GROUP]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class TotalsCheck:
         self.of_group, self.of_source = SumOfAll(), SumOfAll()
         self.of_kept, self.of_all = (SumOfNeighbours(kinds[-1] is Kind.COUNT) for _ in range(2))
         self.filtered = bool(options.where or options.exclude)
+        self.background = ThreadPoolExecutor(1)
+        """Searches one batch for sums while the next is checked."""
+        self._searching: Future[None] | None = None
         self.group_sizes = np.zeros(0, np.intp)
         self.named: defaultdict[str, list[tuple[int, Total]]] = defaultdict(list)
         """For each column, the kept rows in which it reads Total, with their groups."""
@@ -66,10 +70,14 @@ class TotalsCheck:
         for name, rows in mentions:
             self.named[name] += [(group_of[row], each) for row, each in _named(batch, name, rows)]
         if self.summed:
-            self._add_sums(batch, columns, present, group_of)
+            self._wait()
+            self._searching = self.background.submit(
+                self._add_sums, batch, columns, present, group_of
+            )
 
     def totals(self) -> list[Total]:
         """The totals, in the order of the source."""
+        self._wait()
         found = [*self._by_sums(), *self._by_name(), *self.incomplete, *self.labelled.totals()]
         return [total for _, total in sorted({t.location.row: t for t in found}.items())]
 
@@ -84,6 +92,11 @@ class TotalsCheck:
             '"keep".'
         )
 
+    def _wait(self) -> None:
+        if self._searching:
+            self._searching.result()
+
+    @np.errstate(all="ignore")
     def _add_sums(
         self, batch: Batch, columns: dict[str, FieldValues], present: Mask, group_of: Index
     ) -> None:
