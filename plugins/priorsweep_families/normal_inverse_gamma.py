@@ -1,7 +1,7 @@
 """Normal observations of unknown mean and variance, with their conjugate prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -146,6 +146,9 @@ class NormalInverseGamma(Family):
 
     def pooled(self, other: Self) -> Self:
         raise self.lacks("chance(), for future data would change both the mean and the sd")
+
+    def tempered(self, power: Array) -> Self:
+        return replace(self, n=self.n * power, squares=self.squares * power)
 
     def jeffreys(self) -> NormalInverseGammaPrior:
         return NormalInverseGammaPrior(0.0, 0.0, -0.5, 0.0)

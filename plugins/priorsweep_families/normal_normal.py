@@ -113,6 +113,9 @@ class NormalNormal(Family):
         mean = start + step
         return replace(self, mean=mean, precision=precision, remainder=step - (mean - start))
 
+    def tempered(self, power: Array) -> Self:
+        return replace(self, precision=self.precision * power)
+
     def predictive(self, prior: Normal) -> Normal:
         sd = np.hypot(prior.sd, 1 / np.sqrt(self.precision))
         return Normal(prior.location, sd, prior.remainder - self.remainder)

@@ -3,8 +3,28 @@
 import numpy as np
 from scipy import special
 
-from priorsweep.plugin import Array, Beta, Gamma, Kind, Normal, Prior, StudentT, require
-from priorsweep.plugin.internal import Link, Logistic, OnScale, Uniform, beta, gamma
+from priorsweep.plugin import (
+    Array,
+    Beta,
+    Gamma,
+    Improper,
+    InverseGamma,
+    Kind,
+    Normal,
+    Prior,
+    StudentT,
+    require,
+)
+from priorsweep.plugin.internal import (
+    Half,
+    Link,
+    Logistic,
+    OnScale,
+    Truncated,
+    Uniform,
+    beta,
+    gamma,
+)
 
 positive, proportion = Kind.POSITIVE.require, Kind.PROPORTION.require
 
@@ -88,9 +108,29 @@ def normal_by_interval(low: Array, high: Array, mass: Array) -> Normal:
     return Normal((low + high) / 2, (high - low) / (2 * np.sqrt(2) * special.erfinv(mass)))
 
 
-def uniform(low: Array, high: Array) -> Uniform:
+def uniform(low: Array, high: Array) -> Uniform | Truncated:
+    """With an infinite end it is improper."""
     _require_interval(low, high)
-    return Uniform(low, high)
+    if np.all(np.isfinite(high - low)):
+        return Uniform(low, high)
+    return Truncated(Improper(signed=bool(np.any(low < 0))), low, high)
+
+
+def half_normal(sd: Array) -> Half:
+    return Half(normal_by_sd(np.asarray(0.0), sd))
+
+
+def half_cauchy(scale: Array) -> Half:
+    return Half(cauchy(np.asarray(0.0), scale))
+
+
+def exponential(rate: Array) -> Gamma:
+    return gamma_by_rate(np.asarray(1.0), rate)
+
+
+def inverse_gamma(shape: Array, scale: Array) -> InverseGamma:
+    positive(shape=shape, scale=scale)
+    return InverseGamma(shape, scale)
 
 
 def cauchy(location: Array, scale: Array) -> StudentT:
@@ -117,4 +157,5 @@ PRIORS = [
     Prior("gamma", [gamma_by_rate, gamma_by_scale, gamma_by_moments, gamma_by_interval]),
     Prior("normal", [normal_by_sd, normal_by_variance, normal_by_interval]),
     *(Prior(form.__name__, [form]) for form in (uniform, cauchy, student_t, logistic, lognormal)),
+    *(Prior(f.__name__, [f]) for f in (half_normal, half_cauchy, exponential, inverse_gamma)),
 ]

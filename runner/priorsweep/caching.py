@@ -4,6 +4,8 @@ Python 3.11's holds one lock for all instances of a class, so threads would take
 """
 
 import sys
+from collections.abc import Callable, Hashable
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -25,3 +27,23 @@ else:
 
 
 __all__ = ["cached_property"]
+
+
+class Memo:
+    """The values that were last asked for. A copy for another process starts empty."""
+
+    SIZE = 256
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._lock = Lock()
+
+    def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            self._values[key] = value = self._values.pop(key) if key in self._values else make()
+            if len(self._values) > self.SIZE:
+                del self._values[next(iter(self._values))]
+            return value
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Memo, ()

@@ -100,7 +100,12 @@ class Analysis:
     def space(self, arm: str | None = None) -> Space:
         """What the prior of the spec, or of one arm, is a prior for."""
         likelihood = self.data.get(arm) or next(iter(self.data.values()))
-        return Space(self.model.parameters, likelihood, self.model.conjugate is not None)
+        return Space(
+            self.model.parameters,
+            likelihood,
+            self.model.conjugate is not None,
+            lambda history: self.model.likelihood(history, self.values, self.unit),
+        )
 
     @property
     def region(self) -> Node | None:
@@ -116,6 +121,10 @@ class Analysis:
     @cached_property
     def posterior(self) -> Joint:
         """That of `joint_prior`."""
+        if self.plan.hierarchy and self.more:
+            return self.joint_prior.without_hyperparameters().updated(self.data)
+        if self.plan.hierarchy and not self.sees_data:
+            return self.joint_prior
         posterior = self.joint_prior.updated(self.data)
         if self.more is None:
             vet(self.joint_prior, posterior, self.data, self.model)
@@ -191,7 +200,10 @@ class Analysis:
         return self.before.joint.marginal(self.model.parameters[0])
 
     def prior_predictive(self) -> Distribution:
-        return self.before.joint.predictive(self._one_parameter())
+        """With groups that share hyperparameters, the prior is what the others say of this one."""
+        is_shared = self.plan.hierarchy and self.plan.shape[0] > 1
+        joint = self.joint.without_hyperparameters() if is_shared else self.before.joint
+        return joint.predictive(self._one_parameter())
 
     def log_likelihood(self, x: Array) -> Array:
         self.space().require_inside(x)

@@ -23,11 +23,12 @@ from priorsweep.formulas.tree import (
     names_in,
     rewritten,
 )
+from priorsweep.model.hierarchical import new_name
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.random_variable import RandomVariable
 from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
-from priorsweep.plan.columns import RANDOM, SAME_TEXT, arguments_of, names_hypotheses
+from priorsweep.plan.columns import NEW, RANDOM, SAME_TEXT, arguments_of, names_hypotheses
 
 DRAWN = ":drawn"
 """The name of a future(...) or an approx(...) in a formula of it."""
@@ -149,9 +150,15 @@ class Evaluator:
             if isinstance(part, Call) and part.function in RANDOM:
                 calls.add(part)
                 return Name(DRAWN)
+            if isinstance(part, Call) and part.function == NEW and self.plan.hierarchy:
+                return Name(new_name(names_in(part)[0]))
             return None if is_call(part, *OPERATIONS) else part
 
-        formula = bind(rewritten(node, named), [*self.plan.random_names, DRAWN], self.value)
+        formula = bind(
+            rewritten(node, named),
+            [*self.plan.random_names, *map(new_name, self.plan.parameters), DRAWN],
+            self.value,
+        )
         if not calls:
             variable = analysis.variable(formula)
         elif len(calls) > 1 or len(names_in(formula)) > 1:

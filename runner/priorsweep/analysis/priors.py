@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from priorsweep.analysis.hierarchy import hierarchical_prior
 from priorsweep.arrays import Array, floats
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.errors import SpecError, located, require
@@ -50,15 +51,17 @@ def prior_of(analysis: "Analysis") -> Joint:
 def _stated(analysis: "Analysis", hypothesis: HypothesisPlan | None) -> Joint:
     plan, values = analysis.plan, analysis.values
     named: list[PriorPlan] = list(plan.priors.values())[analysis.prior_index :]
-    prior = (hypothesis and hypothesis.prior) or next(iter(named), None)
-    common = prior.joint(values, analysis.space()) if prior else None
-    arms = {}
-    for arm in plan.arms:
-        own = None if hypothesis and arm in hypothesis.shared else plan.arm_priors.get(arm)
-        if (joint := own.joint(values, analysis.space(arm)) if own else common) is None:
+    common = (hypothesis and hypothesis.prior) or next(iter(named), None)
+    priors: dict[str | None, PriorPlan] = {}
+    for arm in plan.samples:
+        own = None if hypothesis and arm in hypothesis.shared else plan.arm_priors.get(arm or "")
+        if (prior := own or common) is None:
             raise SpecError("every arm needs a prior: its own, or the spec's.")
-        arms[arm] = joint
-    return common if common and not arms else Independent(arms)
+        priors[arm] = prior
+    if plan.hierarchy:
+        return hierarchical_prior(analysis, priors)
+    joints = {arm or "": prior.joint(values, analysis.space(arm)) for arm, prior in priors.items()}
+    return Independent(joints) if plan.arms else joints[""]
 
 
 def _uncut(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
@@ -72,6 +75,8 @@ def _uncut(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
         return _stated(analysis, hypothesis)
     if hypothesis.needs_prior and (plan.priors or plan.arm_priors):
         return analysis.given(None).joint_prior
+    if plan.hierarchy:
+        return hierarchical_prior(analysis, dict.fromkeys(plan.samples))
     points = dict.fromkeys(hypothesis.parameters, Atoms.point(0.0))  # the region replaces them
     if plan.arms:
         return Independent.of(points)
@@ -85,8 +90,8 @@ def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, regi
             require(~np.isnan(part.value), "a limit of its region is undefined.")
     point, events = {}, []
     for term in operands(region, "and"):
-        names = equated(term, hypothesis.parameters)
-        if len(names) == 2 and isinstance(prior, Independent):
+        names = equated(term, (*hypothesis.parameters, *hypothesis.hyperparameters))
+        if len(names) == 2 and set(names) <= set(hypothesis.shared):
             prior = prior.sharing(*names)
         elif len(names) == 1 and names[0] not in point:
             point[names[0]] = _solution(term, _range_of(analysis, names[0]))
@@ -104,6 +109,8 @@ def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, regi
 
 
 def _range_of(analysis: "Analysis", name: str) -> tuple[float, float]:
+    if name in analysis.plan.hyperparameters:
+        return -np.inf, np.inf
     space = analysis.space(name)
     index = space.names.index(name) if name in space.names else 0
     return list(space.likelihood.parameters.values())[index]

@@ -10,7 +10,7 @@ from priorsweep.distributions.base import Bulk, Interval
 from priorsweep.distributions.density import ClosedForm, Symmetric
 from priorsweep.numerics import beta, gamma, student
 from priorsweep.numerics.link import Link
-from priorsweep.numerics.logs import complementary
+from priorsweep.numerics.logs import complementary, log1mexp
 
 LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
 
@@ -229,6 +229,33 @@ class Logistic(Symmetric):
 
     def var(self) -> Array:
         return floats((np.pi * self.scale) ** 2 / 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Half(ClosedForm):
+    """The size of a quantity that is symmetric about 0."""
+
+    base: Normal | StudentT
+
+    def support(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
+    def bulk(self) -> Bulk:
+        return [(width, width) for _, width in self.base.bulk()]
+
+    def logpdf(self, x: Numbers) -> Array:
+        return np.where(np.less(x, 0), -np.inf, self.base.logpdf(x) + np.log(2))
+
+    def log_tails(self, x: Numbers) -> tuple[Array, Array]:
+        """Near 0 the upper tail has lost the digits, and Simpson's rule has them."""
+        x = np.maximum(x, 0.0)
+        above = self.base.log_tails(x)[1] + np.log(2)
+        heights = (
+            np.exp(self.logpdf(0 * x)) + 4 * np.exp(self.logpdf(x / 2)) + np.exp(self.logpdf(x))
+        )
+        return complementary(
+            np.where(above > -1e-3, np.log(x * heights / 6), log1mexp(above)), above
+        )
 
 
 @dataclass(frozen=True, eq=False)

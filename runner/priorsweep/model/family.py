@@ -137,6 +137,12 @@ class Family:
                     )
         return self._with(both)
 
+    def tempered(self, power: Array) -> Self | None:
+        """Data whose likelihood is this one to a power, if there are such. Sums just scale."""
+        if type(self).pooled is not Family.pooled or not self.conjugate:
+            return None
+        return self._with({name: value * power for name, value in self.statistics().items()})
+
     def _with(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, **changes)
 

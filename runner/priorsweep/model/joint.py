@@ -12,6 +12,7 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, floats
 from priorsweep.distributions.base import Chances, Distribution
 from priorsweep.distributions.foreign import adopt
+from priorsweep.errors import Unavailable
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.tree import Node, names_in
 from priorsweep.model.events import negated
@@ -77,6 +78,19 @@ class Joint(ABC):
 
     def extent(self, name: str) -> Extent:
         return Extent.of(self.marginal(name))
+
+    def sharing(self, first: str, second: str) -> "Joint":
+        """With one parameter for two arms, under the first one's prior."""
+        raise Unavailable("only arms can share a parameter.")
+
+    def without_hyperparameters(self) -> "Joint":
+        """The parameters alone, given all the data but the cell's own."""
+        return self
+
+    @property
+    def log_own_evidence(self) -> Array:
+        """Of the cell's own data, given all the others."""
+        return self.log_evidence
 
     def merged(self, formula: Node) -> Node:
         """The formula with one name for quantities that are the same."""

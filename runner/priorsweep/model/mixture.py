@@ -93,6 +93,14 @@ class Mixture(Joint):
             return self.components[0][1].fixed(point)
         return mixture((w, part.fixed(point)) for w, part in self.components)
 
+    def sharing(self, first: str, second: str) -> Joint:
+        return mixture((w, part.sharing(first, second)) for w, part in self.components)
+
+    def without_hyperparameters(self) -> Joint:
+        """A component's weight loses what the cell's own data gave it."""
+        parts = [(w - part.log_own_evidence, part) for w, part in self.parts()]
+        return renormalised([(w, part.without_hyperparameters()) for w, part in parts])[0]
+
     def _mixed(self, of: Callable[[Joint], Distribution]) -> Distribution:
         return mix((w, of(part)) for w, part in self.parts())
 

@@ -70,6 +70,12 @@ class Restricted(Joint):
     def stated(self, name: str) -> Distribution:
         return self.whole.stated(name)
 
+    def without_hyperparameters(self) -> Joint:
+        whole = self.whole.without_hyperparameters()
+        if not set(names_in(self.event)) <= set(whole.names):
+            raise Unavailable("this is not covered in a region that ties hyperparameters together.")
+        return whole.given(self.event)[0]
+
     def merged(self, formula: Node) -> Node:
         return self.whole.merged(formula)
 

@@ -21,6 +21,7 @@ from priorsweep.formulas.tree import (
 )
 from priorsweep.model.summary import Gives, Summary, Takes
 from priorsweep.plan.columns import (
+    NEW,
     PARTS,
     RANDOM,
     SAME_TEXT,
@@ -44,6 +45,10 @@ class Checker:
     random: Collection[str]
     hypotheses: Collection[str]
     has_arms: bool
+    drawn: Collection[str]
+    """The parameters that have a hyperprior behind them, of which there may be a new one."""
+    shares_data: bool
+    """Whether there are groups, and hyperparameters that they share."""
     known: dict[str, Gives] = field(default_factory=dict)
     """Columns that have been checked, and the ends of their intervals."""
     with_chance: set[str] = field(default_factory=set)
@@ -101,7 +106,7 @@ class Checker:
         if node.function in SETTINGS:
             self.uses_baseline = self._key if node.function == "baseline" else self.uses_baseline
             return self.gives(arguments_of(node, ["summary"])["summary"])
-        if node.function in RANDOM:
+        if node.function in RANDOM or (node.function == NEW and NEW not in self.functions.items):
             return self._random_call(node, random)
         return self._chance(node) if node.function == "chance" else self._summary(node)
 
@@ -171,7 +176,8 @@ class Checker:
     def is_random(self, node: Node) -> bool:
         parts = walk(node, lambda parent: parent.function in OPERATIONS)
         return any(
-            is_call(p, *RANDOM) or (isinstance(p, Name) and p.name in self.random) for p in parts
+            is_call(p, *RANDOM, NEW) or (isinstance(p, Name) and p.name in self.random)
+            for p in parts
         )
 
     def _random_call(self, node: Call, random: bool) -> Gives:
@@ -180,6 +186,14 @@ class Checker:
                 f"{node.function}(...) is random, so it needs a summary around it, such as "
                 f"mean({node.function}(...))."
             )
+        if node.function == NEW:
+            if node.arguments not in [(Name(name),) for name in self.drawn] or node.keywords:
+                raise SpecError(
+                    f"new takes {listed(self.drawn)}: it is that of a group not yet seen."
+                    if self.drawn
+                    else "new(...) is the parameter of a group not yet seen. It needs hyperpriors."
+                )
+            return Gives.NUMBER
         if node.function == "future":
             self._size(arguments_of(node, ["size"])["size"], "future")
             return Gives.NUMBER
@@ -203,6 +217,11 @@ class Checker:
     def _chance(self, node: Call) -> Gives:
         arguments = arguments_of(node, ["condition", "after"], extra=["given", "at"])
         self._size(arguments["after"], "chance")
+        if self.shares_data:
+            raise SpecError(
+                "chance is refused with groups that share hyperparameters. Name the other groups "
+                "as similar in the prior, and keep one group as the data."
+            )
         if self._has_chance(arguments["condition"]):
             raise SpecError("chance does not nest: its condition cannot use another chance.")
         self._require(arguments["condition"], Gives.CONDITION)

@@ -19,6 +19,7 @@ from priorsweep.model.summary import Gives, Scale, Summary
 SETTINGS = ("prior", "baseline")
 """They take a summary, and give it as it is in another analysis."""
 RANDOM = ("future", "approx")
+NEW = "new"
 SAME_TEXT = ":same_text"
 SPECIAL = (*SETTINGS, *RANDOM, "chance")
 OWN_SCALES = {

@@ -7,19 +7,26 @@ from typing import Any
 
 from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Kind
-from priorsweep.errors import Key, Problems, SpecError, listed, located, suggestion
+from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, suggestion
 from priorsweep.formulas.tree import names_in
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.expressions import Expression, Scope, in_order
+from priorsweep.plan.forms import choose_form
+from priorsweep.plan.hierarchy import (
+    MOST_HYPERPARAMETERS,
+    hierarchy_of,
+    matched,
+    require_history_once,
+)
 from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
 from priorsweep.plan.model import Model, compile_model
 from priorsweep.plan.plan import Plan
-from priorsweep.plan.prior_syntax import PriorCompiler, choose_form
+from priorsweep.plan.prior_syntax import PriorCompiler
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample, SampleCompiler, joined
-from priorsweep.plan.usage import check_size
+from priorsweep.plan.usage import check_size, names_reached
 from priorsweep.plan.variables import Variable, compile_variable
-from priorsweep.registry import Registry
+from priorsweep.registry import Origin, Registry
 from priorsweep.spec.limits import MOST_VARIABLES
 from priorsweep.spec.models import Spec, WrittenHypothesis
 
@@ -56,6 +63,7 @@ class Compiler:
         self.constants: dict[str, Array] = {}
         self.values: dict[str, Expression] = {}
         self.variables: dict[str, Variable] = {}
+        self.origins: list[Origin] = []
 
     def compile(self) -> tuple[Plan, Checker]:
         """The plan without its columns, and the checker with which to add them."""
@@ -65,8 +73,17 @@ class Compiler:
             model = compile_model(spec, self.registry, self.scope)
         self.problems.raise_any()
         check_size(max(len(spec.priors), 1), self.variables)
+        self.sample_compiler, hyperpriors = self._sample_compiler(model), self._hyperpriors()
+        self.samples = samples = self._samples()
         self.prior_compiler = PriorCompiler(
-            self.registry, self.scope, self.constants, model, spec.parameter or "theta"
+            self.registry,
+            replace(self.scope, numbers=self.scope.numbers | set(spec.hyperpriors)),
+            self.constants,
+            model,
+            spec.parameter or "theta",
+            self.origins,
+            tuple(spec.hyperpriors),
+            self._earlier,
         )
         priors = self._priors(
             {(name, ("priors", name)): raw for name, raw in spec.priors.items()}
@@ -78,7 +95,6 @@ class Compiler:
         own = self._priors(
             {(name, ("hypotheses", name, "prior")): h.prior for name, h in spec.hypotheses.items()}
         )
-        samples = self._samples(model)
         self.problems.raise_any()
         parameters = self._parameters(
             model, [*priors.values(), *arm_priors.values()], list(own.values())
@@ -109,14 +125,8 @@ class Compiler:
         origins = [
             *model.origins,
             *(sample.origin for sample in samples.values() if sample.origin),
-            *self.prior_compiler.origins,
+            *self.origins,
         ]
-        warnings = tuple(
-            text
-            for sample in samples.values()
-            if sample.observed
-            for text in sample.observed.warnings
-        )
         plan = Plan(
             model,
             self.values,
@@ -129,8 +139,12 @@ class Compiler:
             (),
             {},
             tuple(origins),
-            warnings,
+            (),
         )
+        plan = self._with_hierarchy(plan, hyperpriors)
+        every = (sample.observed for sample in (*samples.values(), *plan.earlier_samples))
+        warnings = (text for observed in every if observed for text in observed.warnings)
+        plan = replace(plan, warnings=(*dict.fromkeys(warnings), *plan.warnings))
         check_size(plan.shape[0] * plan.shape[1], self.variables)
         return plan, Checker(
             self.scope,
@@ -138,6 +152,8 @@ class Compiler:
             plan.random_names,
             list(hypotheses),
             bool(spec.arms),
+            plan.parameters if hyperpriors else (),
+            bool(hyperpriors) and plan.shape[0] > 1,
         )
 
     def _numbers(self) -> None:
@@ -185,13 +201,88 @@ class Compiler:
                     plans[name] = self.prior_compiler.compile(raw, key)
         return plans
 
-    def _samples(self, model: Model) -> dict[str | None, Sample]:
+    def _hyperpriors(self) -> dict[str, PriorPlan]:
+        written, plans = self.spec.hyperpriors, {}
+        if len(written) > MOST_HYPERPARAMETERS:
+            raise SpecError(
+                f"there are {len(written)} hyperparameters, and the limit is "
+                f"{MOST_HYPERPARAMETERS}. Sweep the others.",
+                ("hyperpriors",),
+            )
+        for name in written:
+            with self.problems.gathering():
+                self.scope.declare(name, "a hyperparameter", ("hyperpriors", name))
+        model = Model("grid", None, None, {}, ())
+        for name, raw in written.items():
+            compiler = PriorCompiler(
+                self.registry, self.scope, self.constants, model, name, self.origins
+            )
+            with self.problems.gathering():
+                plans[name] = compiler.compile(raw, ("hyperpriors", name))
+                if any(part.kind in ("jeffreys", "independent") for part in plans[name].walk()):
+                    raise SpecError(
+                        f"{name} has no likelihood of its own, so its prior cannot be jeffreys or "
+                        'independent. Write "flat", or name a distribution.',
+                        ("hyperpriors", name),
+                    )
+        return plans
+
+    def _earlier(self, raw: Any, key: Key) -> Sample:
+        if not isinstance(raw, dict) or not raw:
+            raise SpecError(f"{dotted(key)} must be a table of data, written as [data] is.", key)
+        sample = self.sample_compiler.compile(raw, key)
+        self.origins += [sample.origin] if sample.origin else []
+        if key[-1] == "history":
+            return matched(sample, next(iter(self.samples.values()), sample))
+        if not sample.observed or not sample.observed.by or sample.observed.cumulative:
+            raise SpecError(
+                f"{dotted(key)} needs a source of rows and by, which says what a group is, and it "
+                "cannot be cumulative. For data with the same parameter, write history.",
+                key,
+            )
+        return sample
+
+    def _with_hierarchy(self, plan: Plan, hyperpriors: Mapping[str, PriorPlan]) -> Plan:
+        open_arms = [arm for arm in plan.arms if arm not in plan.arm_priors]
+        users = [(prior, open_arms) for prior in plan.priors.values()]
+        for h in plan.hypotheses.values():
+            apart = [arm for arm in plan.arms if arm not in (*h.shared[1:], *h.fixed)]
+            users += [(h.prior, apart)] if h.prior else []
+        require_history_once(users)
+        if not hyperpriors:
+            return plan
+        if plan.steps is not None:
+            raise SpecError(
+                "cumulative is refused with hyperpriors. Analyse the data as they stand.",
+                (*next(iter(plan.samples.values())).key, "cumulative"),
+            )
+        parameters, has_groups = plan.model.parameters, plan.units is not None
+        hierarchy = hierarchy_of(
+            hyperpriors, plan.every_prior, plan.hypotheses.values(), parameters, has_groups
+        )
+        parts = ("data", "model", "arms", "prior", "priors", "hyperpriors", "hypotheses")
+        read = names_reached(plan, (f.node for f in self.scope.formulas if f.key[0] in parts))
+        variables = tuple(name for name in plan.variables if name in read)
+        warnings = [
+            f"The rows of {dotted(sample.key)} are totals or estimates, and are pooled as if they "
+            "had one parameter. If each is a group with a parameter of its own, add by."
+            for sample in plan.samples.values()
+            if sample.pools_groups
+        ]
+        return replace(
+            plan, hierarchy=replace(hierarchy, variables=variables), warnings=tuple(warnings)
+        )
+
+    def _sample_compiler(self, model: Model) -> SampleCompiler:
         primary = {"step": floats(1.0)} | {
             name: v.at(floats(0)) for name, v in self.variables.items() if name not in self.values
         }
         for name, value in self.values.items():
             primary[name] = value.at(primary)
-        compiler = SampleCompiler(self.registry, self.scope, model, self.folder, primary)
+        return SampleCompiler(self.registry, self.scope, model, self.folder, primary)
+
+    def _samples(self) -> dict[str | None, Sample]:
+        compiler = self.sample_compiler
         samples: dict[str | None, Sample] = {}
         with self.problems.gathering():
             if not self.spec.arms:
@@ -295,7 +386,9 @@ class Compiler:
         region = (
             None
             if written.where is None
-            else compile_region(written.where, (*key, "where"), self.scope, limited)
+            else compile_region(
+                written.where, (*key, "where"), self.scope, (*limited, *self.spec.hyperpriors)
+            )
         )
         probability = (
             None
@@ -303,7 +396,15 @@ class Compiler:
             else self.scope.compile(written.probability, (*key, "probability"), Kind.PROBABILITY)
         )
         plan = HypothesisPlan(
-            name, limited, written.where, region, prior, probability, model, written.why
+            name,
+            limited,
+            written.where,
+            region,
+            prior,
+            probability,
+            model,
+            written.why,
+            tuple(self.spec.hyperpriors),
         )
         arms_own = [arm for arm, written_arm in arms.items() if written_arm.prior is not None]
         if prior and arms_own:

@@ -33,6 +33,7 @@ class HypothesisPlan:
     model: Model
     """The spec's, unless it has a likelihood of its own."""
     why: str | None
+    hyperparameters: tuple[str, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -41,7 +42,8 @@ class HypothesisPlan:
     @property
     def _equated(self) -> list[list[str]]:
         terms = operands(self.region.node, "and") if self.region else []
-        return [equated(term, self.parameters) for term in terms]
+        each = [equated(term, (*self.parameters, *self.hyperparameters)) for term in terms]
+        return [names for names in each if set(names) <= set(self.parameters)]
 
     @property
     def fixed(self) -> list[str]:

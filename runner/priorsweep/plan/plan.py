@@ -13,6 +13,7 @@ from priorsweep.formulas.tree import Call, Name, Node
 from priorsweep.model.summary import Gives, Scale, Summary
 from priorsweep.plan.columns import Column, log_of, outermost, scale_of
 from priorsweep.plan.expressions import Expression
+from priorsweep.plan.hierarchy import Hierarchy
 from priorsweep.plan.hypotheses import HypothesisPlan
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import PriorPlan
@@ -39,15 +40,36 @@ class Plan:
     functions: Mapping[str, Summary]
     origins: tuple[Origin, ...]
     warnings: tuple[str, ...]
+    hierarchy: Hierarchy | None = None
 
     @property
     def arms(self) -> tuple[str, ...]:
         return tuple(name for name in self.samples if name is not None)
 
     @property
-    def random_names(self) -> tuple[str, ...]:
-        own = (name for hypothesis in self.hypotheses.values() for name in hypothesis.parameters)
+    def parameters(self) -> tuple[str, ...]:
+        """Or with arms, their names."""
+        own = (name for each in self.hypotheses.values() for name in each.model.parameters)
         return self.arms or tuple(dict.fromkeys([*self.model.parameters, *own]))
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        return tuple(self.hierarchy.hyperpriors) if self.hierarchy else ()
+
+    @property
+    def random_names(self) -> tuple[str, ...]:
+        return (*self.parameters, *self.hyperparameters)
+
+    @property
+    def every_prior(self) -> list[PriorPlan]:
+        own = (hypothesis.prior for hypothesis in self.hypotheses.values())
+        return [*self.priors.values(), *self.arm_priors.values(), *filter(None, own)]
+
+    @property
+    def earlier_samples(self) -> list[Sample]:
+        """Every history, and every table of similar groups."""
+        parts = (part for prior in self.every_prior for part in prior.walk())
+        return [sample for part in parts for sample in (part.history, part.similar) if sample]
 
     @property
     def has_own_prior(self) -> bool:

@@ -1,6 +1,6 @@
 """From a prior as written to its plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
+from priorsweep.formulas.tree import names_in
 from priorsweep.plan.expressions import Expression, Scope, Values
+from priorsweep.plan.forms import choose_form
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import (
     SCALES,
@@ -20,10 +22,10 @@ from priorsweep.plan.priors import (
     ReferencePrior,
     TablePrior,
 )
+from priorsweep.plan.samples import Sample
 from priorsweep.plan.variables import compile_variable
 from priorsweep.registry import Origin, Registry
 from priorsweep.spec.limits import MOST_TABLE_VALUES
-from priorsweep.spec.models import Spec
 from priorsweep.spec.validation import shown
 
 REFERENCE = ("jeffreys", "flat")
@@ -33,34 +35,8 @@ CORE_FORMS: Mapping[str, Sequence[tuple[str, ...]]] = {
     "density": [("formula", "low", "high")],
 }
 STRUCTURES = ("mixture", "independent")
+EARLIER = ("history", "power", "similar")
 MOST_PARAMETERS = 3
-
-
-def choose_form(given: Any, forms: Sequence[Sequence[str]], key: Key) -> int:
-    """Which of several sets of keys a table has, or an error that offers them."""
-    offer = "; or ".join(listed(form, "and") for form in forms)
-    if not isinstance(given, dict):
-        raise SpecError(
-            f"{dotted(key)} must be a table of named parameters, not {shown(given)}. Give {offer}.",
-            key,
-        )
-    for index, form in enumerate(forms):
-        if set(form) == set(given):
-            return index
-    known = [name for form in forms for name in form]
-    for name in given:
-        if name not in known:
-            near = suggestion(name, [k for k in known if k not in given])
-            if name in Spec.model_fields:
-                near = "Should it stand above the first [table]?"
-            raise SpecError(
-                f'{dotted(key)} has no "{name}". {near + " " if near.endswith("?") else ""}Give '
-                f"{offer}.",
-                (*key, name),
-            )
-    raise SpecError(
-        f"{dotted(key)} has {listed(given, 'and') if given else 'no keys'}. Give {offer}.", key
-    )
 
 
 @dataclass(frozen=True)
@@ -71,6 +47,9 @@ class PriorCompiler:
     model: Model
     parameter: str
     origins: list[Origin] = field(default_factory=list)
+    hyperparameters: tuple[str, ...] = ()
+    earlier: Callable[[Any, Key], Sample] | None = None
+    """Compiles a history or a table of similar groups, where a prior may have one."""
 
     def kinds(self) -> list[str]:
         """Those that this family takes."""
@@ -96,6 +75,31 @@ class PriorCompiler:
     def compile(
         self, raw: Any, key: Key, beside: Sequence[str] = (), on: str | None = None
     ) -> PriorPlan:
+        first, table = len(self.scope.formulas), raw if isinstance(raw, dict) else {}
+        plan = self._distribution(raw, key, [*beside, *EARLIER * bool(self.earlier)], on)
+        learned: dict[str, Any] = {}
+        if "power" in table:
+            if "history" not in table:
+                raise SpecError(
+                    f"{dotted(key)}.power discounts a history, and there is none. Add history, or "
+                    "remove power.",
+                    (*key, "power"),
+                )
+            learned["power"] = self.scope.compile(table["power"], (*key, "power"), Kind.PROBABILITY)
+        read = {name for formula in self.scope.formulas[first:] for name in names_in(formula.node)}
+        used = tuple(name for name in self.hyperparameters if name in read)
+        if "similar" in table and not used:
+            raise SpecError(
+                f"{dotted(key)}.similar teaches hyperparameters, and this prior uses none. Add "
+                "[hyperpriors], or write history if those data had the same parameter.",
+                (*key, "similar"),
+            )
+        for name in ("history", "similar"):
+            if self.earlier and name in table:
+                learned[name] = self.earlier(table[name], (*key, name))
+        return replace(plan, hyperparameters=used, **learned)
+
+    def _distribution(self, raw: Any, key: Key, beside: Sequence[str], on: str | None) -> PriorPlan:
         table = {raw: {}} if isinstance(raw, str) else raw
         if not isinstance(table, dict):
             raise SpecError(
@@ -145,7 +149,12 @@ class PriorCompiler:
         )
         for name in names:
             if name not in every:
-                remedy = " ".join([suggestion(name, [*taken, "why"]), *self.registry.broken])
+                remedy = " ".join(
+                    [
+                        suggestion(name, [*taken, "why", *EARLIER * bool(self.earlier)]),
+                        *self.registry.broken,
+                    ]
+                )
                 raise SpecError(f'{dotted(key)} has no "{name}". {remedy}', (*key, name))
             if name not in taken:
                 other = ""
@@ -184,7 +193,8 @@ class PriorCompiler:
         problems, numbers = Problems(), {}
         for name, raw in body.items():
             with problems.gathering():
-                numbers[name] = self.scope.compile(raw, (*key, name))
+                kind = Kind.LIMIT if key[-1] == "uniform" else Kind.NUMBER
+                numbers[name] = self.scope.compile(raw, (*key, name), kind)
         problems.raise_any()
         return numbers
 
@@ -224,7 +234,7 @@ class PriorCompiler:
                 f"{dotted(key)} must be a table with a prior (and any `on`) for {limit}.", key
             )
         axes = {
-            name: replace(self, parameter=name).compile(raw, (*key, name))
+            name: replace(self, parameter=name, earlier=None).compile(raw, (*key, name))
             for name, raw in body.items()
         }
         if any(axis.names for axis in axes.values()):

@@ -1,7 +1,7 @@
 """Priors as compiled from a spec, each able to build itself for a block of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,10 +17,13 @@ from priorsweep.distributions.numerical import Improper, OnScale
 from priorsweep.distributions.region import Region
 from priorsweep.distributions.truncated import pieces
 from priorsweep.errors import Key, SpecError, listed, located, require
+from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.tree import names_in
 from priorsweep.model.conjugate import Conjugate
 from priorsweep.model.dependent import dependent
 from priorsweep.model.family import Family, JointPrior
 from priorsweep.model.formula_likelihood import NO_JEFFREYS, density_of
+from priorsweep.model.history import with_history
 from priorsweep.model.joint import Joint
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.one_parameter import OneParameter
@@ -29,7 +32,9 @@ from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.roots import first_whole
 from priorsweep.plan.expressions import Expression, Values
+from priorsweep.plan.samples import Sample
 
+NEAR_ZERO = 1e-60
 SCALES = {"logit": Link(0.0, 1.0), "log": Link(0.0)}
 LOG_LEAST = float(np.log(np.finfo(float).tiny))
 
@@ -41,6 +46,8 @@ class Space:
     names: tuple[str, ...]
     likelihood: Family
     conjugate: bool
+    earlier: Callable[[Sample], Family]
+    """The likelihood of a history."""
 
     @property
     def range(self) -> tuple[float, float]:
@@ -63,9 +70,26 @@ class PriorPlan(ABC):
     written: Any
     why: str | None = None
     on: str | None = None
+    hyperparameters: tuple[str, ...] = ()
+    history: Sample | None = None
+    power: Expression | None = None
+    similar: Sample | None = None
+
+    def joint(self, values: Values, space: Space) -> Joint:
+        """The values include those of any hyperparameters."""
+        joint = self._joint(values, space)
+        if self.history is None:
+            return joint
+        with located((*self.key, "history")):
+            power = self.power.at(values) if self.power else floats(1.0)
+            return with_history(joint, space.earlier(self.history), power)
 
     @abstractmethod
-    def joint(self, values: Values, space: Space) -> Joint: ...
+    def _joint(self, values: Values, space: Space) -> Joint: ...
+
+    def walk(self) -> Iterator["PriorPlan"]:
+        """Itself, and every prior in it."""
+        yield self
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -79,7 +103,7 @@ class _SinglePrior(PriorPlan):
     @abstractmethod
     def _stated(self, values: Values, space: Space) -> Distribution | JointPrior: ...
 
-    def joint(self, values: Values, space: Space) -> Joint:
+    def _joint(self, values: Values, space: Space) -> Joint:
         with located((*self.key, self.kind)):
             stated = self._stated(values, space)
             if not isinstance(stated, Distribution):
@@ -148,9 +172,16 @@ class NamedPrior(_SinglePrior):
     arguments: Mapping[str, Expression]
 
     def _stated(self, values: Values, space: Space) -> Distribution | JointPrior:
-        return _adopted(
-            self.form(**{name: argument.at(values) for name, argument in self.arguments.items()})
-        )
+        at = _off_limits if self.hyperparameters else Expression.at
+        return _adopted(self.form(**{name: at(x, values) for name, x in self.arguments.items()}))
+
+
+def _off_limits(argument: Expression, values: Values) -> Array:
+    """Moved off 0, 1 and infinity by less than any result can show. So an sd of 0 is a point."""
+    x = np.clip(evaluate_at(argument.node, values), -1 / NEAR_ZERO, 1 / NEAR_ZERO)
+    if x.ndim == 0 and (np.isnan(x) or (x != 0 and not names_in(argument.node))):
+        return argument.at(values)
+    return np.where((x >= 0) & (x < NEAR_ZERO), NEAR_ZERO, np.where(x == 1, np.nextafter(1, 0), x))
 
 
 def _adopted(prior: Any) -> Distribution | JointPrior:
@@ -225,7 +256,10 @@ class MixturePrior(PriorPlan):
     def names(self) -> tuple[str, ...] | None:
         return self.parts[0][1].names
 
-    def joint(self, values: Values, space: Space) -> Joint:
+    def walk(self) -> Iterator[PriorPlan]:
+        yield from (self, *(each for _, part in self.parts for each in part.walk()))
+
+    def _joint(self, values: Values, space: Space) -> Joint:
         with located((*self.key, self.kind)):
             shares = log_shares([weight.at(values) for weight, _ in self.parts], "weights")
             joints = [part.joint(values, space) for _, part in self.parts]
@@ -245,6 +279,9 @@ class IndependentPrior(PriorPlan):
     def names(self) -> tuple[str, ...]:
         return tuple(self.parts)
 
-    def joint(self, values: Values, space: Space) -> Joint:
+    def walk(self) -> Iterator[PriorPlan]:
+        yield from (self, *(each for part in self.parts.values() for each in part.walk()))
+
+    def _joint(self, values: Values, space: Space) -> Joint:
         each = {n: self.parts[n].joint(values, replace(space, names=(n,))) for n in space.names}
         return dependent(each) if len(each) > 1 else each[space.names[0]]

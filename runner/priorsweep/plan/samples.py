@@ -13,8 +13,8 @@ from priorsweep.data.layouts import Inline, Kind, Rows
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, require, suggestion
 from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Expression, Scope, Values
+from priorsweep.plan.forms import choose_form
 from priorsweep.plan.model import Model
-from priorsweep.plan.prior_syntax import choose_form
 from priorsweep.registry import Origin, Registry
 from priorsweep.spec.models import is_plain_number
 
@@ -36,6 +36,14 @@ class Sample:
     def columns(self) -> list[str]:
         """The names that a likelihood's formula may read."""
         return list(self.observed.layout.fields if self.observed else [*self.numbers, *self.lists])
+
+    @property
+    def pools_groups(self) -> bool:
+        """Whether it adds up several rows that are themselves totals or estimates."""
+        observed = self.observed
+        if observed is None or observed.by or observed.layout.statistics is None:
+            return False
+        return len(observed.layout.fields) > 1 and observed.provenance["rows_kept"] > 1
 
     def _lists_at(self, values: Values) -> dict[str, Array]:
         return {

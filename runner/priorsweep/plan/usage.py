@@ -111,7 +111,7 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         )
 
     def reached(hypotheses: Collection[object], prior: bool) -> set[str]:
-        wanted = {"data", "model", "arms", *(("prior", "priors") if prior else ())}
+        wanted = {"data", "model", "arms", "hyperpriors", *(("prior", "priors") if prior else ())}
         nodes = [
             f.node
             for f in formulas

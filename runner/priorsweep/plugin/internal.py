@@ -3,10 +3,11 @@
 from priorsweep.arrays import Index
 from priorsweep.data.layouts import Statistic
 from priorsweep.data.source import folded
-from priorsweep.distributions.named import Logistic, Uniform
+from priorsweep.distributions.named import Half, Logistic, Uniform
 from priorsweep.distributions.named_counts import NegativeBinomial
 from priorsweep.distributions.noncentral import NoncentralT
 from priorsweep.distributions.numerical import OnScale
+from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import TooLittleData, dotted, listed, suggestion
 from priorsweep.model.evidence import GRADES, grade_of
 from priorsweep.numerics import beta, counts, gamma, student

@@ -98,6 +98,9 @@ class Spec(Table):
     data: dict[str, Any] | None = None
     prior: Any = None
     priors: dict[str, Any] = Field(default={}, description="Named priors, each used in turn.")
+    hyperpriors: dict[str, Any] = Field(
+        default={}, description="A prior for each unknown that priors use, and that groups share."
+    )
     hypotheses: dict[str, Annotated[WrittenHypothesis, _short_for("where")]] = {}
     arms: dict[str, Arm] = {}
     sweep: dict[str, Any] = {}

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index, Mask, Shape
+from priorsweep.plan.hierarchy import Hierarchy
 from priorsweep.plan.plan import Plan
 from priorsweep.results.findings import Label
 
@@ -65,6 +66,16 @@ class Cells:
             {name: take(x) for name, x in self.variables.items()},
             (count,),
         )
+
+    def by_model(self, hierarchy: Hierarchy) -> tuple["Cells", list[Index]]:
+        """The sets of cells that have one hierarchical model; if there is one, it as numbers."""
+        own = {name: x for name, x in self.variables.items() if name in hierarchy.variables}
+        keys = [*own.values(), self.unit if hierarchy.has_own_priors else 0]
+        rows = np.array([np.broadcast_to(x, self.shape).ravel() for x in keys])
+        model = np.unique(rows, axis=1, return_inverse=True)[1].ravel()
+        if model.max(initial=0) > 0:
+            return self, [np.flatnonzero(model == index) for index in range(model.max() + 1)]
+        return self.moved(**{name: _collapsed(x) for name, x in own.items()}), []
 
     def keys(self, plan: Plan) -> list[pl.Series]:
         """The table's first columns."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorsweep.describe import describe
+from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, walk
 from priorsweep.model.summary import Takes
@@ -99,6 +100,11 @@ def provenance_of(prepared: Prepared) -> dict[str, Any]:
         "sources": [
             ({"arm": arm} if arm else {}) | sample.observed.provenance
             for arm, sample in plan.samples.items()
+            if sample.observed
+        ]
+        + [
+            {"prior": dotted(sample.key)} | sample.observed.provenance
+            for sample in plan.earlier_samples
             if sample.observed
         ],
         "set": dict(prepared.settings),

@@ -25,6 +25,7 @@ SKIPPED = ":skipped"
 
 
 def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
+    cells = cells.by_model(plan.hierarchy)[0] if plan.hierarchy else cells
     return Evaluator(Analysis(plan, cells.unit, int(cells.prior), cells.variables))
 
 
@@ -51,6 +52,8 @@ def evaluate(
     if cells.prior.ndim:
         priors = np.broadcast_to(cells.prior, cells.shape)
         return in_parts([priors == index for index in np.unique(priors)])
+    if plan.hierarchy and len(models := cells.by_model(plan.hierarchy)[1]) > 1:
+        return in_parts(models)
     try:
         with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)

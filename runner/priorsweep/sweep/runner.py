@@ -46,6 +46,8 @@ Progress = Callable[[int, int], None]
 
 LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are spread thin
 NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
+# Groups share the solving of a hierarchy, which may be kept from before the pilot.
+GROUPS_IN_A_BLOCK, HIERARCHY_EFFORT = 512, 400_000
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,12 @@ class Pilot:
         evaluator = evaluator_at(plan, cells)
         with measured_effort() as effort:
             evaluate(plan, cells, every_column, evaluator)
-        return cls(evaluator, effort[0])
+        return cls(evaluator, max(effort[0], HIERARCHY_EFFORT if plan.hierarchy else 0))
 
     @property
     def block_size(self) -> int:
+        if self.evaluator.plan.shape[0] > 1 and self.evaluator.plan.hierarchy:
+            return GROUPS_IN_A_BLOCK
         return int(np.clip(NODES_IN_A_BLOCK // (self.effort + 1), 1, LARGEST_BLOCK))
 
     @property

@@ -20,7 +20,7 @@ from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import Unavailable
 from priorsweep.model.family import Family
 from priorsweep.model.support import may_jump, possible_range
-from priorsweep.plan.prior_syntax import choose_form
+from priorsweep.plan.forms import choose_form
 from priorsweep.plan.priors import SCALES
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.plugin.loading import load_registry

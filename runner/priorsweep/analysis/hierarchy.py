@@ -1,0 +1,123 @@
+"""The joint prior of a spec with hyperpriors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution, typical
+from priorsweep.errors import SpecError, dotted
+from priorsweep.formulas.algebra import ZERO
+from priorsweep.formulas.row_sum import RowSum
+from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.model.groups import Groups, kinds_of
+from priorsweep.model.hierarchical import Hierarchical, hierarchical
+from priorsweep.model.joint import Joint, Values
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.numerics.link import Link
+from priorsweep.plan.priors import PriorPlan, Space
+from priorsweep.plan.samples import Sample
+
+if TYPE_CHECKING:
+    from priorsweep.analysis.analysis import Analysis
+
+FAR = 30.0  # a hyperprior's ends are tried as a log or a logit of this size, or its exponential
+
+
+def hierarchical_prior(
+    analysis: "Analysis", priors: Mapping[str | None, PriorPlan | None]
+) -> Joint:
+    """From the prior of each arm. One without a prior is about to be fixed at a point."""
+    plan, hierarchy = analysis.plan, analysis.plan.hierarchy
+    assert hierarchy
+    hyperpriors = {name: hyperprior(analysis, name) for name in hierarchy.hyperpriors}
+    arms = {
+        arm or analysis.model.parameters[0]: _groups(
+            analysis, prior, plan.samples[arm], plan.shape[0]
+        )
+        for arm, prior in priors.items()
+    }
+    similar = [
+        _groups(analysis, prior, prior.similar, prior.similar.observed.count)
+        for prior in hierarchy.similar
+        if prior.similar and prior.similar.observed
+    ]
+    model = tuple(float(analysis.values[name]) for name in hierarchy.variables)
+    kept = hierarchy.kept.get((model, analysis.prior_index), dict)
+    for prior in filter(None, priors.values()):
+        if prior.key not in kept:
+            _require_defined(analysis, prior, hyperpriors)
+            kept[prior.key] = True
+    key = tuple(prior and prior.key for prior in priors.values())
+    return hierarchical(hyperpriors, Hierarchical({}, arms, similar, analysis.unit, kept, (key,)))
+
+
+def hyperprior(analysis: "Analysis", name: str) -> Joint:
+    assert analysis.plan.hierarchy
+    anywhere = FormulaLikelihood(total=RowSum(ZERO, (name,), {}, np.zeros(0)))
+    space = Space((name,), anywhere, False, lambda _: anywhere)
+    return analysis.plan.hierarchy.hyperpriors[name].joint(analysis.values, space)
+
+
+def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
+    model, values, every = analysis.model, analysis.values, np.arange(count)
+    space = analysis.space()
+
+    def likelihood(group: Index) -> Family:
+        return model.likelihood(sample, values, group)
+
+    def prior_at(point: Values, group: Index) -> Joint:
+        if prior is None:
+            return OneParameter(space.names[0], Atoms.point(0.0))
+        own = replace(space, earlier=lambda history: model.likelihood(history, values, group))
+        return prior.joint({**values, **point}, own)
+
+    is_own = bool(
+        prior
+        and any(p.history and p.history.observed and p.history.observed.by for p in prior.walk())
+    )
+    statistics = [] if is_own or not model.family else sample.given(values, every).values()
+    kinds = kinds_of([x + 0 * every for x in statistics], count)
+    return Groups(prior_at, likelihood, prior.hyperparameters if prior else (), kinds, is_own)
+
+
+def _require_defined(
+    analysis: "Analysis", prior: PriorPlan, hyperpriors: Mapping[str, Joint]
+) -> None:
+    """At the ends of each hyperprior, one by one and then together."""
+    stated = {name: hyperpriors[name].stated(name) for name in prior.hyperparameters}
+    centre = {name: floats(typical(each)) for name, each in stated.items()}
+    ends = {name: _ends(each) for name, each in stated.items()}
+    points = [{name: x} for name in stated for x in ends[name]]
+    points += [dict(zip(ends, corner, strict=True)) for corner in product(*ends.values())]
+    faults = []
+    for point in points if stated else ():
+        try:
+            prior.joint({**analysis.values, **centre, **point}, analysis.space())
+        except SpecError as error:
+            faults.append((point, error.problems[0].message))
+    if not faults:
+        return
+    # Where another's typical value is at fault, a name fails at both of its ends.
+    failing = [next(iter(point)) for point, _ in faults if len(point) == 1]
+    name = min(failing, key=failing.count) if failing else prior.hyperparameters[-1]
+    cause = next((message for point, message in faults if list(point) == [name]), faults[0][1])
+    raise SpecError(
+        f"the hyperprior of {name} has mass where {dotted(prior.key)} is undefined ({cause.rstrip('.')}). "
+        f"Keep {name} to its range: for an sd, use a half distribution such as half_normal or "
+        "half_cauchy.",
+        ("hyperpriors", name),
+    )
+
+
+def _ends(prior: Distribution) -> list[Array]:
+    low, high = prior.support()
+    if prior.discrete:
+        return [floats(low), floats(high)]
+    link = Link(low, high)
+    return [link.inside(side * (FAR if link.curved else np.exp(FAR))) for side in (-1, 1)]

@@ -1,0 +1,312 @@
+"""A prior averaged over its hyperparameters: c(theta), the integral of f(h) p(theta | h) over h.
+
+With f the hyperparameters' posterior, it is the distribution of a new group. With one group's own
+evidence divided out of f, it is what the others say of that group, and times the group's likelihood
+it is that group's posterior.
+
+A sum over the lattice would be a comb wherever p is narrower than the inner nodes are apart, as
+when tau nears 0. There log f, which is smooth, is interpolated onto nodes about p's own peak.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.caching import cached_property
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.named import Normal
+from priorsweep.distributions.numerical import Numerical
+from priorsweep.errors import Inexact, Unavailable, require
+from priorsweep.model.family import Family
+from priorsweep.model.formula_likelihood import formula_of
+from priorsweep.model.groups import Groups, bulk_on
+from priorsweep.model.joint import Values
+from priorsweep.model.lattice import INEXACT, LEAST_LOG, PROMISE, TOLERANCE, Lattice
+from priorsweep.model.peak_search import searched
+from priorsweep.numerics.batches import spend
+from priorsweep.numerics.bulk import FlatBulk
+from priorsweep.numerics.chebyshev_table import ChebyshevTable, tabulated
+from priorsweep.numerics.link import Link
+from priorsweep.numerics.logs import log_sum
+from priorsweep.numerics.trapezoid import climbed, error_of, nodes_for, stencil
+
+NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point, is made this wide
+DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
+TAIL = 1e-5  # tails are relatively accurate down to this mass, and absolutely beyond it
+VALUES_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Averaging:
+    """For one component of the prior. `log_factors` is by inner node, outer node and column."""
+
+    lattice: Lattice
+    groups: Groups
+    component: int
+    log_factors: Array
+    """Of f over the lattice's own density."""
+    members: Index
+    """The group of each column."""
+
+    def _prior(self, point: Values) -> tuple[Array, Distribution]:
+        log_weight, leaf = self.groups.components(point, self.members[0])[self.component]
+        if isinstance(leaf.prior, Atoms) and len(leaf.prior.values) > 1:
+            raise Unavailable(
+                "a table cannot use a hyperparameter. Write it as a mixture of points."
+            )
+        return log_weight, leaf.prior
+
+    @cached_property
+    def _at_nodes(self) -> tuple[Array, Distribution]:
+        return self._prior(self.lattice.nodes)
+
+    @cached_property
+    def link(self) -> Link:
+        if isinstance(prior := self._at_nodes[1], Atoms):
+            return self.groups.link
+        low, high = prior.support()
+        return Link(
+            *(
+                float(np.min(end)) if np.ptp(np.nan_to_num(end)) == 0 else limit
+                for end, limit in ((low, self.groups.link.low), (high, self.groups.link.high))
+            )
+        )
+
+    def _bulk_of(self, prior: Distribution) -> tuple[Array, Array]:
+        if isinstance(prior, Atoms):
+            return self.link.coordinate(prior.values[0]), floats(0.0)
+        return bulk_on(self.link, prior)
+
+    @cached_property
+    def _bulk(self) -> tuple[float, float]:
+        """The median of the prior's centres; and of their distance from it, with their widths."""
+        weights = np.exp(self.lattice.log_weights)
+
+        def median(x: Array) -> float:
+            x = np.nan_to_num(x + 0 * weights)
+            return float(np.quantile(x, 0.5, weights=weights, method="inverted_cdf"))
+
+        centres, widths = self._bulk_of(self._at_nodes[1])
+        centre = median(centres)
+        return centre, max(median(np.hypot(centres - centre, widths)), 1e-9 * abs(centre))
+
+    def _log_prior(self, weighted: tuple[Array, Distribution], u: Array) -> Array:
+        log_weight, prior = weighted
+        (centre, width), least = self._bulk_of(prior), NARROWEST * self._bulk[1]
+        least = max(least, 1e-10 * abs(self._bulk[0]))
+        widened = Normal(centre, least).logpdf(u) if np.any(width < least) else np.nan
+        if np.all(width < least):
+            return log_weight + widened
+        found = prior.link_logpdf(self.link, u)
+        low, high = (self.link.coordinate(end) for end in prior.support())
+        found = np.where((u < low) | (u > high), -np.inf, found)
+        spend(found.size)
+        return floats(log_weight + np.fmax(np.where(width < least, widened, found), -np.inf))
+
+    def at(self, u: Array) -> tuple[Array, Array]:
+        """log c for each coordinate and column, and the relative error of the outer rule."""
+        lattice = self.lattice
+        size = max(1, VALUES_AT_ONCE // max(lattice.log_weights.size, self.log_factors[0].size))
+        if len(u) > size:
+            parts = [self.at(u[start : start + size]) for start in range(0, len(u), size)]
+            return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+        log_priors = self._log_prior(self._at_nodes, u[:, None, None])
+        logs = (log_priors + lattice.log_weights).transpose(1, 2, 0)  # inner, outer, coordinate
+        top = logs.max(axis=0)
+        is_comb = np.zeros(top.shape, dtype=bool) if lattice.inner.is_table else _is_comb(logs)
+        factors, shift = self._factors
+        terms = np.where(is_comb | (top == -np.inf), 0.0, np.exp(logs - top))
+        by_slice = np.log(terms.transpose(1, 2, 0) @ factors) + top[..., None] + shift
+        if is_comb.any():
+            outer, row = np.nonzero(is_comb)
+            heaviest = np.max(np.where(is_comb, -np.inf, top), axis=0)
+            by_slice[is_comb] = self._about_peaks(
+                u, logs.argmax(axis=0)[is_comb], outer, row, heaviest
+            )
+        total = log_sum(by_slice)
+        error = 0 * total if lattice.outer.is_table else error_of(np.exp(by_slice - total))
+        return total, np.nan_to_num(error)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """By outer node, inner node and column; and the logs that were taken out of them."""
+        logs = np.where(
+            self.lattice.log_weights[..., None] > -4 * self.lattice.depth, self.log_factors, -np.inf
+        )
+        shift = np.nan_to_num(logs.max(axis=0, keepdims=True), neginf=0.0)
+        return np.exp(logs - shift).transpose(1, 0, 2), shift.transpose(1, 0, 2)
+
+    def _about_peaks(
+        self, u: Array, best: Index, outer: Index, row: Index, heaviest: Array
+    ) -> Array:
+        """For pairs of a slice and a coordinate, the log of the integral along the slice.
+
+        `best` is each pair's heaviest node, and `heaviest` each coordinate's heaviest other slice.
+        """
+        lattice, rule, inner = self.lattice, self.lattice.slices, self.lattice.inner_nodes
+        density = np.maximum(lattice.log_weights - rule.log_steps, LEAST_LOG)
+
+        def log_f(v: Array, pair: Index) -> Array:
+            nodes, weights = self._stencil(v, outer[pair])
+            point = lattice.point(lattice.outer_nodes[0][outer[pair]], v)
+            own = np.sum(weights * density[nodes, outer[pair]], axis=0)
+            return floats(own + self._log_prior(self._prior(point), u[row[pair]]))
+
+        # Start where the prior's centre passes the coordinate, or else at the heaviest node.
+        centres, widths = (x + 0 * inner for x in self._bulk_of(self._at_nodes[1]))
+        gaps = centres[:, outer] - u[row]
+        crosses = gaps[:-1] * gaps[1:] <= 0
+        left, pair = np.argmax(crosses, axis=0), np.arange(len(row))
+        step = inner[left + 1, outer] - inner[left, outer]
+        slope = (gaps[left + 1, pair] - gaps[left, pair]) / step
+        reach = np.maximum(widths[left, outer], 1e-2 * abs(slope) * step) / abs(slope)
+        is_placed = crosses.any(axis=0) & (reach < 3 * step)
+        start = np.where(
+            is_placed, inner[left, outer] - gaps[left, pair] / slope, inner[best, outer]
+        )
+        width = np.where(is_placed, reach, np.gradient(inner, axis=0)[best, outer])
+        low, high = inner[0, outer], inner[-1, outer]
+        # A peak at the end of a slice, where it has no weight left, needs no nodes.
+        is_inside = is_placed | ((best > 0) & (best < len(inner) - 1))
+        found = np.full((len(row), len(self.members)), -np.inf)
+        if not len(some := np.flatnonzero(is_inside)):
+            return found
+        outer, row, low, high = outer[some], row[some], low[some], high[some]
+        peaks = climbed(log_f, start[some], width[some], low, high)
+        rough = peaks.height + np.log(peaks.width)
+        np.maximum.at(heaviest, row, np.where(peaks.is_found, rough, -np.inf))
+        wanted = ~(rough < heaviest[row] - DEPTH) | (is_placed[some] & ~peaks.is_found)
+        others = FlatBulk(rule.centre[None, outer], rule.width[None, outer])
+        for nodes in nodes_for(log_f, peaks, others, low, high, wanted):
+            slices = outer[nodes.cell]
+            logs = self._weighed(nodes.u, nodes.log_terms, slices)
+            np.logaddexp.at(found, some[nodes.cell], logs)
+        return found
+
+    def _stencil(self, v: Array, outer: Index) -> tuple[Index, Array]:
+        rule = self.lattice.slices
+        return stencil(np.clip(rule.place(v, outer), 0, len(rule.t) - 1), len(rule.t))
+
+    def _weighed(self, v: Array, log_terms: Array, outer: Index) -> Array:
+        """The log sums of columns of terms, each times every column's interpolated factor."""
+        if not self.log_factors.any():
+            return log_sum(log_terms)[:, None] + np.zeros(len(self.members))
+        factors = np.clip(self.log_factors, LEAST_LOG, -LEAST_LOG).reshape(-1, len(self.members))
+        found, size = (
+            [np.empty((0, len(self.members)))],
+            max(1, VALUES_AT_ONCE // (len(v) * len(self.members))),
+        )
+        for part in (slice(i, i + size) for i in range(0, len(outer), size)):
+            nodes, weights = self._stencil(v[:, part], outer[part])
+            nodes = nodes * self.log_factors.shape[1] + outer[part]
+            entries = (np.moveaxis(x, 0, -1).ravel() for x in (weights, nodes))
+            starts = np.arange(nodes[0].size + 1) * len(nodes)
+            matrix = sparse.csr_array((*entries, starts), (nodes[0].size, len(factors)))
+            logs = (matrix @ factors).reshape(*nodes.shape[1:], -1)
+            spend(logs.size)
+            found.append(log_sum(logs + log_terms[:, part, None]))
+        return np.concatenate(found)
+
+    def _importance(self, table: ChebyshevTable, data: Family | None) -> Array:
+        """From a bound on each panel's share of each column's mass."""
+        nodes, logs = table.nodes[..., None], table.logs
+        if data is not None:
+            peak = self.groups.link.convert(self.groups.peaks.centre[0, self.members], self.link)
+            at_peak = np.clip(peak, nodes[0], nodes[-1])
+            there = table.at(at_peak, np.arange(len(self.members)))
+            logs = np.concatenate([logs, there[None]])
+            places = np.concatenate([nodes + 0 * at_peak, at_peak[None]])
+            logs = np.fmax(logs + data.log_likelihood(self.link.inside(places)), -np.inf)
+        masses = logs.max(axis=0) + np.log(nodes[-1] - nodes[0])
+        return floats(np.minimum(np.exp(masses - masses.max(axis=0)) / TAIL, 1))
+
+    def table(self, data: Family | None) -> tuple[ChebyshevTable, bool]:
+        """Also whether the outer rule is fine enough. `data` are the columns' own."""
+        table = tabulated(self.at, *self._bulk, lambda t: self._importance(t, data), TOLERANCE)
+        return table, bool(np.all(table.noise * self._importance(table, data) < 5 * TOLERANCE))
+
+
+def _is_comb(logs: Array) -> Mask:
+    """Whether the inner nodes fail to resolve these terms."""
+    best = np.clip(np.argmax(logs, axis=0), 1, len(logs) - 2)[None]
+    left, middle, right = (np.take_along_axis(logs, best + k, 0)[0] for k in (-1, 0, 1))
+    terms = np.exp(logs - logs.max(axis=0))
+    return np.asarray(
+        ~((2 * middle - left - right < 1) & (error_of(terms) < 3e-8 * terms.sum(axis=0)))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Averaged(Numerical):
+    """c itself. Its moments come from the lattice, which holds a heavy tail better."""
+
+    moments: Callable[[], tuple[Array, Array]] | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array] | None:
+        return self.moments() if self.moments and np.isinf(floats(self.limits)).any() else None
+
+    def mean(self) -> Array:
+        return self._moments[0] if self._moments else super().mean()
+
+    def var(self) -> Array:
+        return self._moments[1] if self._moments else super().var()
+
+
+def averaged(
+    averaging_on: Callable[[Lattice], Averaging],
+    lattice: Lattice,
+    column: Index,
+    data: tuple[Family, Family] | None,
+    log_mass: Array,
+    moments: Callable[[], tuple[Array, Array]] | None = None,
+) -> Distribution:
+    """c, or c times the likelihood, in each cell. It must turn out to have this log mass.
+
+    `data` are those of the columns, and those of the cells.
+    """
+    while True:
+        averaging = averaging_on(lattice)
+        table, is_fine = averaging.table(data and data[0])
+        if is_fine or lattice.is_finest:
+            break
+        lattice = lattice.finer
+    own, ends = averaging.link, (averaging.link.low, averaging.link.high)
+
+    def log_f(link: Link, u: Array) -> Array:
+        v = link.convert(u, own)
+        return floats(table.at(v, column) + (link.log_jacobian(u) - own.log_jacobian(v)))
+
+    centre = floats(table.centre)
+    bulk = [(own.inside(centre), table.scale * np.exp(own.log_jacobian(centre)))]
+    is_short = table.stops - table.starts < 0.1  # panels close in on a pole or a jump
+    cuts = list(
+        own.position(table.coordinate(np.union1d(table.starts[is_short], table.stops[is_short])))
+    )
+    found: Numerical = Averaged(
+        log_f, ends, ends, bulk, tolerance=1e-9, promise=PROMISE, cuts=cuts, moments=moments
+    )
+    if data:
+        likelihood, peaks = data[1], averaging.groups.peaks.of(averaging.members)
+        u, theirs = peaks.centre[0, column], averaging.groups.link
+        peak = theirs.inside(u), peaks.scale[0, column] * np.exp(theirs.log_jacobian(u))
+        found = Numerical(
+            lambda link, u: log_f(link, u) + link.log_along(likelihood.log_likelihood, u),
+            ends,
+            ends,
+            [*bulk, peak],
+            tolerance=1e-9,
+            promise=PROMISE,
+            cuts=cuts,
+        )
+        if formula := formula_of(likelihood):
+            found = searched(
+                found, formula, Numerical(log_f, ends, ends, bulk), is_integrated=False
+            )
+    is_needless = log_mass < np.log(TOLERANCE) - 10
+    require(is_needless | (abs(found.log_total - log_mass) < PROMISE), INEXACT, Inexact)
+    return found

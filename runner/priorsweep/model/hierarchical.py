@@ -1,0 +1,531 @@
+"""Groups and arms that share hyperparameters, and are independent given them."""
+
+from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import product as choices_of
+from typing import Any, TypeVar
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Mask, floats, leading, shape_of
+from priorsweep.caching import cached_property
+from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.base import Distribution, typical
+from priorsweep.distributions.mixture import mix
+from priorsweep.distributions.named import Normal
+from priorsweep.errors import Inexact, SpecError, TooLittleData, Unavailable, require
+from priorsweep.formulas.algebra import ONE, substituted
+from priorsweep.formulas.isolation import shape_at
+from priorsweep.formulas.precise import Point
+from priorsweep.formulas.tree import Known, Name, Node, names_in, operands
+from priorsweep.model import product
+from priorsweep.model.averaging import Averaging, averaged
+from priorsweep.model.dependent import Dependent
+from priorsweep.model.events import all_of, by_quantity
+from priorsweep.model.family import Family
+from priorsweep.model.groups import POINT_AT_ZERO, Groups, bulk_on
+from priorsweep.model.independent import Independent
+from priorsweep.model.integrand import Extent, Integrand
+from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
+from priorsweep.model.lattice import INEXACT, PROMISE, TOLERANCE, Lattice, lattice_over
+from priorsweep.model.mixture import mixture, renormalised
+from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.restricted import restricted
+from priorsweep.numerics.extended import Extended
+from priorsweep.numerics.logs import SignedLog, log_sum
+
+Kept = TypeVar("Kept")
+MOST_ENLARGEMENTS = 3
+CELLS_AT_ONCE = 8192
+
+
+def new_name(name: str) -> str:
+    """That of the parameter of a group not yet seen."""
+    return f"new({name})"
+
+
+def hierarchical(hyperpriors: Mapping[str, Joint], template: "Hierarchical") -> Joint:
+    """Every choice of the hyperpriors' components is a component."""
+    parts = []
+    for index, chosen in enumerate(choices_of(*(p.prior_parts() for p in hyperpriors.values()))):
+        axes = {n: leaf.stated(n) for n, (_, leaf) in zip(hyperpriors, chosen, strict=True)}
+        part = replace(template, hyperpriors=axes, key=(*template.key, index))
+        parts.append((floats(sum(w for w, _ in chosen)), part))
+    if len(parts) == 1 or not template.similar:
+        return mixture(parts)
+    return renormalised([(w + part.log_normaliser, part) for w, part in parts])[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchical(Joint):
+    """In a block whose cells differ only in their group, as far as the model can tell."""
+
+    hyperpriors: Mapping[str, Distribution]
+    arms: Mapping[str, Groups]
+    """By the name of their parameter."""
+    similar: Sequence[Groups]
+    """Earlier groups, from which only the hyperparameters learn."""
+    group: Index
+    """That of each cell."""
+    kept: MutableMapping[Hashable, Any]
+    """What other blocks of the same model have worked out."""
+    key: tuple[Hashable, ...] = ()
+    has_data: bool = False
+    _marginals: dict[str, Distribution] = field(default_factory=dict, init=False)
+
+    def _keep(self, what: Hashable, make: Callable[[], Kept]) -> Kept:
+        if (key := (self.key, self._sees_data, what)) not in self.kept:
+            self.kept[key] = make()
+        found: Kept = self.kept[key]
+        return found
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.arms, *self.hyperpriors, *map(new_name, self.arms))
+
+    @cached_property
+    def _seen(self) -> dict[str, Groups]:
+        """The arms that have data."""
+        each = self.arms.items() if self.has_data else ()
+        return {n: arm for n, arm in each if np.any(arm.likelihood(arm.kinds).informative)}
+
+    @property
+    def _sees_data(self) -> bool:
+        return bool(self._seen)
+
+    @cached_property
+    def _used(self) -> list[str]:
+        """The hyperparameters that matter to the parameters. The last moves their prior most."""
+        used = {name for arm in self.arms.values() for name in arm.hyperparameters}
+        for table in self.similar:
+            used |= set(table.hyperparameters) if used & set(table.hyperparameters) else set()
+        return sorted((name for name in self.hyperpriors if name in used), key=self._shift)
+
+    @cached_property
+    def _typical(self) -> Values:
+        return {name: floats(typical(prior)) for name, prior in self.hyperpriors.items()}
+
+    def _shift(self, name: str) -> float:
+        """How many of its widths a prior moves by, as this hyperparameter moves by one of its own."""
+        if isinstance(prior := self.hyperpriors[name], Atoms):
+            return -1.0
+        point, shift = {**self._typical, name: floats(Extent.of(prior).steps[0])}, 0.0
+        for arm in self.arms.values():
+            for _, leaf in arm.components(point, arm.kinds[0]):
+                centre, width = (
+                    bulk_on(leaf.prior.link, leaf.prior)
+                    if not leaf.prior.discrete
+                    else (leaf.prior.support()[0], 1e-9)
+                )
+                shift += float(np.ptp(centre) / np.min(width))
+        return shift
+
+    def _log_likelihood(self, names: Sequence[str], point: Values, count: int) -> Array:
+        """Of the groups that depend on these hyperparameters alone."""
+        every = [t for t in self.similar if set(t.hyperparameters) <= set(names)]
+        every += [
+            arm
+            for arm in self._seen.values()
+            if arm.hyperparameters and set(arm.hyperparameters) <= set(names)
+        ]
+        return floats(sum((each.log_likelihood(point, count) for each in every), np.zeros(count)))
+
+    def _lattice_over(self, names: Sequence[str]) -> Lattice:
+        priors = {name: self.hyperpriors[name] for name in names}
+        if (
+            not self._sees_data
+            and not self.similar
+            and not all(np.all(p.proper) for p in priors.values())
+        ):
+            raise Unavailable(IMPROPER_PRIOR)
+        make = partial(lattice_over, priors, partial(self._log_likelihood, names))
+        return self._keep(tuple(names), make)
+
+    @property
+    def _lattice(self) -> Lattice:
+        return self._lattice_over(self._used)
+
+    @cached_property
+    def _before(self) -> "Hierarchical":
+        return replace(self, has_data=False) if self.has_data else self
+
+    @cached_property
+    def _hyperprior_is_proper(self) -> bool:
+        if all(np.all(self.hyperpriors[name].proper) for name in self._used):
+            return True
+        try:
+            return bool(self.similar) and bool(np.isfinite(self._before._lattice.log_total))
+        except SpecError as error:
+            if isinstance(error, TooLittleData):
+                return False
+            raise
+
+    @property
+    def prior_is_proper(self) -> Mask | bool:
+        each = (arm.prior(self._typical, self.group).prior_is_proper for arm in self.arms.values())
+        return np.asarray(reduce(np.logical_and, each, np.asarray(self._hyperprior_is_proper)))
+
+    @property
+    def log_normaliser(self) -> Array:
+        """Of the hyperpriors times the evidence of the similar groups."""
+        is_learned = self.similar and self._hyperprior_is_proper
+        return self._before._lattice.log_total if is_learned else floats(0.0)
+
+    @cached_property
+    def log_evidence(self) -> Array:
+        if not self._sees_data:
+            return floats(0.0)
+        apart = (
+            self._keep(name, partial(arm.log_likelihood, {}, 1))[0]
+            for name, arm in self._seen.items()
+            if not arm.hyperparameters
+        )
+        return floats(self._lattice.log_total - self.log_normaliser + sum(apart))
+
+    def updated(self, data: Data) -> Joint:
+        """It needs the data of every group, and not only the cells', so its arms hold them."""
+        return replace(self, has_data=True)
+
+    def given(self, event: Node) -> tuple[Joint, Array]:
+        limits, ties = by_quantity(event)
+        ties += [limits.pop(name) for name in list(limits) if name not in self.hyperpriors]
+        if not limits:
+            return restricted(self, event)
+        priors: dict[str, Joint] = {n: OneParameter(n, p) for n, p in self.hyperpriors.items()}
+        log_mass = floats(0.0)
+        for name, limit in limits.items():
+            priors[name], mass = priors[name].given(limit)
+            log_mass = log_mass + mass
+        if np.all(log_mass == -np.inf):
+            return self, log_mass
+        joint = hierarchical(priors, replace(self, key=(*self.key, str(event))))
+        if self.similar and self._hyperprior_is_proper:
+            log_mass = self.chances(all_of(list(limits.values()))).log_true
+        joint, mass = joint.given(all_of(ties)) if ties else (joint, floats(0.0))
+        return joint, log_mass + mass
+
+    def fixed(self, point: Values) -> Joint:
+        def at(name: str, arm: Groups) -> Groups:
+            prior = OneParameter(name, Atoms.point(point[name]))
+            return replace(arm, prior=lambda *_: prior, hyperparameters=())
+
+        points = {name: Atoms.point(x) for name, x in point.items() if name in self.hyperpriors}
+        arms = {name: at(name, arm) if name in point else arm for name, arm in self.arms.items()}
+        return replace(
+            self, hyperpriors={**self.hyperpriors, **points}, arms=arms, key=(*self.key, str(point))
+        )
+
+    @property
+    def is_point(self) -> bool:
+        (arm, *others), at = self.arms.values(), self._typical
+        return not others and not arm.hyperparameters and arm.prior(at, self.group).is_point
+
+    def _arm(self, name: str) -> tuple[Groups, bool]:
+        """The groups of a parameter, or of new(it); and whether it has data of its own."""
+        if name in self.arms:
+            return self.arms[name], name in self._seen
+        return next(arm for own, arm in self.arms.items() if new_name(own) == name), False
+
+    def stated(self, name: str) -> Distribution:
+        """A parameter's is its prior at typical hyperparameters."""
+        if name in self.hyperpriors:
+            return self.hyperpriors[name]
+        arm = self._arm(name)[0]
+        parts = arm.components(self._typical, self.group)
+        return mix(
+            (
+                w,
+                Normal(leaf.prior.mean(), 1.0)
+                if leaf.is_point and self._varies(arm, index)
+                else leaf.prior,
+            )
+            for index, (w, leaf) in enumerate(parts)
+        )
+
+    def _needs(self, name: str) -> set[str]:
+        own = {name} if name in self.hyperpriors else set(self._arm(name)[0].hyperparameters)
+        for each in (*self.similar, *self._seen.values()):
+            own |= set(each.hyperparameters) if own & set(each.hyperparameters) else set()
+        return {name for name in own if not _is_point(self.hyperpriors[name])}
+
+    def factors(self, names: Sequence[str]) -> Mapping[str, Distribution] | None:
+        needs = [hyperparameter for name in names for hyperparameter in self._needs(name)]
+        return {n: self.marginal(n) for n in names} if len(set(needs)) == len(needs) else None
+
+    def marginal(self, name: str) -> Distribution:
+        if name not in self._marginals:
+            if name in self.hyperpriors:
+                self._marginals[name] = self._keep(
+                    ("marginal", name), partial(self._of_hyperparameter, name)
+                )
+            else:
+                self._marginals[name] = mix(self.components(name))
+        return self._marginals[name]
+
+    def _of_hyperparameter(self, name: str) -> Distribution:
+        every = (*self.similar, *self._seen.values())
+        if _is_point(prior := self.hyperpriors[name]) or not any(
+            name in g.hyperparameters for g in every
+        ):
+            return OneParameter(name, prior).marginal(name)
+        linked = {other for g in every if name in g.hyperparameters for other in g.hyperparameters}
+        others = [
+            other
+            for other in self.hyperpriors
+            if other != name and other in {*linked, *(self._used if name in self._used else ())}
+        ]
+        is_last = all(_is_point(self.hyperpriors[other]) for other in others)
+        return self._lattice_over([*others, name] if is_last else [name, *others]).marginal()
+
+    def _varies(self, arm: Groups, component: int) -> bool:
+        """Whether a component depends on a hyperparameter that is not fixed."""
+        free = {
+            name: np.full((2, 1), x) if not _is_point(self.hyperpriors[name]) else x
+            for name, x in self._typical.items()
+        }
+        return len(arm.components(free, arm.kinds[0])[component][1].prior.shape) == 2
+
+    def components(self, name: str, own_data: bool = True) -> list[tuple[Array, Distribution]]:
+        """Of a parameter's distribution, with their log weights.
+
+        Without its own data, it is what the other groups say of this one.
+        """
+        arm, is_seen = self._arm(name)
+        if not is_seen and not arm.has_own_priors:
+            return self._keep(
+                ("components", name),
+                partial(self._components, arm, False, False, np.asarray(0)),
+            )
+        return self._components(arm, is_seen, is_seen and own_data, self.group)
+
+    def _components(
+        self, arm: Groups, is_seen: bool, own_data: bool, group: Index
+    ) -> list[tuple[Array, Distribution]]:
+        data = arm.likelihood(group)
+        if not arm.hyperparameters:
+            joint = arm.prior({}, group).updated({None: data} if own_data else {})
+            return [(w, leaf.marginal(leaf.names[0])) for w, leaf in joint.parts()]
+        members, column = np.unique(arm.kinds[group], return_inverse=True)
+        column = column.reshape(np.shape(group))
+        evidences: dict[Lattice, Array] = {}
+
+        def logs_on(lattice: Lattice) -> tuple[Array, Array]:
+            """By node and column: the log factors, and before those by component its log share."""
+            shape = (*lattice.log_weights.shape, len(members))
+            if is_seen and lattice not in evidences:
+                nodes = {name: x.ravel() for name, x in lattice.nodes.items()}
+                evidences[lattice] = arm.log_evidences(
+                    nodes, lattice.log_weights.size, members
+                ).reshape(-1, *shape)
+            factors = -log_sum(evidences[lattice]) if is_seen else np.zeros(shape)
+            factors = np.where(factors < np.inf, factors, 0.0)
+            if own_data:
+                return factors, evidences[lattice] + factors
+            weights = [
+                w + 0 * lattice.log_weights for w, _ in arm.components(lattice.nodes, members[0])
+            ]
+            return factors, floats(weights)[..., None] + factors
+
+        lattice, (log_masses, _) = self._summed(lambda on: (np.moveaxis(logs_on(on)[1], 0, 2), 1.0))
+        found = []
+        for index, (_, leaf) in enumerate(arm.components(self._typical, group)):
+            log_mass = log_masses[index][column]
+            if self._varies(arm, index):
+                part = averaged(
+                    lambda on, index=index: Averaging(on, arm, index, logs_on(on)[0], members),  # type: ignore[misc]
+                    lattice,
+                    column,
+                    (arm.likelihood(members), data) if own_data else None,
+                    log_mass,
+                    None if is_seen else partial(self._moments, arm, index, members[0]),
+                )
+            else:
+                if not leaf.prior.discrete and np.all(
+                    bulk_on(leaf.prior.link, leaf.prior)[1] < POINT_AT_ZERO
+                ):
+                    leaf = replace(leaf, prior=Atoms.point(leaf.prior.bulk()[0][0]))
+                part = leaf.updated({None: data} if own_data else {}).marginal(leaf.name)
+            found.append((log_mass - log_sum(log_masses)[column], part))
+        return found
+
+    def _moments(self, arm: Groups, component: int, group: Index) -> tuple[Array, Array]:
+        """The mean and the variance of one component of the prior, averaged."""
+
+        def mean_of(f: Callable[[Distribution], Array]) -> Array:
+            def at(lattice: Lattice) -> SignedLog:
+                log_weight, leaf = arm.components(lattice.nodes, group)[component]
+                value = f(leaf.prior) + 0 * lattice.log_weights
+                return log_weight + np.log(abs(value)), np.sign(value)
+
+            log_size, sign = self._summed(at)[1]
+            return floats(sign * np.exp(log_size))
+
+        weight = mean_of(lambda _: floats(1.0))
+        mean = mean_of(lambda prior: prior.mean()) / weight
+        variance = mean_of(lambda prior: prior.var() + (prior.mean() - mean) ** 2) / weight
+        # Without a variance, the two tails may be too heavy for a mean although they balance.
+        spread = mean_of(lambda p: np.where(np.isnan(sd := np.sqrt(p.var())), p.bulk()[0][1], sd))
+        return np.where(np.isnan(spread), np.nan, mean), np.where(
+            np.isnan(spread), np.nan, variance
+        )
+
+    def _summed(
+        self, at: Callable[[Lattice], SignedLog], most: int = MOST_ENLARGEMENTS
+    ) -> tuple[Lattice, SignedLog]:
+        """The mean of a function of the nodes, on the first lattice that is good enough for it.
+
+        It is NaN if the terms have not begun to fall at the ends of a lattice twice as deep.
+        """
+        lattice = self._lattice
+        for attempt in range(most + 1):
+            logs, signs = at(lattice)
+            weights = lattice.log_weights.reshape(
+                *lattice.log_weights.shape, *(1,) * (logs.ndim - 2)
+            )
+            logs = np.where(
+                (weights < -4 * lattice.depth) & ~(logs < np.inf), -np.inf, logs + weights
+            )
+            top = np.nan_to_num(logs.max(axis=(0, 1)), nan=np.nan, neginf=0.0)
+            terms = signs * np.exp(logs - top)
+            size, total = abs(terms).sum(axis=(0, 1)), terms.sum(axis=(0, 1))
+            error, edges = lattice.errors(terms)
+            diverges = (edges > 1e-3 * size) & (attempt > 0)
+            if not np.any((error + edges > TOLERANCE * size) & ~diverges):
+                break
+            if attempt == most:
+                require(~np.any((error + edges > PROMISE * size) & ~diverges), INEXACT, Inexact)
+            else:
+                lattice = lattice.larger
+        return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
+
+    def _conditional(self, integrand: Integrand, point: Values) -> SignedLog:
+        """The integral over the parameters, at values of the hyperparameters in front of the cells."""
+        known: dict[Node, Node] = {Name(name): Known(x) for name, x in point.items()}
+        event, factor = (substituted(f, known) for f in (integrand.event, integrand.factor))
+        surface, function = integrand.surface, integrand.function
+        if surface and surface[2] in point:
+            raise Unavailable(
+                "the density of this formula is not covered. Use median and interval."
+            )
+        given = {name: Extended(x) for name, x in point.items()}
+        rest = Integrand(
+            event,
+            factor,
+            function and (lambda at: function({**given, **at})),
+            [name for name in integrand.reads if name not in point],
+            surface and (substituted(surface[0], known), *surface[1:]),
+        )
+        factors = {}
+        for name in rest.names:
+            arm, is_seen = self._arm(name)
+            joint = arm.prior(point, self.group).updated(
+                {None: arm.likelihood(self.group)} if is_seen else {}
+            )
+            factors[name] = joint.marginal(joint.names[0])
+        return product.integral(factors, rest)
+
+    def integral(self, integrand: Integrand) -> SignedLog:
+        if (factors := self.factors(integrand.names)) is not None:
+            return product.integral(factors, integrand)
+        own = [name for name in integrand.names if name not in self.hyperpriors]
+        terms = [] if integrand.event is ONE else operands(integrand.event, "and")
+        limits = [term for term in terms if not set(names_in(term)) & set(own)]
+        if not own and (limits or integrand.surface):
+            return self._adaptive.integral(integrand)
+        others = [term for term in terms if term not in limits]
+        rest = replace(integrand, event=all_of(others) if others else ONE)
+        level = [integrand.surface[1]] if integrand.surface else []
+        shape = np.broadcast_shapes(
+            shape_at(integrand.formulas, {}), shape_of(*level, *[self.group] * bool(own))
+        )
+        if not limits:
+            return self._summed(partial(self._on_lattice, rest, shape))[1]
+
+        def function(at: Point) -> SignedLog:
+            point = {name: x.rounded for name, x in at.items()}
+            is_idle = np.isnan(sum(point.values()))
+            point = {name: np.where(is_idle, self._typical[name], x) for name, x in point.items()}
+            return self._conditional(rest, point)
+
+        return self._adaptive.integral(
+            Integrand(all_of(limits), function=function, reads=self._used)
+        )
+
+    def _on_lattice(
+        self, integrand: Integrand, shape: tuple[int, ...], lattice: Lattice
+    ) -> SignedLog:
+        heavy = np.flatnonzero(lattice.log_weights > -1.25 * lattice.depth)
+        found = np.zeros((2, lattice.log_weights.size, *shape))
+        found[0] = -np.inf
+        for part in np.array_split(
+            heavy, len(heavy) * np.prod(shape, dtype=int) // CELLS_AT_ONCE + 1
+        ):
+            if len(part):
+                point = {name: leading(x.ravel()[part], shape) for name, x in lattice.nodes.items()}
+                found[0, part], found[1, part] = self._conditional(
+                    integrand, {**self._typical, **point}
+                )
+        logs, signs = found.reshape(2, *lattice.log_weights.shape, *shape)
+        return logs, signs
+
+    @cached_property
+    def _adaptive(self) -> Joint:
+        """The hyperparameters by nested quadrature, which can follow the edge of an event."""
+        names = list(self.hyperpriors)
+
+        def dependence(point: Values) -> Array:
+            rows = np.broadcast_arrays(*(point[name] for name in names))
+            is_real, logs = ~np.isnan(sum(rows)), np.full(rows[0].shape, np.nan)
+            some = {name: x[is_real] for name, x in zip(names, rows, strict=True)}
+            if is_real.any():
+                logs[is_real] = self._log_likelihood(names, some, int(is_real.sum()))
+            return logs
+
+        return self._keep("adaptive", lambda: Dependent(self.hyperpriors, dependence))
+
+    @property
+    def log_own_evidence(self) -> Array:
+        data = {
+            name if len(self.arms) > 1 else None: arm.likelihood(self.group)
+            for name, arm in self.arms.items()
+        }
+        return (
+            self.without_hyperparameters().updated(data).log_evidence
+            if self._sees_data
+            else floats(0.0)
+        )
+
+    def sharing(self, first: str, second: str) -> Joint:
+        raise Unavailable(
+            f"{first} == {second} is not covered with hyperpriors. Say that the arms do not differ "
+            "through a hyperparameter, as in tau == 0."
+        )
+
+    def without_hyperparameters(self) -> Joint:
+        if self.factors(list(self.arms)) is None:
+            raise Unavailable(
+                "this needs arms that share no hyperparameter. Give one of them a prior of its own."
+            )
+        each = {}
+        for name, arm in self.arms.items():
+            if arm.hyperparameters:
+                parts = self.components(name, own_data=False)
+                each[name] = mixture((w, OneParameter(name, part)) for w, part in parts)
+            else:
+                each[name] = arm.prior({}, self.group)
+        return Independent(each) if len(each) > 1 else next(iter(each.values()))
+
+    def predictive(self, future: Family) -> Distribution:
+        (name,) = self.arms
+        return mix(
+            (w, OneParameter(name, part).predictive(future)) for w, part in self.components(name)
+        )
+
+    @property
+    def may_be_refuted(self) -> bool:
+        return self.is_point
+
+
+def _is_point(prior: Distribution) -> bool:
+    return isinstance(prior, Atoms) and len(prior.values) == 1

@@ -1,0 +1,117 @@
+"""Log densities of a coordinate that are costly to compute, tabulated on panels that they share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.caching import cached_property
+from priorsweep.numerics.quadrature import chebyshev_rule
+from priorsweep.numerics.trapezoid import extended
+
+NODES = 17
+FIRST_EDGES = np.array([-4.5, -3.0, -1.5, 0.0, 1.5, 3.0, 4.5])
+MOST_PANELS = 400
+FARTHEST = 60.0
+LEAST_LOG = -1e12
+RESOLVED = (
+    1e-2  # a panel with a greater error is interpolated linearly, for a polynomial would ring
+)
+
+
+@dataclass(frozen=True)
+class ChebyshevTable:
+    """Panels lie in t = asinh((u - centre) / scale). `logs` is by node, panel and column."""
+
+    centre: float
+    scale: float
+    starts: Array
+    stops: Array
+    logs: Array
+    noise: Array
+    """By panel and column: the error of the values themselves."""
+
+    def coordinate(self, t: Array) -> Array:
+        return floats(self.centre + self.scale * np.sinh(t))
+
+    @cached_property
+    def nodes(self) -> Array:
+        return self.coordinate(_nodes(self.starts, self.stops))
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        return floats(np.einsum("kn,npc->kpc", chebyshev_rule(NODES)[2], self.logs))
+
+    @cached_property
+    def errors(self) -> Array:
+        return floats(abs(self._coefficients[-2:]).sum(axis=0))
+
+    def at(self, u: Array, column: Index) -> Array:
+        t, column = np.broadcast_arrays(np.arcsinh((u - self.centre) / self.scale), column)
+        panel = np.clip(np.searchsorted(self.starts, t) - 1, 0, len(self.starts) - 1)
+        x = np.clip(2 * (t - self.starts[panel]) / (self.stops - self.starts)[panel] - 1, -1, 1)
+        found = floats(chebyshev.chebval(x, self._coefficients[:, panel, column], tensor=False))
+        if np.any(rough := self.errors[panel, column] > RESOLVED):
+            nodes = chebyshev_rule(NODES)[0]
+            left = np.clip(np.searchsorted(nodes, x) - 1, 0, NODES - 2)
+            first, second = (self.logs[left + k, panel, column] for k in (0, 1))
+            share = (x - nodes[left]) / np.diff(nodes)[left]
+            found = np.where(rough, first + share * (second - first), found)
+        for side, end in ((-1, 0), (1, -1)):
+            ends = np.sort(side * floats([self.starts[end], self.stops[end]]))
+            if np.any(beyond := side * t > ends[1]):
+                logs = self.logs[:: side * (NODES // 2), end][:, column]
+                found = np.where(
+                    beyond, extended(np.linspace(ends[0], ends[1], 3), logs, side * t), found
+                )
+        return found
+
+
+def _nodes(starts: Array, stops: Array) -> Array:
+    return floats(starts + (stops - starts) * (1 + chebyshev_rule(NODES)[0][:, None]) / 2)
+
+
+def tabulated(
+    log_f: Callable[[Array], tuple[Array, Array]],
+    centre: float,
+    scale: float,
+    importance: Callable[[ChebyshevTable], Array],
+    tolerance: float,
+) -> ChebyshevTable:
+    """Panels are halved, and added at the ends, until error x importance is within the tolerance.
+
+    `log_f` gives values and their errors, with a column for each density. `importance` is by panel
+    and column, and at most 1.
+    """
+    table, kept = None, np.zeros(0, dtype=bool)
+    starts, stops = FIRST_EDGES[:-1], FIRST_EDGES[1:]
+    while True:
+        u = centre + scale * np.sinh(_nodes(starts, stops))
+        logs, noise = (x.reshape(*u.shape, -1) for x in log_f(u.ravel()))
+        parts = [starts[None, :, None], stops[None, :, None], np.fmax(logs, LEAST_LOG), noise]
+        parts[3] = np.nan_to_num(noise * np.exp(logs - logs.max(axis=0))).max(axis=0, keepdims=True)
+        if table:
+            old = (
+                table.starts[None, :, None],
+                table.stops[None, :, None],
+                table.logs,
+                table.noise[None],
+            )
+            parts = [
+                np.concatenate([x[:, kept], y], axis=1) for x, y in zip(old, parts, strict=True)
+            ]
+        starts, stops, logs, noise = (x[:, np.argsort(parts[0].ravel())] for x in parts)
+        table = ChebyshevTable(centre, scale, starts.ravel(), stops.ravel(), logs, noise[0])
+        weight, starts, stops = importance(table), table.starts, table.stops
+        excess = np.minimum(table.errors - 3 * table.noise, 1) * weight > tolerance
+        kept = ~(excess.any(axis=1) & (stops - starts > 1e-12))
+        first, last, middles = starts[0], stops[-1], (starts + stops)[~kept] / 2
+        starts, stops = np.append(starts[~kept], middles), np.append(middles, stops[~kept])
+        if np.any(weight[0] > tolerance) and first > -FARTHEST:
+            starts, stops = np.append(starts, first * 4 / 3), np.append(stops, first)
+        if np.any(weight[-1] > tolerance) and last < FARTHEST:
+            starts, stops = np.append(starts, last), np.append(stops, last * 4 / 3)
+        if not len(starts) or len(table.starts) > MOST_PANELS:
+            return table

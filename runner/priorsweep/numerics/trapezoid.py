@@ -1,0 +1,159 @@
+"""The trapezoid rule on the whole line, for many smooth integrands of one peak at once.
+
+Its error falls exponentially with the step, so a few dozen nodes give eight digits where adaptive
+panels take hundreds. Whatever it cannot vouch for goes to those panels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats
+from priorsweep.numerics.batches import Batched
+from priorsweep.numerics.bulk import FlatBulk, find_peaks
+from priorsweep.numerics.logs import log_sum
+from priorsweep.numerics.quadrature import COARSE, chebyshev_rule, integrate, unsigned
+
+EVEN = 3.0  # widths from the centre, within which the nodes are about evenly spaced
+RULES = ((0.5, 12), (0.3, 30), (0.15, 80))
+"""Steps, each with the number of nodes on either side. They are tried in turn."""
+TOLERANCE = 1e-9
+STENCIL = 12  # nodes that an interpolating polynomial passes through
+MOST_NEWTON_STEPS = 12
+_BARYCENTRIC = floats([(-1) ** k * comb(STENCIL - 1, k) for k in range(STENCIL)])
+
+
+def spread(t: Numbers) -> tuple[Array, Array]:
+    """The distance from the centre in widths, and the log of its slope in t."""
+    return floats(EVEN * np.sinh(t / EVEN)), floats(np.log(np.cosh(t / EVEN)))
+
+
+def gathered(distance: Numbers) -> Array:
+    """The inverse of `spread`."""
+    return floats(EVEN * np.arcsinh(distance / EVEN))
+
+
+def error_of(terms: Array) -> Array:
+    """The error of sums along the first axis, from the rules with 2 and 4 times the step.
+
+    Halving the step gains at least as much as it did the last time.
+    """
+    quarters = [terms[k::4].sum(axis=0) for k in range(4)]
+    fine = abs(quarters[0] + quarters[2] - quarters[1] - quarters[3])
+    coarse = 2 * np.hypot(quarters[0] - quarters[2], quarters[1] - quarters[3])
+    size = abs(terms).sum(axis=0)
+    # A chance symmetry can hide the finer difference, which cannot be far below coarse^4.
+    fine = np.maximum(fine, size * np.minimum(np.nan_to_num(coarse / size), 1) ** 4 / 16)
+    return floats(np.where(fine < coarse, fine * fine / coarse, fine))
+
+
+def relative_error(logs: Array) -> Array:
+    """The same for terms given as logs, with what lies beyond both ends."""
+    terms = np.exp(logs - logs.max(axis=0))
+    return floats((error_of(terms) + terms[0] + terms[-1]) / terms.sum(axis=0))
+
+
+def stencil(place: Array, count: int) -> tuple[Index, Array]:
+    """For places among `count` even nodes: rows of nodes, and their interpolating weights."""
+    first = np.clip(np.nan_to_num(place).astype(np.intp) - STENCIL // 2 + 1, 0, count - STENCIL)
+    nodes = first + np.arange(STENCIL).reshape(-1, *(1,) * place.ndim)
+    distance = place - nodes
+    weights = _BARYCENTRIC.reshape(len(nodes), *(1,) * place.ndim) / np.where(
+        distance, distance, 1e-30
+    )
+    return nodes, weights / weights.sum(axis=0)
+
+
+def interpolation_error(logs: Array) -> Array:
+    """For each node along the first axis, about the error of interpolating beside it."""
+    error = abs(np.diff(logs, STENCIL, axis=0)) * comb(STENCIL, STENCIL // 2) / 4**STENCIL * 4
+    return floats(np.pad(error, [(STENCIL // 2,) * 2, *[(0, 0)] * (logs.ndim - 1)], "edge"))
+
+
+@dataclass(frozen=True)
+class Peaks:
+    centre: Array
+    width: Array
+    height: Array
+    is_found: Mask
+
+
+def climbed(log_f: Batched, centre: Array, width: Array, low: Array, high: Array) -> Peaks:
+    """By Newton's method on parabolas through three points, to within a third of a width."""
+    centre, width = np.clip(centre, low, high), width.copy()
+    height, is_found = np.full(len(centre), -np.inf), np.zeros(len(centre), dtype=bool)
+    todo = np.arange(len(centre))
+    for _ in range(MOST_NEWTON_STEPS):
+        here, step = centre[todo], width[todo]
+        left, middle, right = log_f(here + step * np.array([[-1], [0], [1]]), todo)
+        bend = 2 * middle - left - right
+        is_curved = (bend > 0) & (bend < np.inf)
+        move = np.where(is_curved, (right - left) / 2 / bend, 2 * np.sign(right - left))
+        move = np.clip(np.nan_to_num(move), -8, 8)
+        shrink = np.where(is_curved, 1 / np.sqrt(bend), np.where(bend <= 0, 2.0, 0.25))
+        settled = is_curved & (abs(move) < shrink / 3) & (shrink > 0.5) & (shrink < 2)
+        shrink = np.where(settled, shrink, np.clip(np.maximum(shrink, abs(move) / 8), 1e-3, 4))
+        centre[todo] = np.clip(here + move * step, low[todo], high[todo])
+        width[todo], height[todo], is_found[todo] = step * shrink, np.fmax(middle, -np.inf), settled
+        if not len(todo := todo[~settled]):
+            break
+    return Peaks(centre, width, height, is_found)
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Rows of nodes and of their terms' logs, in columns that each belong to one integral."""
+
+    u: Array
+    log_terms: Array
+    cell: Index
+
+
+def nodes_for(
+    log_f: Batched, peaks: Peaks, others: FlatBulk, low: Array, high: Array, wanted: Mask
+) -> Iterator[Nodes]:
+    """Nodes for each wanted integral. `others` are places where the adaptive rule also looks."""
+    todo, rest = np.flatnonzero(wanted & peaks.is_found), np.flatnonzero(wanted & ~peaks.is_found)
+    for step, count in RULES:
+        if len(todo):
+            distance, log_slope = spread(floats(step * np.arange(-count, count + 1)[:, None]))
+            u = peaks.centre[todo] + peaks.width[todo] * distance
+            logs = log_f(u, todo) + log_slope + np.log(step * peaks.width[todo])
+            logs = np.where((u < low[todo]) | (u > high[todo]), -np.inf, np.fmax(logs, -np.inf))
+            is_good = relative_error(logs) < TOLERANCE
+            yield Nodes(u[:, is_good], logs[:, is_good], todo[is_good])
+            todo = todo[~is_good]
+    if len(todo := np.concatenate([todo, rest])):
+
+        def f(u: Array, index: Index) -> Array:
+            return floats(np.fmax(log_f(u, todo[index]), -np.inf))
+
+        near = (FlatBulk(peaks.centre[None], peaks.width[None]) + others).of(todo)
+        near = find_peaks(f, low[todo], high[todo], near, nodes=13, most=2)[0]
+        panels = integrate(unsigned(f), low[todo], high[todo], near, TOLERANCE, COARSE).panels
+        weights = np.log(chebyshev_rule(COARSE.nodes)[1])[:, None]
+        yield Nodes(panels.nodes()[0], panels.log_terms + weights, todo[panels.cell])
+
+
+def log_integrals(every: Iterator[Nodes], count: int) -> Array:
+    total = np.full(count, -np.inf)
+    for nodes in every:
+        np.logaddexp.at(total, nodes.cell, log_sum(nodes.log_terms))
+    return total
+
+
+def extended(t: Array, logs: Array, beyond: Array) -> Array:
+    """A log density past its last node, from three even values of t = asinh(widths) outwards.
+
+    It goes on as a power, an exponential or a normal tail: linearly in t, in e^t or in e^2t.
+    """
+    step, (before, last) = t[2] - t[1], np.diff(logs, axis=0)
+    order = np.clip(np.round(np.log(last / before) / step), 0, 2)
+    order = np.where(np.isnan(order), 2, order)
+    power = np.minimum(last / step, -1e-3)
+    power = np.where(abs(power - np.round(power)) < 1e-4, np.round(power), power)
+    growth = np.expm1(order * (beyond - t[2])) / -np.expm1(-order * step)
+    fall = np.where(order == 0, power * (beyond - t[2]), np.minimum(last, -1e-3) * growth)
+    return floats(logs[2] + fall)

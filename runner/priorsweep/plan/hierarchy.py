@@ -1,0 +1,133 @@
+"""Hyperparameters and earlier data: the rules that concern several parts of a spec."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from priorsweep.caching import Memo
+from priorsweep.errors import Problems, SpecError, dotted, listed
+from priorsweep.formulas.tree import names_in, operands
+from priorsweep.plan.hypotheses import HypothesisPlan, equated
+from priorsweep.plan.priors import PriorPlan
+from priorsweep.plan.samples import Sample
+
+MOST_HYPERPARAMETERS = 2
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    hyperpriors: Mapping[str, PriorPlan]
+    similar: Sequence[PriorPlan]
+    """The priors that have a table of similar groups, each once."""
+    has_own_priors: bool
+    """Whether a history gives each group a prior of its own."""
+    variables: tuple[str, ...] = ()
+    """The swept ones that the model reads. A block has one value of each."""
+    kept: Memo = field(default_factory=Memo)
+
+
+def hierarchy_of(
+    hyperpriors: Mapping[str, PriorPlan],
+    priors: Sequence[PriorPlan],
+    hypotheses: Collection[HypothesisPlan],
+    parameters: Collection[str],
+    has_groups: bool,
+) -> Hierarchy:
+    problems, parts = Problems(), [part for prior in priors for part in prior.walk()]
+    for name, hyperprior in hyperpriors.items():
+        if not any(name in prior.hyperparameters for prior in priors):
+            problems.add(
+                f'no prior uses the hyperparameter "{name}". Use it, as in sd = "{name}", or '
+                "remove it.",
+                hyperprior.key,
+            )
+    if len(parameters) > 1:
+        problems.add("hyperpriors need a family with one parameter.", ("hyperpriors",))
+    similar: list[PriorPlan] = []
+    for part in (part for part in parts if part.similar):
+        rivals = [
+            other for other in similar if set(other.hyperparameters) & set(part.hyperparameters)
+        ]
+        twins = [other for other in similar if other.written["similar"] == part.written["similar"]]
+        if any(_statement(other) != _statement(part) for other in rivals + twins):
+            problems.add(
+                f"{dotted(part.key)} and {dotted((rivals + twins)[0].key)} share a hyperparameter or "
+                "a table of similar groups, but differ. A hyperparameter learns from one table, once: "
+                "make the two identical, or name the table in one of them only.",
+                (*part.key, "similar"),
+            )
+        similar += [] if rivals else [part]
+    for hypothesis in hypotheses if has_groups else ():
+        with problems.gathering():
+            _require_of_all_groups(hypothesis, hyperpriors)
+    problems.raise_any()
+    has_own = any(p.history and p.history.observed and p.history.observed.by for p in parts)
+    return Hierarchy(hyperpriors, similar, has_own)
+
+
+def _statement(prior: PriorPlan) -> Any:
+    return prior.on, {k: v for k, v in prior.written.items() if k not in ("weight", "why", "on")}
+
+
+def _require_of_all_groups(hypothesis: HypothesisPlan, hyperparameters: Collection[str]) -> None:
+    own = hypothesis.parameters
+    for term in operands(hypothesis.region.node, "and") if hypothesis.region else ():
+        named = [name for name in names_in(term) if name in own]
+        if named and equated(term, (*own, *hyperparameters)) != named[:1]:
+            raise SpecError(
+                f"with groups and hyperpriors a hypothesis is about all the groups at once, so "
+                f"{hypothesis.name} may limit {listed(hyperparameters, 'and')}, or fix {named[0]} at "
+                f"a point. For one group, ask for prob({named[0]} > c).",
+                hypothesis.key,
+            )
+
+
+def require_history_once(users: Iterable[tuple[PriorPlan, Sequence[str]]]) -> None:
+    """Each prior comes with the arms that would each draw from it."""
+    for prior, arms in users:
+        for part in prior.walk():
+            if part.history and len(arms) > 1:
+                raise SpecError(
+                    f"{dotted(part.key)}.history would count for each of the arms {listed(arms, 'and')}. "
+                    "Move it to the prior of the arm that it concerns.",
+                    (*part.key, "history"),
+                )
+
+
+def matched(history: Sample, groups: Sample) -> Sample:
+    """With its number for each of the spec's units."""
+    units = groups.observed.units if groups.observed else None
+    if units is not None and groups.own_unit is not None:
+        units = units[groups.own_unit]
+    by, own = (sample.observed.by if sample.observed else () for sample in (groups, history))
+    if history.observed and history.observed.cumulative:
+        raise SpecError(
+            f"{dotted(history.key)} cannot be cumulative.", (*history.key, "cumulative")
+        )
+    if units is None or not by or (not own and units.n_unique(list(by)) == 1):
+        if own:
+            raise SpecError(
+                f"{dotted(history.key)} has by, and the spec's data have no groups. Remove by to pool "
+                "the rows, or write similar in place of history if each has a parameter of its own.",
+                (*history.key, "by"),
+            )
+        return replace(history, own_unit=np.zeros(1 if units is None else units.height, np.intp))
+    if set(own) != set(by):
+        raise SpecError(
+            f"{dotted(history.key)} would count for every group. Give it the data's own by, "
+            f"{listed(by, 'and')}, so that each group has its own history.",
+            history.key,
+        )
+    assert history.observed and history.observed.units is not None
+    place = {label: i for i, label in enumerate(history.observed.units.select(by).rows())}
+    labels = units.select(pl.col(by)).rows()
+    if lacking := [", ".join(map(str, label)) for label in labels if label not in place]:
+        raise SpecError(
+            f"{dotted(history.key)} lacks the group {listed(dict.fromkeys(lacking), 'and', 8)}. Give it "
+            "a row of size 0, or exclude the group.",
+            history.key,
+        )
+    return replace(history, own_unit=np.array([place[label] for label in labels]))
