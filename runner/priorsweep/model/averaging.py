@@ -36,7 +36,8 @@ from priorsweep.numerics.trapezoid import climbed, error_of, nodes_for, stencil
 
 NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point, is made this wide
 DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
-TAIL = 1e-5  # tails are relatively accurate down to this mass, and absolutely beyond it
+TAIL = 1e-4  # tails are relatively accurate down to this mass, and absolutely beyond it
+MOST_NOISE = 3e-5  # the outer rule's estimate of its error, which is a hundred times too great
 VALUES_AT_ONCE = 2**21
 
 
@@ -163,7 +164,7 @@ class Averaging:
         left, pair = np.argmax(crosses, axis=0), np.arange(len(row))
         step = inner[left + 1, outer] - inner[left, outer]
         slope = (gaps[left + 1, pair] - gaps[left, pair]) / step
-        reach = np.maximum(widths[left, outer], 1e-2 * abs(slope) * step) / abs(slope)
+        reach = np.maximum(widths[left, outer], 1e-4 * abs(slope) * step) / abs(slope)
         is_placed = crosses.any(axis=0) & (reach < 3 * step)
         start = np.where(
             is_placed, inner[left, outer] - gaps[left, pair] / slope, inner[best, outer]
@@ -226,8 +227,8 @@ class Averaging:
 
     def table(self, data: Family | None) -> tuple[ChebyshevTable, bool]:
         """Also whether the outer rule is fine enough. `data` are the columns' own."""
-        table = tabulated(self.at, *self._bulk, lambda t: self._importance(t, data), TOLERANCE)
-        return table, bool(np.all(table.noise * self._importance(table, data) < 5 * TOLERANCE))
+        table = tabulated(self.at, *self._bulk, lambda t: self._importance(t, data), PROMISE)
+        return table, bool(np.all(table.noise * self._importance(table, data) < MOST_NOISE))
 
 
 def _is_comb(logs: Array) -> Mask:
@@ -236,7 +237,7 @@ def _is_comb(logs: Array) -> Mask:
     left, middle, right = (np.take_along_axis(logs, best + k, 0)[0] for k in (-1, 0, 1))
     terms = np.exp(logs - logs.max(axis=0))
     return np.asarray(
-        ~((2 * middle - left - right < 1) & (error_of(terms) < 3e-8 * terms.sum(axis=0)))
+        ~((2 * middle - left - right < 1) & (error_of(terms) < PROMISE * terms.sum(axis=0)))
     )
 
 

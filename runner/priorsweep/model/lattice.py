@@ -35,7 +35,7 @@ from priorsweep.numerics.trapezoid import (
 
 TOLERANCE = 2e-7
 PROMISE = 1e-6
-DEPTH = 32.0  # the log of how much lighter than the heaviest node the outermost ones are
+DEPTH = 27.0  # the log of how much lighter than the heaviest node the outermost ones are
 FINEST = 1 / 64  # the step, in widths
 FARTHEST_VALUE = 1e55  # an improper hyperprior is followed no further
 LEAST_LOG = -1e6  # stands for no weight, relative to the heaviest node, when interpolating
@@ -124,6 +124,8 @@ class Lattice:
     """Of the outer axis, at most."""
     inner_step: float = 0.5
     depth: float = DEPTH
+    coarser: "Lattice | None" = None
+    """One of the same depth, whose survey serves."""
 
     def point(self, outer: Array, inner: Array) -> dict[str, Array]:
         pairs = (self.outer, outer), (self.inner, inner)
@@ -144,6 +146,8 @@ class Lattice:
     @cached_property
     def _first_peak(self) -> tuple[Array, Array]:
         """Of the inner axis, where the outer hyperprior has its centre."""
+        if self.coarser:
+            return self.coarser._first_peak
         outer = 0.0 if self.outer.is_table else bulk_on(self.outer.link, self.outer.prior)[0]
         found, _ = self._scanned(self.inner, lambda u, _: self._log_density(floats(outer), u), 1)
         return found.centre[0], found.scale[0]
@@ -214,15 +218,15 @@ class Lattice:
         return Rule(t, centre, width, logs)
 
     @cached_property
-    def _outer_rule(self) -> Rule | None:
-        """With Laplace's approximations for terms."""
-        if self.outer.is_table:
-            return None
+    def _survey(self) -> Rule:
+        """Of the outer axis, with Laplace's approximations for terms."""
+        if self.coarser:
+            return self.coarser._survey
         found, _ = self._scanned(self.outer, self._rough_marginal, 1)
         centre, width = found.centre[0], found.scale.min(axis=0)
         width = np.where(width > 0, np.minimum(width, 1 if self.outer.link.curved else np.inf), 1)
         others = gathered((found.centre - centre) / width)
-        rough = self._laid(
+        return self._laid(
             self.outer,
             lambda u: self._rough_marginal(u, np.arange(1)),
             (centre, width),
@@ -230,12 +234,18 @@ class Lattice:
             np.zeros(1),
             (min(others.min(), 0) - 4, max(others.max(), 0) + 4),
         )
+
+    @cached_property
+    def _outer_rule(self) -> Rule | None:
+        if self.outer.is_table:
+            return None
+        rough = self._survey
         heavy = np.flatnonzero(rough.log_terms[:, 0] > rough.log_terms.max() - self.depth)
         if not len(heavy):
             raise SpecError("the data are impossible at every value of the hyperparameters.")
-        first, last = rough.t[heavy[0]] - 1, rough.t[heavy[-1]] + 1
+        first, last = rough.t[heavy[0]] - 1, rough.t[heavy[-1]] + 0.5
         t = np.arange(first, max(last, first + 2 * STENCIL * self.step) + self.step / 2, self.step)
-        return Rule(t, centre, width, np.zeros((len(t), 1)))
+        return Rule(t, rough.centre, rough.width, np.zeros((len(t), 1)))
 
     @cached_property
     def outer_nodes(self) -> tuple[Array, Array]:
@@ -311,13 +321,13 @@ class Lattice:
     @cached_property
     def finer(self) -> "Lattice":
         """Along the outer axis."""
-        return replace(self, step=self.step / 2)
+        return replace(self, step=self.step / 2, coarser=self)
 
     @cached_property
     def larger(self) -> "Lattice":
         """Finer along both axes, and reaching further."""
         return replace(
-            self, step=self.step / 2, inner_step=self.inner_step / 2, depth=2 * self.depth
+            self, step=self.step / 2, inner_step=self.inner_step / 2, depth=2 * self.depth, coarser=None
         )
 
     def solved(self) -> "Lattice":

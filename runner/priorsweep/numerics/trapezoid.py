@@ -17,9 +17,10 @@ from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.quadrature import COARSE, chebyshev_rule, integrate, unsigned
 
 EVEN = 3.0  # widths from the centre, within which the nodes are about evenly spaced
-RULES = ((0.5, 12), (0.3, 30), (0.15, 80))
+RULES = ((0.45, 14), (0.3, 30), (0.15, 80))
 """Steps, each with the number of nodes on either side. They are tried in turn."""
-TOLERANCE = 1e-9
+TOLERANCE = 3e-8  # of an estimate that is about a hundred times too great
+_HERMITE = [np.polynomial.hermite_e.hermegauss(count) for count in (5, 2)]
 STENCIL = 12  # nodes that an interpolating polynomial passes through
 MOST_NEWTON_STEPS = 12
 _BARYCENTRIC = floats([(-1) ** k * comb(STENCIL - 1, k) for k in range(STENCIL)])
@@ -59,7 +60,7 @@ def stencil(place: Array, count: int) -> tuple[Index, Array]:
     """For places among `count` even nodes: rows of nodes, and their interpolating weights."""
     first = np.clip(np.nan_to_num(place).astype(np.intp) - STENCIL // 2 + 1, 0, count - STENCIL)
     nodes = first + np.arange(STENCIL).reshape(-1, *(1,) * place.ndim)
-    distance = place - nodes
+    distance = (place - first) - np.arange(STENCIL).reshape(-1, *(1,) * place.ndim)
     weights = _BARYCENTRIC.reshape(len(nodes), *(1,) * place.ndim) / np.where(
         distance, distance, 1e-30
     )
@@ -116,6 +117,15 @@ def nodes_for(
 ) -> Iterator[Nodes]:
     """Nodes for each wanted integral. `others` are places where the adaptive rule also looks."""
     todo, rest = np.flatnonzero(wanted & peaks.is_found), np.flatnonzero(wanted & ~peaks.is_found)
+    if len(todo):  # a peak that is as good as normal needs only Gauss's rule, and a check of it
+        z, weights = (np.concatenate(part)[:, None] for part in zip(*_HERMITE, strict=True))
+        u = peaks.centre[todo] + peaks.width[todo] * z
+        logs = log_f(u, todo) + z * z / 2 + np.log(weights * peaks.width[todo])
+        is_good = abs(log_sum(logs[:5]) - log_sum(logs[5:])) < TOLERANCE
+        is_good &= (np.ptp(logs - np.log(weights), axis=0) < 0.01) & (3 * u[0] - 2 * u[2] > low[todo])
+        is_good &= 3 * u[4] - 2 * u[2] < high[todo]
+        yield Nodes(u[:5, is_good], logs[:5, is_good], todo[is_good])
+        todo = todo[~is_good]
     for step, count in RULES:
         if len(todo):
             distance, log_slope = spread(floats(step * np.arange(-count, count + 1)[:, None]))
@@ -132,7 +142,7 @@ def nodes_for(
 
         near = (FlatBulk(peaks.centre[None], peaks.width[None]) + others).of(todo)
         near = find_peaks(f, low[todo], high[todo], near, nodes=13, most=2)[0]
-        panels = integrate(unsigned(f), low[todo], high[todo], near, TOLERANCE, COARSE).panels
+        panels = integrate(unsigned(f), low[todo], high[todo], near, TOLERANCE / 10, COARSE).panels
         weights = np.log(chebyshev_rule(COARSE.nodes)[1])[:, None]
         yield Nodes(panels.nodes()[0], panels.log_terms + weights, todo[panels.cell])
 
