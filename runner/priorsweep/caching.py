@@ -32,7 +32,7 @@ __all__ = ["cached_property"]
 class Memo:
     """The values that were last asked for. A copy for another process starts empty."""
 
-    SIZE = 256
+    SIZE = 64
 
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}

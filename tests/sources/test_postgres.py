@@ -157,6 +157,8 @@ def test_a_pin_with_order_by_outlives_an_update_that_moves_a_row(url):
     subprocess.run(["psql", url, "-qc", update], check=True)
     assert stays("table stays").provenance["sha256"] != loose
     assert stays(query, sha256=pin).provenance["rows_read"] == 3
+    with pytest.raises(SpecError, match="ORDER BY"):
+        stays("table stays", sha256=loose)
 
 
 @pytest.mark.parametrize("end", ["; -- it's all\n-- of it", "; /* all; */ ;", " -- ; no more"])

@@ -36,24 +36,33 @@ def hierarchical_prior(
     plan, hierarchy = analysis.plan, analysis.plan.hierarchy
     assert hierarchy
     hyperpriors = {name: hyperprior(analysis, name) for name in hierarchy.hyperpriors}
+    model = tuple(float(analysis.values[name]) for name in hierarchy.variables)
+    kept = hierarchy.kept.get((model, analysis.prior_index), dict)
+
+    def groups(prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
+        if (
+            key := (
+                prior and prior.key,
+                sample.key,
+                analysis.model.formula and analysis.model.formula.key,
+            )
+        ) not in kept:
+            if prior:
+                _require_defined(analysis, prior, hyperpriors)
+            kept[key] = _groups(analysis, prior, sample, count)
+        found: Groups = kept[key]
+        return found
+
     arms = {
-        arm or analysis.model.parameters[0]: _groups(
-            analysis, prior, plan.samples[arm], plan.shape[0]
-        )
+        arm or analysis.model.parameters[0]: groups(prior, plan.samples[arm], plan.shape[0])
         for arm, prior in priors.items()
     }
     similar = [
-        _groups(analysis, prior, prior.similar, prior.similar.observed.count)
+        groups(prior, prior.similar, prior.similar.observed.count)
         for prior in hierarchy.similar
         if prior.similar and prior.similar.observed
     ]
-    model = tuple(float(analysis.values[name]) for name in hierarchy.variables)
-    kept = hierarchy.kept.get((model, analysis.prior_index), dict)
-    for prior in filter(None, priors.values()):
-        if prior.key not in kept:
-            _require_defined(analysis, prior, hyperpriors)
-            kept[prior.key] = True
-    key = tuple(prior and prior.key for prior in priors.values())
+    key = tuple(map(id, arms.values()))
     return hierarchical(hyperpriors, Hierarchical({}, arms, similar, analysis.unit, kept, (key,)))
 
 
@@ -83,7 +92,9 @@ def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count
     )
     statistics = [] if is_own or not model.family else sample.given(values, every).values()
     kinds = kinds_of([x + 0 * every for x in statistics], count)
-    return Groups(prior_at, likelihood, prior.hyperparameters if prior else (), kinds, is_own)
+    return Groups(
+        prior_at, likelihood, prior.hyperparameters if prior else (), kinds, space.conjugate, is_own
+    )
 
 
 def _require_defined(

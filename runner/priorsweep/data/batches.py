@@ -129,9 +129,15 @@ class Batches:
     def _check(self, sha256: str) -> None:
         if self.pinned is not None and self.pinned.strip().lower() != sha256:
             key = (*self.request.key, "sha256")
+            order = (
+                " A pin needs a query with ORDER BY, or the same rows may come in another order."
+            )
+            is_server = self.reading.file is None and self.reading.query
             raise SpecError(
                 f"{dotted(key)} is {self.pinned[:80]}, but the SHA-256 of {self.origin} is "
-                f"{sha256}. Restore the data, or update the hash if they were meant to change.",
+                f"{sha256}. Restore the data, or update the hash if they were meant to change."
+                + order
+                * bool(is_server),
                 key,
             )
 

@@ -37,7 +37,7 @@ from priorsweep.numerics.trapezoid import climbed, error_of, nodes_for, stencil
 NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point, is made this wide
 DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
 TAIL = 1e-4  # tails are relatively accurate down to this mass, and absolutely beyond it
-MOST_NOISE = 3e-5  # the outer rule's estimate of its error, which is a hundred times too great
+MOST_NOISE = 1e-5  # the outer rule's estimate of its error, which is a hundred times too great
 VALUES_AT_ONCE = 2**21
 
 
@@ -115,6 +115,45 @@ class Averaging:
         if len(u) > size:
             parts = [self.at(u[start : start + size]) for start in range(0, len(u), size)]
             return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+        by_slice = self._normal(u) if self._normal else self._by_slice(u)
+        total = log_sum(by_slice)
+        error = 0 * total if lattice.outer.is_table else error_of(np.exp(by_slice - total))
+        return total, np.nan_to_num(error)
+
+    @cached_property
+    def _normal(self) -> Callable[[Array], Array] | None:
+        """`_by_slice` as a formula, if p is normal about the inner hyperparameter, and f in it."""
+        lattice, (log_weight, prior) = self.lattice, self._at_nodes
+        if lattice.inner.is_table or not isinstance(prior, Normal) or np.ndim(log_weight):
+            return None
+        centres, widths = (x + 0 * lattice.log_weights for x in prior.bulk()[0])
+        middle, sd = centres.mean(axis=0), centres.std(axis=0)
+        slope = (centres[-1] - centres[0]) / (lattice.inner_nodes[-1] - lattice.inner_nodes[0])
+        z, line = (centres - middle) / sd, slope * (lattice.inner_nodes - lattice.inner_nodes[0])
+        if not (
+            np.all(widths == widths[0]) and np.all(abs(centres - centres[0] - line) < 1e-9 * sd)
+        ):
+            return None
+        density = lattice.log_weights - lattice.slices.log_steps - np.log(abs(slope) / sd)
+        logs = (log_weight + density)[..., None] + self.log_factors
+        powers = np.stack([z**0, z, -z * z / 2], axis=-1).swapaxes(0, 1)
+        fit = np.linalg.pinv(powers) @ logs.swapaxes(0, 1)
+        if not np.all(abs(powers @ fit - logs.swapaxes(0, 1)) < 1e-9 + 1e-14 * abs(logs).max()):
+            return None
+        level, rise, bend = fit.swapaxes(0, 1)[:, :, None]
+        variance = np.square(widths[0] / sd)[:, None, None]
+        widening = 1 + bend * variance
+
+        def at(u: Array) -> Array:
+            z = ((u - middle[:, None]) / sd[:, None])[..., None]
+            exponent = (z * (rise - bend * z / 2) + rise**2 * variance / 2) / widening
+            return floats(level + exponent - np.log(sd[:, None, None] * np.sqrt(widening)))
+
+        return at if np.all(bend > 1e-6) else None
+
+    def _by_slice(self, u: Array) -> Array:
+        """The log of each slice's share of c, by slice, coordinate and column."""
+        lattice = self.lattice
         log_priors = self._log_prior(self._at_nodes, u[:, None, None])
         logs = (log_priors + lattice.log_weights).transpose(1, 2, 0)  # inner, outer, coordinate
         top = logs.max(axis=0)
@@ -128,9 +167,7 @@ class Averaging:
             by_slice[is_comb] = self._about_peaks(
                 u, logs.argmax(axis=0)[is_comb], outer, row, heaviest
             )
-        total = log_sum(by_slice)
-        error = 0 * total if lattice.outer.is_table else error_of(np.exp(by_slice - total))
-        return total, np.nan_to_num(error)
+        return floats(by_slice)
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
@@ -182,7 +219,8 @@ class Averaging:
         np.maximum.at(heaviest, row, np.where(peaks.is_found, rough, -np.inf))
         wanted = ~(rough < heaviest[row] - DEPTH) | (is_placed[some] & ~peaks.is_found)
         others = FlatBulk(rule.centre[None, outer], rule.width[None, outer])
-        for nodes in nodes_for(log_f, peaks, others, low, high, wanted):
+        is_narrow = peaks.width < rule.width[outer] / 8
+        for nodes in nodes_for(log_f, peaks, others, low, high, wanted, is_narrow):
             slices = outer[nodes.cell]
             logs = self._weighed(nodes.u, nodes.log_terms, slices)
             np.logaddexp.at(found, some[nodes.cell], logs)
@@ -227,7 +265,7 @@ class Averaging:
 
     def table(self, data: Family | None) -> tuple[ChebyshevTable, bool]:
         """Also whether the outer rule is fine enough. `data` are the columns' own."""
-        table = tabulated(self.at, *self._bulk, lambda t: self._importance(t, data), PROMISE)
+        table = tabulated(self.at, *self._bulk, lambda t: self._importance(t, data), TOLERANCE / 4)
         return table, bool(np.all(table.noise * self._importance(table, data) < MOST_NOISE))
 
 
@@ -237,7 +275,7 @@ def _is_comb(logs: Array) -> Mask:
     left, middle, right = (np.take_along_axis(logs, best + k, 0)[0] for k in (-1, 0, 1))
     terms = np.exp(logs - logs.max(axis=0))
     return np.asarray(
-        ~((2 * middle - left - right < 1) & (error_of(terms) < PROMISE * terms.sum(axis=0)))
+        ~((2 * middle - left - right < 1) & (error_of(terms) < TOLERANCE * terms.sum(axis=0)))
     )
 
 

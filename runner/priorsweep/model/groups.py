@@ -1,14 +1,13 @@
 """Groups that draw their parameters from one prior, and their evidence at any hyperparameters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, Shape, floats
 from priorsweep.caching import cached_property
-from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_bulk, limits_on, on_link
 from priorsweep.distributions.numerical import Numerical, OnScale
 from priorsweep.model.family import Family
@@ -21,11 +20,13 @@ from priorsweep.model.update import is_conjugate
 from priorsweep.numerics.batches import flat, spend
 from priorsweep.numerics.bulk import FlatBulk, find_peaks
 from priorsweep.numerics.link import Link
+from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.trapezoid import climbed, log_integrals, nodes_for
 
-PAIRS_AT_ONCE = {True: 2**16, False: 2**11}
+PAIRS_AT_ONCE = {True: 2**15, False: 2**10}
 """Of a group and a value of the hyperparameters, by whether their evidence has a formula."""
-POINT = 1e-11  # a prior narrower than this share of its place is a point, to doubles
+MOST_REMEMBERED = 64
+POINT = 1e-6  # a prior narrower than this share of the likelihood is as good as a point
 POINT_AT_ZERO = 1e-25
 
 
@@ -39,7 +40,10 @@ class Groups:
     """Those that the prior uses."""
     kinds: Index
     """For each group, the first that has the same data and the same prior."""
-    has_own_priors: bool = False
+    is_conjugate: bool
+    has_own_priors: bool
+    _known: dict[tuple[float, ...], Array] = field(default_factory=dict, init=False)
+    _fixed: dict[int, Array] = field(default_factory=dict, init=False)
 
     def components(self, point: Values, group: Index) -> list[tuple[Array, OneParameter]]:
         parts = self.prior(point, group).prior_parts()
@@ -52,6 +56,8 @@ class Groups:
     def log_likelihood(self, point: Values, count: int) -> Array:
         """Of all the groups together, at rows of `count` values."""
         groups, repeats = self._distinct
+        if self._remembers:
+            return floats(log_sum(self.log_evidences(point, count, groups)) @ repeats)
         total = np.zeros(count)
         for rows, columns, logs in self._blocks(point, count, groups):
             total[rows] += reduce(np.logaddexp, logs) @ repeats[columns]
@@ -59,6 +65,29 @@ class Groups:
 
     def log_evidences(self, point: Values, count: int, groups: Index) -> Array:
         """By component, with its weight; then by value and by group."""
+        if not self._remembers:
+            return self._computed(point, count, groups)
+        keys = list(zip(*(point[name].tolist() for name in self.hyperparameters), strict=True))
+        if new := [index for index, key in enumerate(keys) if key not in self._known]:
+            logs = self._computed(
+                {n: x[new] for n, x in point.items()}, len(new), self._distinct[0]
+            )
+            self._known.update(
+                zip((keys[index] for index in new), logs.swapaxes(0, 1), strict=True)
+            )
+        known = floats([self._known[key] for key in keys]).swapaxes(0, 1)
+        return known[..., np.searchsorted(self._distinct[0], groups)]
+
+    @cached_property
+    def _remembers(self) -> bool:
+        """A few groups' integrals are kept, for a finer lattice has the same nodes again."""
+        return (
+            bool(self.hyperparameters)
+            and not self.is_conjugate
+            and len(self._distinct[0]) <= MOST_REMEMBERED
+        )
+
+    def _computed(self, point: Values, count: int, groups: Index) -> Array:
         found = None
         for rows, columns, logs in self._blocks(point, count, groups):
             found = np.empty((len(logs), count, len(groups))) if found is None else found
@@ -69,8 +98,7 @@ class Groups:
     def _blocks(
         self, point: Values, count: int, groups: Index
     ) -> Iterator[tuple[slice, slice, list[Array]]]:
-        first = {name: x[:1, None] for name, x in point.items()}
-        size = PAIRS_AT_ONCE[all(_has_formula(p) for _, p in self.components(first, groups[:1]))]
+        size = PAIRS_AT_ONCE[self.is_conjugate]
         width = min(len(groups), size // 8)
         for columns in (slice(i, i + width) for i in range(0, len(groups), width)):
             for rows in (slice(i, i + size // width) for i in range(0, count, size // width)):
@@ -82,23 +110,47 @@ class Groups:
         data, logs = self.likelihood(groups), []
         spend(shape[0] * shape[1])
         for index, (log_weight, leaf) in enumerate(self.components(point, groups)):
-            centre, width = leaf.prior.bulk()[0]
-            is_point = (width < POINT * abs(centre) + POINT_AT_ZERO) & is_point_like(leaf.prior)
-            if np.all(is_point) or not np.any(data.informative):
+            if not np.any(data.informative):
                 log = floats(0.0)
-            elif _has_formula(leaf) or len(leaf.prior.bulk()) > 1 or not self._is_smooth:
-                log = leaf.updated({None: data}).log_evidence
-            else:
-                log = self._integrated(index, leaf.prior, point, groups, shape, ~is_point)
-            if np.any(is_point):
-                log = np.where(
-                    is_point,
-                    data.log_likelihood(leaf.prior.link.inside(leaf.prior.link.coordinate(centre))),
-                    log,
-                )
+            elif leaf.prior.discrete or len(leaf.prior.shape) == 2 or self.has_own_priors:
+                log = self._evidence(index, leaf, data, point, groups, shape)
+            else:  # it is the same at every value
+                log = self._fixed_evidence(index, leaf)[groups]
             log = np.where(data.informative, np.fmax(log, -np.inf), 0.0)
             logs.append(np.broadcast_to(log_weight + log, shape))
         return logs
+
+    def _evidence(
+        self,
+        index: int,
+        leaf: OneParameter,
+        data: Family,
+        point: Values,
+        groups: Index,
+        shape: Shape,
+    ) -> Array:
+        if leaf.prior.discrete or (leaf.conjugate and is_conjugate(leaf.prior)):
+            return leaf.updated({None: data}).log_evidence
+        link = Link(*leaf.prior.support())
+        centre, width = bulk_on(link, leaf.prior)
+        theirs = link.convert(centre, self.link)
+        slope = np.exp(link.log_jacobian(centre) - self.link.log_jacobian(theirs))
+        is_point = width * slope < POINT * self.peaks.scale[0, groups]
+        is_point &= ~link.curved | (width < POINT)
+        if np.all(is_point):
+            log = floats(0.0)
+        elif len(leaf.prior.bulk()) > 1 or not self._is_smooth:
+            log = leaf.updated({None: data}).log_evidence
+        else:
+            log = self._integrated(index, leaf.prior, point, groups, shape, ~is_point)
+        return np.where(is_point, link.log_along(data.log_likelihood, centre), log)
+
+    def _fixed_evidence(self, index: int, leaf: OneParameter) -> Array:
+        if index not in self._fixed:
+            groups = self._distinct[0]
+            logs = leaf.updated({None: self.likelihood(groups)}).log_evidence + 0 * groups
+            self._fixed[index] = logs[np.searchsorted(groups, self.kinds)]
+        return self._fixed[index]
 
     @cached_property
     def link(self) -> Link:
@@ -130,9 +182,9 @@ class Groups:
             for side in (-1, 1)
         )
         near = flat_bulk(link, [(link.position(0.0), floats(1.0))], groups.shape)
-        return find_peaks(log_f, low, high, near, nodes=41, most=1)[0].of(
-            np.searchsorted(groups, self.kinds)
-        )
+        found = find_peaks(log_f, low, high, near, nodes=41, most=1)[0]
+        scale = np.where(found.scale > 0, np.minimum(found.scale, 1 if link.curved else np.inf), 1)
+        return FlatBulk(found.centre, scale).of(np.searchsorted(groups, self.kinds))
 
     def _integrated(
         self,
@@ -144,29 +196,35 @@ class Groups:
         wanted: Mask,
     ) -> Array:
         """The evidence of each pair under one component, in the coordinate of its support."""
-        row, column = np.indices(shape).reshape(2, -1)
+        row, column = np.nonzero(wanted := np.broadcast_to(wanted, shape))
+
+        def each(x: Array) -> Array:
+            return floats(np.broadcast_to(x, shape)[wanted])
 
         def log_f(u: Array, pair: Index) -> Array:
             some, group = {n: x[row[pair], 0] for n, x in point.items()}, groups[column[pair]]
             own = self.components(some, group)[index][1].prior
             link = Link(*own.support())
             spend(u.size)
-            return own.link_logpdf(link, u) + self.likelihood(group).log_likelihood(link.inside(u))
+            return own.link_logpdf(link, u) + link.log_along(
+                self.likelihood(group).log_likelihood, u
+            )
 
         link, peaks = Link(*prior.support()), self.peaks.of(groups)
         width = peaks.scale[0] * np.exp(self.link.log_jacobian(peaks.centre[0]))
         bulk = [bulk_on(link, prior), on_link(link, self.link.inside(peaks.centre[0]), width)]
-        centres, widths = (floats([flat(peak[part], shape) for peak in bulk]) for part in (0, 1))
+        centres, widths = (floats([each(peak[part]) for peak in bulk]) for part in (0, 1))
         precision = widths**-2.0
         # A likelihood that only levels off towards an end has no peak to start from.
-        precision[1] *= flat(self.link.curved, shape) * abs(centres[1]) < 30
+        precision[1] *= self.link.curved * abs(centres[1]) < 30
         start = np.sum(centres * precision, axis=0) / precision.sum(axis=0)
-        low, high = (flat(end, shape) for end in limits_on(link, *prior.support()))
+        low, high = map(each, limits_on(link, *prior.support()))
         found = climbed(log_f, start, precision.sum(axis=0) ** -0.5, low, high)
-        nodes = nodes_for(
-            log_f, found, FlatBulk(centres, widths), low, high, flat(wanted, shape) > 0
-        )
-        return log_integrals(nodes, len(row)).reshape(shape)
+        every = np.ones(len(row), dtype=bool)
+        nodes = nodes_for(log_f, found, FlatBulk(centres, widths), low, high, every, every)
+        logs = np.zeros(shape)
+        logs[wanted] = log_integrals(nodes, len(row))
+        return logs
 
 
 def bulk_on(link: Link, prior: Distribution) -> tuple[Array, Array]:
@@ -176,17 +234,6 @@ def bulk_on(link: Link, prior: Distribution) -> tuple[Array, Array]:
     ):
         return prior.base.bulk()[0]
     return on_link(link, *prior.bulk()[0])
-
-
-def is_point_like(prior: Distribution) -> Mask | bool:
-    """Whether a narrow bulk means a narrow prior, and not one that is piled against an end."""
-    if isinstance(prior, Atoms):
-        return False
-    return np.asarray(bulk_on(prior.link, prior)[1] < 1e-3)
-
-
-def _has_formula(leaf: OneParameter) -> bool:
-    return isinstance(leaf.prior, Atoms) or (leaf.conjugate and is_conjugate(leaf.prior))
 
 
 def kinds_of(statistics: Sequence[Array], count: int) -> Index:

@@ -33,7 +33,7 @@ from priorsweep.numerics.trapezoid import (
     stencil,
 )
 
-TOLERANCE = 2e-7
+TOLERANCE = 5e-7
 PROMISE = 1e-6
 DEPTH = 27.0  # the log of how much lighter than the heaviest node the outermost ones are
 FINEST = 1 / 64  # the step, in widths
@@ -327,7 +327,11 @@ class Lattice:
     def larger(self) -> "Lattice":
         """Finer along both axes, and reaching further."""
         return replace(
-            self, step=self.step / 2, inner_step=self.inner_step / 2, depth=2 * self.depth, coarser=None
+            self,
+            step=self.step / 2,
+            inner_step=self.inner_step / 2,
+            depth=2 * self.depth,
+            coarser=None,
         )
 
     def solved(self) -> "Lattice":

@@ -39,7 +39,7 @@ def gathered(distance: Numbers) -> Array:
 def error_of(terms: Array) -> Array:
     """The error of sums along the first axis, from the rules with 2 and 4 times the step.
 
-    Halving the step gains at least as much as it did the last time.
+    Halving the step gains about as much as it did the last time, or far more.
     """
     quarters = [terms[k::4].sum(axis=0) for k in range(4)]
     fine = abs(quarters[0] + quarters[2] - quarters[1] - quarters[3])
@@ -69,7 +69,7 @@ def stencil(place: Array, count: int) -> tuple[Index, Array]:
 
 def interpolation_error(logs: Array) -> Array:
     """For each node along the first axis, about the error of interpolating beside it."""
-    error = abs(np.diff(logs, STENCIL, axis=0)) * comb(STENCIL, STENCIL // 2) / 4**STENCIL * 4
+    error = abs(np.diff(logs, STENCIL, axis=0)) * comb(STENCIL, STENCIL // 2) / 4**STENCIL
     return floats(np.pad(error, [(STENCIL // 2,) * 2, *[(0, 0)] * (logs.ndim - 1)], "edge"))
 
 
@@ -113,19 +113,32 @@ class Nodes:
 
 
 def nodes_for(
-    log_f: Batched, peaks: Peaks, others: FlatBulk, low: Array, high: Array, wanted: Mask
+    log_f: Batched,
+    peaks: Peaks,
+    others: FlatBulk,
+    low: Array,
+    high: Array,
+    wanted: Mask,
+    may_be_normal: Mask,
 ) -> Iterator[Nodes]:
-    """Nodes for each wanted integral. `others` are places where the adaptive rule also looks."""
+    """Nodes for each wanted integral. `others` are places where the adaptive rule also looks.
+
+    Five nodes will do for a normal peak, unless they must also serve a factor that is not level.
+    """
     todo, rest = np.flatnonzero(wanted & peaks.is_found), np.flatnonzero(wanted & ~peaks.is_found)
+    todo, later = todo[may_be_normal[todo]], todo[~may_be_normal[todo]]
     if len(todo):  # a peak that is as good as normal needs only Gauss's rule, and a check of it
         z, weights = (np.concatenate(part)[:, None] for part in zip(*_HERMITE, strict=True))
         u = peaks.centre[todo] + peaks.width[todo] * z
         logs = log_f(u, todo) + z * z / 2 + np.log(weights * peaks.width[todo])
         is_good = abs(log_sum(logs[:5]) - log_sum(logs[5:])) < TOLERANCE
-        is_good &= (np.ptp(logs - np.log(weights), axis=0) < 0.01) & (3 * u[0] - 2 * u[2] > low[todo])
+        is_good &= (np.ptp(logs - np.log(weights), axis=0) < 0.01) & (
+            3 * u[0] - 2 * u[2] > low[todo]
+        )
         is_good &= 3 * u[4] - 2 * u[2] < high[todo]
         yield Nodes(u[:5, is_good], logs[:5, is_good], todo[is_good])
         todo = todo[~is_good]
+    todo = np.concatenate([todo, later])
     for step, count in RULES:
         if len(todo):
             distance, log_slope = spread(floats(step * np.arange(-count, count + 1)[:, None]))
