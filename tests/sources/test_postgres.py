@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from data.reading import numbers, observed, refusal
+from priorsweep import SpecError
 
 PASSWORD = "hunter2-secret"
 SCHEMA = """
