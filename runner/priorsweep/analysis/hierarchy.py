@@ -40,13 +40,9 @@ def hierarchical_prior(
     kept = hierarchy.kept.get((model, analysis.prior_index), dict)
 
     def groups(prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
-        if (
-            key := (
-                prior and prior.key,
-                sample.key,
-                analysis.model.formula and analysis.model.formula.key,
-            )
-        ) not in kept:
+        formula = analysis.model.formula
+        key = prior and prior.key, sample.key, formula and formula.key
+        if key not in kept:
             if prior:
                 _require_defined(analysis, prior, hyperpriors)
             kept[key] = _groups(analysis, prior, sample, count)
@@ -86,10 +82,7 @@ def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count
         own = replace(space, earlier=lambda history: model.likelihood(history, values, group))
         return prior.joint({**values, **point}, own)
 
-    is_own = bool(
-        prior
-        and any(p.history and p.history.observed and p.history.observed.by for p in prior.walk())
-    )
+    is_own = bool(prior and prior.differs_by_group)
     statistics = [] if is_own or not model.family else sample.given(values, every).values()
     kinds = kinds_of([x + 0 * every for x in statistics], count)
     return Groups(
@@ -119,9 +112,9 @@ def _require_defined(
     name = min(failing, key=failing.count) if failing else prior.hyperparameters[-1]
     cause = next((message for point, message in faults if list(point) == [name]), faults[0][1])
     raise SpecError(
-        f"the hyperprior of {name} has mass where {dotted(prior.key)} is undefined ({cause.rstrip('.')}). "
-        f"Keep {name} to its range: for an sd, use a half distribution such as half_normal or "
-        "half_cauchy.",
+        f"the hyperprior of {name} has mass where {dotted(prior.key)} is undefined "
+        f"({cause.rstrip('.')}). Keep {name} to its range: for an sd, use a half distribution such "
+        "as half_normal or half_cauchy.",
         ("hyperpriors", name),
     )
 

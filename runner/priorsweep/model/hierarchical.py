@@ -107,7 +107,7 @@ class Hierarchical(Joint):
         return {name: floats(typical(prior)) for name, prior in self.hyperpriors.items()}
 
     def _shift(self, name: str) -> float:
-        """How many of its widths a prior moves by, as this hyperparameter moves by one of its own."""
+        """How many widths a prior moves by, as this hyperparameter moves by one of its own."""
         if isinstance(prior := self.hyperpriors[name], Atoms):
             return -1.0
         point, shift = {**self._typical, name: floats(Extent.of(prior).steps[0])}, 0.0
@@ -400,7 +400,7 @@ class Hierarchical(Joint):
         return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
 
     def _conditional(self, integrand: Integrand, point: Values) -> SignedLog:
-        """The integral over the parameters, at values of the hyperparameters in front of the cells."""
+        """The integral over the parameters. The hyperparameters' axis leads the cells'."""
         known: dict[Node, Node] = {Name(name): Known(x) for name, x in point.items()}
         event, factor = (substituted(f, known) for f in (integrand.event, integrand.factor))
         surface, function = integrand.surface, integrand.function

@@ -85,7 +85,7 @@ NO_AXIS = Axis("", Atoms.point(0.0))
 
 @dataclass(frozen=True)
 class Rule:
-    """Nodes along one axis for each of some slices: a row for each node, a column for each slice."""
+    """Nodes along one axis: a row for each node, and a column for each of some slices."""
 
     t: Array
     centre: Array

@@ -16,9 +16,7 @@ FIRST_EDGES = np.array([-4.5, -3.0, -1.5, 0.0, 1.5, 3.0, 4.5])
 MOST_PANELS = 400
 FARTHEST = 60.0
 LEAST_LOG = -1e12
-RESOLVED = (
-    1e-2  # a panel with a greater error is interpolated linearly, for a polynomial would ring
-)
+RESOLVED = 1e-2  # with a greater error a panel is interpolated linearly: a polynomial would ring
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,9 @@ def hierarchy_of(
         twins = [other for other in similar if other.written["similar"] == part.written["similar"]]
         if any(_statement(other) != _statement(part) for other in rivals + twins):
             problems.add(
-                f"{dotted(part.key)} and {dotted((rivals + twins)[0].key)} share a hyperparameter or "
-                "a table of similar groups, but differ. A hyperparameter learns from one table, once: "
-                "make the two identical, or name the table in one of them only.",
+                f"{dotted(part.key)} and {dotted((rivals + twins)[0].key)} share a hyperparameter "
+                "or a table of similar groups, but differ. A hyperparameter learns from one table, "
+                "once: make the two identical, or name the table in one of them only.",
                 (*part.key, "similar"),
             )
         similar += [] if rivals else [part]
@@ -64,8 +64,7 @@ def hierarchy_of(
         with problems.gathering():
             _require_of_all_groups(hypothesis, hyperpriors)
     problems.raise_any()
-    has_own = any(p.history and p.history.observed and p.history.observed.by for p in parts)
-    return Hierarchy(hyperpriors, similar, has_own)
+    return Hierarchy(hyperpriors, similar, any(prior.differs_by_group for prior in priors))
 
 
 def _statement(prior: PriorPlan) -> Any:
@@ -79,8 +78,8 @@ def _require_of_all_groups(hypothesis: HypothesisPlan, hyperparameters: Collecti
         if named and equated(term, (*own, *hyperparameters)) != named[:1]:
             raise SpecError(
                 f"with groups and hyperpriors a hypothesis is about all the groups at once, so "
-                f"{hypothesis.name} may limit {listed(hyperparameters, 'and')}, or fix {named[0]} at "
-                f"a point. For one group, ask for prob({named[0]} > c).",
+                f"{hypothesis.name} may limit {listed(hyperparameters, 'and')}, or fix "
+                f"{named[0]} at a point. For one group, ask for prob({named[0]} > c).",
                 hypothesis.key,
             )
 
@@ -91,8 +90,8 @@ def require_history_once(users: Iterable[tuple[PriorPlan, Sequence[str]]]) -> No
         for part in prior.walk():
             if part.history and len(arms) > 1:
                 raise SpecError(
-                    f"{dotted(part.key)}.history would count for each of the arms {listed(arms, 'and')}. "
-                    "Move it to the prior of the arm that it concerns.",
+                    f"{dotted(part.key)}.history would count for each of the arms "
+                    f"{listed(arms, 'and')}. Move it to the prior of the arm that it concerns.",
                     (*part.key, "history"),
                 )
 
@@ -110,8 +109,9 @@ def matched(history: Sample, groups: Sample) -> Sample:
     if units is None or not by or (not own and units.n_unique(list(by)) == 1):
         if own:
             raise SpecError(
-                f"{dotted(history.key)} has by, and the spec's data have no groups. Remove by to pool "
-                "the rows, or write similar in place of history if each has a parameter of its own.",
+                f"{dotted(history.key)} has by, and the spec's data have no groups. Remove by to "
+                "pool the rows, or write similar in place of history if each has a parameter of "
+                "its own.",
                 (*history.key, "by"),
             )
         return replace(history, own_unit=np.zeros(1 if units is None else units.height, np.intp))
@@ -126,8 +126,8 @@ def matched(history: Sample, groups: Sample) -> Sample:
     labels = units.select(pl.col(by)).rows()
     if lacking := [", ".join(map(str, label)) for label in labels if label not in place]:
         raise SpecError(
-            f"{dotted(history.key)} lacks the group {listed(dict.fromkeys(lacking), 'and', 8)}. Give it "
-            "a row of size 0, or exclude the group.",
+            f"{dotted(history.key)} lacks the group {listed(dict.fromkeys(lacking), 'and', 8)}. "
+            "Give it a row of size 0, or exclude the group.",
             history.key,
         )
     return replace(history, own_unit=np.array([place[label] for label in labels]))

@@ -92,6 +92,12 @@ class PriorPlan(ABC):
         yield self
 
     @property
+    def differs_by_group(self) -> bool:
+        """Whether a history gives each group a prior of its own."""
+        histories = (part.history for part in self.walk() if part.history)
+        return any(history.observed and history.observed.by for history in histories)
+
+    @property
     def names(self) -> tuple[str, ...] | None:
         """The parameters that it declares."""
         return None
