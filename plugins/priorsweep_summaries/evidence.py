@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from priorsweep.plugin import Analysis, Array, Gives, Hypothesis, Scale, Summary, Takes
-from priorsweep.plugin.internal import GRADES, grade_of
+from priorsweep.plugin.internal import GRADES, METHODS, grade_of, prior_size, stays_at_an_end
 
 TIE = 1e-13  # the rounding of a log Bayes factor, within which the first side is named
 
@@ -41,9 +41,13 @@ def p_value(hypothesis: Hypothesis) -> Array:
     return np.exp(hypothesis.log_p_value())
 
 
-def prior_size(analysis: Analysis) -> Array:
-    prior = analysis.prior()
-    return analysis.likelihood.prior_size(prior.mean(), prior.var())
+def size(analysis: Any, arm: str | None = None, method: str = "moments") -> Array:
+    prior, family = analysis.prior_and_family(arm)
+    return prior_size(prior, family, method)
+
+
+def size_misleads(analysis: Any, arm: str | None = None, method: str = "moments") -> Any:
+    return method == "elir" and stays_at_an_end(analysis.prior_and_family(arm)[0])
 
 
 def conflict(analysis: Analysis) -> Array:
@@ -58,13 +62,30 @@ PAIR = {"A": Takes.HYPOTHESIS, "B": Takes.HYPOTHESIS}
 ANALYSIS = {"analysis": Takes.ANALYSIS}
 HYPOTHESIS = {"H": Takes.HYPOTHESIS}
 SUMMARIES = [
-    Summary("bf", PAIR, bf, scale=Scale.BAYES_FACTOR, log=log_bf),
-    Summary("log_bf", PAIR, log_bf, scale=Scale.LOG),
-    Summary("verdict", PAIR, verdict, Gives.TEXT),
-    Summary("log_marginal", ANALYSIS | HYPOTHESIS, log_marginal, optional=1, scale=Scale.LOG),
+    Summary("bf", PAIR, bf, scale=Scale.BAYES_FACTOR, log=log_bf, is_overall=True),
+    Summary("log_bf", PAIR, log_bf, scale=Scale.LOG, is_overall=True),
+    Summary("verdict", PAIR, verdict, Gives.TEXT, is_overall=True),
+    Summary(
+        "log_marginal",
+        ANALYSIS | HYPOTHESIS,
+        log_marginal,
+        optional=1,
+        scale=Scale.LOG,
+        is_overall=True,
+    ),
     Summary("log_likelihood", ANALYSIS | {"x": Takes.NUMBER}, log_likelihood, scale=Scale.LOG),
     Summary("p_value", HYPOTHESIS, p_value, scale=Scale.PROBABILITY),
     Summary("mle", ANALYSIS, mle, scale=Scale.LOCATION),
-    Summary("prior_size", ANALYSIS, prior_size),
+    Summary(
+        "prior_size",
+        ANALYSIS | {"arm": Takes.ARM, "method": Takes.WORD},
+        size,
+        optional=2,
+        words={"method": METHODS},
+        warns=size_misleads,
+        warning="the prior's density does not vanish at an end, and ELIR counts "
+        'nothing there: a flat prior is worth 0. Compare method="moments"',
+        is_overall=True,
+    ),
     Summary("conflict", ANALYSIS, conflict, scale=Scale.PROBABILITY),
 ]

@@ -48,6 +48,25 @@ MISTAKES = [
     ("grid", 'model.likelihood = "binomal"', 'model.likelihood = "binomial"'),
     ("grid", 'model.likelihood = "poisson"\n' + ROWS, 'model.log_likelihood = "y"\n' + ROWS),
     ("grid", 'prior = { flat = {}, on = "logs" }', 'prior = { flat = {}, on = "log" }'),
+    ("beta-binomial", 'hyperpriors.k = "jeffreys"', 'hyperpriors.k = "flat"'),
+    ("beta-binomial", "hyperpriors.k.half_normal.scale = 1", "hyperpriors.k.half_normal.sd = 1"),
+    ("grid", "hyperpriors.k.uniform.low = 0", "hyperpriors.k.uniform = { low = 0, high = inf }"),
+    ("grid", "prior.exponential.scale = 1", "prior.exponential.rate = 1"),
+    (
+        "beta-binomial",
+        "prior = { flat = {}, power = 0.5 }",
+        "prior = { flat = {}, power = 0.5, history = { successes = 1, trials = 2 } }",
+    ),
+    (
+        "beta-binomial",
+        "prior = { flat = {}, history = { events = 1, exposure = 2 } }",
+        "prior = { flat = {}, history = { outcomes = [1] } }",
+    ),
+    (
+        "beta-binomial",
+        'prior = { flat = {}, similar = { file = "a.csv", columns.outcome = "y" } }',
+        'prior = { flat = {}, similar = { file = "a.csv", columns.outcome = "y", by = "site" } }',
+    ),
 ]
 
 

@@ -199,6 +199,17 @@ class Analysis:
         self._one_parameter()
         return self.before.joint.marginal(self.model.parameters[0])
 
+    def prior_and_family(self, arm: str | None = None) -> tuple[Distribution, Family]:
+        """Of one arm, or of the one parameter. The prior may be improper."""
+        family = self.data[arm] if arm else self._one_parameter()
+        name = arm or self.model.parameters[0]
+        if not self.plan.hierarchy and not (self.plan.averages and not self.name):
+            if not np.all((stated := self.joint_prior.stated(name)).proper):
+                return stated, family
+            if not np.all(self.joint_prior.prior_is_proper):  # through another arm
+                return self.joint_prior.marginal(name), family
+        return self.before.joint.marginal(name), family
+
     def prior_predictive(self) -> Distribution:
         """With groups that share hyperparameters, the prior is what the others say of this one."""
         is_shared = self.plan.hierarchy and self.plan.shape[0] > 1

@@ -118,17 +118,26 @@ class Evaluator:
         written = arguments_of(node, function.written, function.optional, ["given"])
         analysis = self._given(written.get("given"))
         arguments = [
-            analysis if takes is Takes.ANALYSIS else self._argument(written[name], takes, analysis)
+            analysis
+            if takes is Takes.ANALYSIS
+            else self._argument(written.get(name), takes, analysis)
             for name, takes in function.takes.items()
-            if takes is Takes.ANALYSIS or name in written
         ]
+        while arguments and arguments[-1] is None:
+            arguments.pop()
         result = function.compute(*arguments)
         return floats(result) if function.gives in (Gives.NUMBER, Gives.CONDITION) else result
 
     def _given(self, hypothesis: Node | None) -> Analysis:
         return self.analysis.given(hypothesis.name if isinstance(hypothesis, Name) else None)
 
-    def _argument(self, node: Node, takes: Takes, analysis: Analysis) -> Any:
+    def _argument(self, node: Node | None, takes: Takes, analysis: Analysis) -> Any:
+        if node is None:
+            return None
+        if isinstance(node, Text):
+            return node.text
+        if takes is Takes.ARM:
+            return names_in(node)[0]
         if takes is Takes.NUMBER:
             return self.value(node)
         if takes is Takes.HYPOTHESIS:

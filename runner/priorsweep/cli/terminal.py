@@ -15,6 +15,7 @@ from priorsweep.cli import github
 from priorsweep.cli.github import MOST_PROBLEMS
 from priorsweep.errors import SpecError
 from priorsweep.results import Results
+from priorsweep.results.findings import Heading
 from priorsweep.results.words import (
     aligned,
     check_sentence,
@@ -92,7 +93,8 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
 
 def lines_of(results: Results) -> Iterator[Line]:
     yield Line(results.title, bold=True)
-    yield from _row_lines(results)
+    yield from _row_lines(results, overall=True)
+    yield from _row_lines(results, overall=False)
     yield from _extreme_lines(results)
     if results.checks or results.warnings:
         yield Line()
@@ -113,33 +115,42 @@ def show_results(lines: Sequence[Line], rows: int, folder: Path, reports: Sequen
     say()
 
 
-def _row_lines(results: Results) -> Iterator[Line]:
-    """The whole of a small table; else the baseline, or the first rows."""
-    whole = results.rows <= MOST_ROWS
-    from_baseline = results.baseline.height > 0 and (
-        not whole or (results.rows == 1 and not results.axes)
-    )
+def _row_lines(results: Results, overall: bool) -> Iterator[Line]:
+    """The whole of a small table; else the baseline, or the first rows.
+
+    With `overall`, the summaries that do not depend on the group; without, the others.
+    """
+    summaries = [h for h in results.headings if not h.is_check and h.is_overall == overall]
+    if not summaries and (overall or any(h.is_overall for h in results.headings)):
+        return
+    keys = [key for key in results.keys if not (overall and key in results.by)]
+    repeats = results.shape[0] if overall else 1
+    count, baselines = results.rows // repeats, results.baseline.height // repeats
+    whole = count <= MOST_ROWS
+    from_baseline = baselines > 0 and (not whole or (count == 1 and not results.axes))
     baseline = results.baseline.with_columns(results.baseline_logs).lazy()
     frame = baseline if from_baseline else results.stored.scan(logs=True)
-    rows = frame.head(MOST_ROWS).collect().to_dicts()
-    cells = [[*(number(row[k], 6) for k in results.keys), *_printed(results, row)] for row in rows]
-    summaries = [heading for heading in results.headings if not heading.is_check]
-    headings = [*results.keys, *(h.name for h in summaries)]
+    total = baselines if from_baseline else count
+    rows = frame.head(min(total, MOST_ROWS)).collect().to_dicts()
+    cells = [[*(number(row[k], 6) for k in keys), *_printed(summaries, row)] for row in rows]
+    headings = [*keys, *(h.name for h in summaries)]
     yield Line()
     if not whole:
-        total = results.baseline.height if from_baseline else results.rows
         cut = f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""
-        yield Line(("Baseline" if from_baseline else "Table") + cut, bold=True)
+        yield Line(
+            ("Baseline" if from_baseline else "Table") + ", for all groups" * overall + cut,
+            bold=True,
+        )
     if len(rows) == 1:
-        formulas = [*[""] * len(results.keys), *(h.formula for h in summaries)]
+        formulas = [*[""] * len(keys), *(h.formula for h in summaries)]
         yield from _table_lines(list(zip(headings, cells[0], formulas, strict=True)))
     else:
         yield from _table_lines([headings, *cells])
 
 
-def _printed(results: Results, row: dict[str, Any]) -> list[str]:
+def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
     texts = []
-    for heading in (h for h in results.headings if not h.is_check):
+    for heading in summaries:
         low, high = row.get(f"{heading.owner}_low"), row.get(f"{heading.owner}_high")
         digits = (
             distinct_digits(low, high - low)

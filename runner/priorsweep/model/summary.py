@@ -1,7 +1,7 @@
 """A function that summaries and checks may call."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -17,6 +17,8 @@ class Takes(Enum):
     EVENT = "a hypothesis or an event"  # Chances
     HYPOTHESIS = "a hypothesis"  # Hypothesis
     ANALYSIS = "nothing"  # Analysis
+    ARM = "an arm"  # str
+    WORD = "a word in quotes"  # str, one of the summary's `words`
 
 
 class Gives(Enum):
@@ -59,7 +61,8 @@ class Summary:
     """`compute` is called with the arguments in order; the last `optional` may be left out.
 
     `log` takes the same arguments and gives the result's natural log, which keeps the size of a
-    number that overflows, underflows or rounds to 1.
+    number that overflows, underflows or rounds to 1. So does `warns`, which gives the cells that
+    deserve the `warning`. An argument that is left out before one that is given is None.
     """
 
     name: str
@@ -69,6 +72,12 @@ class Summary:
     optional: int = 0
     scale: Scale = Scale.PLAIN
     log: Callable[..., Array] | None = None
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The choices for each argument that takes a word."""
+    warns: Callable[..., Any] | None = None
+    warning: str = ""
+    is_overall: bool = False
+    """Whether it asks its analysis or hypotheses only for what is about all groups at once."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.scale, Scale):
@@ -88,4 +97,4 @@ class Summary:
 
     @property
     def takes_given(self) -> bool:
-        return not {Takes.NUMBER, Takes.HYPOTHESIS}.issuperset(self.takes.values())
+        return not {Takes.NUMBER, Takes.HYPOTHESIS, Takes.WORD}.issuperset(self.takes.values())

@@ -44,7 +44,7 @@ class Checker:
     functions: Catalogue[Summary]
     random: Collection[str]
     hypotheses: Collection[str]
-    has_arms: bool
+    arms: Collection[str]
     drawn: Collection[str]
     """The parameters that have a hyperprior behind them, of which there may be a new one."""
     shares_data: bool
@@ -58,6 +58,10 @@ class Checker:
     uses_baseline: Key | None = None
     sizes: list[tuple[Node, Key]] = field(default_factory=list)
     _key: Key = ()
+
+    @property
+    def has_arms(self) -> bool:
+        return bool(self.arms)
 
     def column(
         self, name: str, key: Key, text: str, node: Node, severity: Literal["error", "warn"] | None
@@ -246,6 +250,11 @@ class Checker:
         about_hypotheses = False
         for name, takes in function.written.items():
             if (argument := arguments.get(name)) is None:
+                if takes is Takes.ARM and self.has_arms:
+                    raise SpecError(f"the spec has arms, so name one: {node.function}(ARM).")
+                continue
+            if takes in (Takes.ARM, Takes.WORD):
+                self._choice(function, name, argument)
                 continue
             if takes is Takes.HYPOTHESIS or (
                 takes is Takes.EVENT and self._of_hypotheses(argument)
@@ -268,6 +277,16 @@ class Checker:
         if function.takes_given and not about_hypotheses:
             self._given(arguments)
         return function.gives
+
+    def _choice(self, function: Summary, name: str, argument: Node) -> None:
+        if function.takes[name] is Takes.WORD:
+            if not (isinstance(argument, Text) and argument.text in function.words[name]):
+                choices = listed(f'{name}="{word}"' for word in function.words[name])
+                raise SpecError(f"{function.name} takes {choices}.")
+        elif not (isinstance(argument, Name) and argument.name in self.arms):
+            arms = f"the name of an arm, {listed(self.arms)}" if self.has_arms else "no arm here"
+            keys = "".join(f" Give a {key} by name, as {key}=." for key in function.words)
+            raise SpecError(f"{function.name} takes {arms}.{keys}")
 
     def _of_hypotheses(self, event: Node) -> bool:
         if not names_hypotheses(event, self.hypotheses):

@@ -11,6 +11,7 @@ from priorsweep.formulas.tree import (
     Name,
     Node,
     call,
+    children,
     is_call,
     walk,
 )
@@ -21,6 +22,7 @@ SETTINGS = ("prior", "baseline")
 RANDOM = ("future", "approx")
 NEW = "new"
 SAME_TEXT = ":same_text"
+WARNS = ":warns "
 SPECIAL = (*SETTINGS, *RANDOM, "chance")
 OWN_SCALES = {
     "chance": Scale.PROBABILITY,
@@ -84,8 +86,9 @@ def scale_of(function: str, summaries: Mapping[str, Summary]) -> Scale:
 
 
 def with_log_twins(summaries: Mapping[str, Summary]) -> dict[str, Summary]:
-    """Each declared log becomes a function too, under a name that no spec can write."""
+    """Each declared log or warning becomes a function too, under a name that no spec can write."""
     twins = {f":log {name}": replace(s, compute=s.log) for name, s in summaries.items() if s.log}
+    twins |= {WARNS + name: replace(s, compute=s.warns) for name, s in summaries.items() if s.warns}
     return {**summaries, **twins}
 
 
@@ -98,6 +101,18 @@ def log_of(node: Node, functions: Mapping[str, Summary]) -> Node | None:
         return inner and call(node.function, inner)
     twin = f":log {node.function}"
     return replace(node, function=twin) if twin in functions else None
+
+
+def warnings_of(node: Node, functions: Mapping[str, Summary]) -> list[tuple[Node, str]]:
+    """For each call that may deserve a warning: the formula of whether it does, and its text."""
+    if not isinstance(node, Call):
+        return []
+    found = [each for part in children(node) for each in warnings_of(part, functions)]
+    if node.function in SETTINGS:
+        return [(call(node.function, inner), text) for inner, text in found]
+    if (twin := WARNS + node.function) in functions:
+        found.append((replace(node, function=twin), functions[twin].warning))
+    return found
 
 
 def names_hypotheses(event: Node, hypotheses: Collection[str]) -> bool:

@@ -151,7 +151,7 @@ class Compiler:
             self.registry.summaries,
             plan.random_names,
             list(hypotheses),
-            bool(spec.arms),
+            plan.arms,
             plan.parameters if hyperpriors else (),
             bool(hyperpriors) and plan.shape[0] > 1,
         )

@@ -11,13 +11,14 @@ from priorsweep.arrays import Array, Index, Shape
 from priorsweep.caching import cached_property
 from priorsweep.formulas.tree import Call, Name, Node
 from priorsweep.model.summary import Gives, Scale, Summary
-from priorsweep.plan.columns import Column, log_of, outermost, scale_of
+from priorsweep.plan.columns import Column, log_of, outermost, scale_of, warnings_of
 from priorsweep.plan.expressions import Expression
 from priorsweep.plan.hierarchy import Hierarchy
 from priorsweep.plan.hypotheses import HypothesisPlan
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample
+from priorsweep.plan.sharing import overall_columns
 from priorsweep.plan.variables import Variable
 from priorsweep.registry import Origin
 
@@ -143,6 +144,24 @@ class Plan:
     @cached_property
     def headings(self) -> dict[str, Column]:
         return {heading: column for column in self.columns.values() for heading in column.headings}
+
+    @cached_property
+    def overall(self) -> frozenset[str]:
+        """The columns that do not depend on the group. The first group's cells stand for all."""
+        return overall_columns(self)
+
+    def cells_of(self, column: str) -> int:
+        """How many of the table's first rows hold all of a column's values."""
+        return self.cells // self.shape[0] if column in self.overall else self.cells
+
+    @cached_property
+    def cautions(self) -> dict[tuple[str, str], list[Node]]:
+        """By column and warning, the formulas that say which cells deserve it."""
+        found: dict[tuple[str, str], list[Node]] = {}
+        for name, column in self.columns.items():
+            for node, text in warnings_of(column.node, self.functions):
+                found.setdefault((name, text), []).append(node)
+        return found
 
     def scale_of(self, column: str) -> Scale:
         node = outermost(self.columns[column].node)

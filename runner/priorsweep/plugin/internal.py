@@ -10,6 +10,7 @@ from priorsweep.distributions.numerical import OnScale
 from priorsweep.distributions.truncated import Truncated
 from priorsweep.errors import TooLittleData, dotted, listed, suggestion
 from priorsweep.model.evidence import GRADES, grade_of
+from priorsweep.model.prior_size import METHODS, prior_size, stays_at_an_end
 from priorsweep.numerics import beta, counts, gamma, student
 from priorsweep.numerics.link import Link
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis, log_name

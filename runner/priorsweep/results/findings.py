@@ -48,6 +48,8 @@ class Heading:
     """Those that the function takes, in order: the two sides of a Bayes factor."""
     planned_size: tuple[str, ...] | None = None
     """The sweep variables that set the size of the data that it plans for; None if it does not."""
+    is_overall: bool = False
+    """Whether it is the same for every group. Its extremes and tipping points then name none."""
 
     @property
     def is_interval(self) -> bool:
@@ -126,6 +128,8 @@ class CheckResult:
     tipping_points: list[TippingPoint] = field(default_factory=list)
     tipping_count: int = 0
     stretches: list[Stretch] = field(default_factory=list)
+    repeats: int = 1
+    """The groups down which the table repeats it. Its rows are counted in one of them."""
 
     @property
     def holds(self) -> bool:

@@ -136,14 +136,22 @@ def _check(
 ) -> dict[str, Any]:
     """The fields of its CheckResult, with those that the rest of the folder shows."""
     entry, keys = index["checks"][name], index["keys"]
+    repeats = 1
+    if index["columns"][name].get("is_overall"):
+        repeats = index["sweep"]["shape"][0]
+        keys = [key for key in keys if key not in index["sweep"]["by"]]
+    rows = stored.scan().head(index["rows"] // repeats)
     is_cut = "tipping_points" in lists
     points = lists["tipping_points"].filter(check=name) if is_cut else entry["tipping_points"]
     return {
         **entry,
         "name": name,
         "that": index["columns"][name]["formula"],
-        "first_failures": failures_in(stored.scan(), name, keys) if entry["failed_rows"] else [],
-        "baseline_failures": failures_in(baseline.lazy(), name, keys),
+        "first_failures": failures_in(rows, name, keys) if entry["failed_rows"] else [],
+        "baseline_failures": failures_in(
+            baseline.head(baseline.height // repeats).lazy(), name, keys
+        ),
+        "repeats": repeats,
         "searched": any(axis["is_range"] for axis in index["sweep"]["axes"]),
         "tipping_count": len(points),
         "stretches": [s | {"low": s["from"], "high": s["to"]} for s in entry["stretches"]],

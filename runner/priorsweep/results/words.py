@@ -76,7 +76,7 @@ def place(label: Label, digits: int = 6) -> str:
 
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Which check, where it fails, and where it tips."""
-    head = f"{check.name} ({check.that})"
+    head, rows = f"{check.name} ({check.that})", rows // check.repeats
     if check.holds:
         everywhere = "" if rows == 1 else f" in all {rows:,} cells"
         between = ", and a search between them found no exception" if check.searched else ""

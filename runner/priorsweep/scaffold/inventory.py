@@ -28,6 +28,9 @@ def inventory(registry: Registry) -> Iterator[str]:
             yield f"{title} from {origin.package} {origin.version}"
             yield from _provided(registry, catalogue, origin)
             yield ""
+    yield "Hyperpriors"
+    yield from _wrapped("  ", ", ".join(vocabulary.hyperprior_kinds(registry)))
+    yield ""
 
 
 def faults(registry: Registry) -> list[str]:
@@ -68,7 +71,12 @@ def _keys(family: type[Family], registry: Registry) -> dict[str, str]:
         else kind
         for kind in vocabulary.prior_kinds(family, registry)
     ]
-    return keys | {"prior": ", ".join(kinds)}
+    keys |= {"prior": ", ".join(kinds), "beside it": "why; history, with power"}
+    if family.borrows_likelihood or len(family.parameters) == 1:
+        keys["beside it"] += "; similar, with hyperpriors"
+    if not family.conjugate:
+        keys["beside it"] += "; on"
+    return keys
 
 
 def _wrapped(lead: str, text: str) -> list[str]:

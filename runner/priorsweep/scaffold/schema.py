@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from priorsweep.data import RowOptions
 from priorsweep.model.family import Family
+from priorsweep.plan.hierarchy import MOST_HYPERPARAMETERS
 from priorsweep.plan.model import likelihoods
 from priorsweep.plan.prior_syntax import MOST_PARAMETERS, REFERENCE
 from priorsweep.plan.priors import SCALES
@@ -28,6 +29,7 @@ NUMBER: Schema = {"type": ["number", "string", "null"]}
 NUMBERS: Schema = {"type": "array", "items": NUMBER, "minItems": 1}
 LIST: Schema = {"type": "array", "items": {"type": ["number", "string", "boolean", "null"]}}
 EMPTY: Schema = {"type": ["object", "null"], "maxProperties": 0}
+ON: Schema = {"on": {"enum": list(SCALES), "description": "The scale that it describes."}}
 
 
 def _table(properties: Mapping[str, Any], required: Iterable[str] = ()) -> Schema:
@@ -91,6 +93,8 @@ class _Builder:
         keys = spec["properties"]
         keys["family"]["enum"] = list(families)
         keys["sweep"] |= _each(self.variable)
+        hyperprior = self._prior("hyperparameter", vocabulary.hyperprior_kinds(self.registry), ON)
+        keys["hyperpriors"] |= _each(hyperprior) | {"maxProperties": MOST_HYPERPARAMETERS}
         for section in ("hypotheses", "checks"):
             keys[section] |= _each({"anyOf": [TEXT, keys[section]["additionalProperties"]]})
         self.definitions["Report"]["properties"]["formats"] = {
@@ -126,7 +130,18 @@ class _Builder:
         return schema
 
     def _family(self, family: type[Family]) -> Schema:
-        prior = self._prior(family)
+        # A grid's data depend on the spec's likelihood, which a prior's own schema cannot see.
+        data = {"type": "object"} if family.borrows_likelihood else self._data(family)
+        earlier = {
+            "history": {"allOf": [data], "description": "Earlier data with the same parameter."},
+            "power": NUMBER | {"description": "The power of the history's likelihood, 0 to 1."},
+            "similar": {
+                "allOf": [data, {"required": ["by"]}],
+                "description": "Other groups, from which the hyperparameters learn.",
+            },
+        }
+        kinds = vocabulary.prior_kinds(family, self.registry)
+        prior = self._prior(family.name, kinds, earlier | ({} if family.conjugate else ON))
         own_model = _table({"log_likelihood": TEXT}, ["log_likelihood"])
         priors = _having(
             prior=_or_empty(prior),
@@ -162,8 +177,7 @@ class _Builder:
         }
         return {"allOf": [priors, formula, *borrowed]}
 
-    def _likelihood(self, family: type[Family], **more_settings: Schema) -> Schema:
-        """The `[model]` and `[data]` of a spec with this likelihood."""
+    def _data(self, family: type[Family]) -> Schema:
         lists = vocabulary.list_keys(family)
         inline = [
             _table({key: LIST if key in lists else NUMBER for key in form}, form)
@@ -171,7 +185,10 @@ class _Builder:
         ]
         columns = [_table(dict.fromkeys(f, TEXT), f) for f in vocabulary.column_forms(family)]
         rows = self._rows({"anyOf": columns}) if columns else []
-        data = self._define(f"data.{family.name}", {"anyOf": [*inline, *rows, EMPTY]})
+        return self._define(f"data.{family.name}", {"anyOf": [*inline, *rows, EMPTY]})
+
+    def _likelihood(self, family: type[Family], **more_settings: Schema) -> Schema:
+        """The `[model]` and `[data]` of a spec with this likelihood."""
         settings = {
             name: NUMBER | {"description": f"Must be {kind.value}."}
             for name, kind in family.settings.items()
@@ -179,7 +196,7 @@ class _Builder:
         return {
             "allOf": [
                 _having(model=_or_empty(_table(settings | more_settings))),
-                _data_everywhere(data),
+                _data_everywhere(self._data(family)),
             ]
         }
 
@@ -197,21 +214,20 @@ class _Builder:
             found.append(_table(own["properties"] | common | {"columns": columns}, required))
         return found
 
-    def _prior(self, family: type[Family]) -> Schema:
-        prior, component = (self._define(f"{n}.{family.name}", {}) for n in ("prior", "component"))
-        kinds = vocabulary.prior_kinds(family, self.registry)
+    def _prior(self, name: str, kinds: list[str], beside: Schema) -> Schema:
+        prior, component = (self._define(f"{n}.{name}", {}) for n in ("prior", "component"))
         structures = {
             "mixture": {"type": "array", "items": component, "minItems": 1},
             "independent": {"type": "object", "maxProperties": MOST_PARAMETERS, **_each(prior)},
         }
         keys = {kind: structures.get(kind) or self._parameters(kind) for kind in kinds}
         keys["why"] = TEXT | {"description": "Where it comes from, for the report."}
-        if not family.conjugate:
-            keys["on"] = {"enum": list(SCALES), "description": "The scale that it describes."}
+        keys |= beside
+        rules = _one_of(kinds) | {"dependencies": {"power": ["history"]}}
         by_name = {"enum": [kind for kind in kinds if kind in REFERENCE]}
-        self._define(f"prior.{family.name}", {"anyOf": [by_name, _table(keys) | _one_of(kinds)]})
+        self._define(f"prior.{name}", {"anyOf": [by_name, _table(keys) | rules]})
         weighted = _table(keys | {"weight": NUMBER}, ["weight"])
-        self._define(f"component.{family.name}", weighted | _one_of(kinds))
+        self._define(f"component.{name}", weighted | rules)
         return prior
 
     def _parameters(self, kind: str) -> Schema:

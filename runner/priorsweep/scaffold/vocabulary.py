@@ -40,6 +40,12 @@ def prior_kinds(family: type[Family], registry: Registry) -> list[str]:
     return [kind for kind in kinds if not (kind == "jeffreys" and lacks_jeffreys)]
 
 
+def hyperprior_kinds(registry: Registry) -> list[str]:
+    model = Model("grid", None, None, {}, ())
+    kinds = PriorCompiler(registry, Scope(), {}, model, "theta").kinds()
+    return [kind for kind in kinds if kind not in ("jeffreys", "independent")]
+
+
 def prior_forms(kind: str, registry: Registry) -> Forms:
     """None for a prior without named parameters."""
     prior = registry.priors.items.get(kind)

@@ -22,6 +22,7 @@ DECIMAL = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]
 SECTIONS = (
     "model",
     "values",
+    "hyperpriors",
     "data",
     "priors",
     "hypotheses",

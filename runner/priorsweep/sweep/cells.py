@@ -77,13 +77,14 @@ class Cells:
             return self, [np.flatnonzero(model == index) for index in range(model.max() + 1)]
         return self.moved(**{name: _collapsed(x) for name, x in own.items()}), []
 
-    def keys(self, plan: Plan) -> list[pl.Series]:
-        """The table's first columns."""
+    def keys(self, plan: Plan, column: str = "") -> list[pl.Series]:
+        """The table's first columns; less the group's, for a column that does not depend on it."""
 
         def spread(values: Any) -> Any:
             return np.broadcast_to(values, self.shape).ravel()
 
-        columns = [] if plan.units is None else plan.units[spread(self.unit)].get_columns()
+        units = None if column in plan.overall else plan.units
+        columns = [] if units is None else units[spread(self.unit)].get_columns()
         if plan.prior_names:
             columns.append(pl.Series("prior", plan.prior_names).gather(spread(self.prior)))
         for name, variable in plan.variables.items():
@@ -94,8 +95,8 @@ class Cells:
                 )
         return columns
 
-    def labels(self, plan: Plan) -> list[Label]:
-        keys = self.keys(plan)
+    def labels(self, plan: Plan, column: str = "") -> list[Label]:
+        keys = self.keys(plan, column)
         return pl.DataFrame(keys).to_dicts() if keys else [{} for _ in range(prod(self.shape))]
 
 
@@ -135,9 +136,12 @@ def innermost_axis(plan: Plan) -> int:
     return max((axis for axis, length in enumerate(plan.shape) if length > 1), default=0)
 
 
-def blocks(plan: Plan, axis: int, size: int, overlap: int = 0) -> Iterator[Block]:
+def blocks(
+    plan: Plan, axis: int, size: int, overlap: int = 0, cells: int | None = None
+) -> Iterator[Block]:
+    """Of the whole table, or of its first `cells`."""
     length = plan.shape[axis]
-    lines, pieces = plan.cells // length, ceil(length / max(size, 4 * overlap))
+    lines, pieces = (cells or plan.cells) // length, ceil(length / max(size, 4 * overlap))
     together, stride = max(size // length, 1), ceil(length / pieces)
     for first in range(0, lines, together):
         for start in range(0, length - overlap, stride):

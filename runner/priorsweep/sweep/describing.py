@@ -27,11 +27,18 @@ def primary_analysis(plan: Plan) -> PrimaryAnalysis:
     return describe(evaluator_at(plan, cells), cells.labels(plan)[0])
 
 
+def _where(plan: Plan, name: str, tally: Tally) -> str:
+    label = Cells.of_rows(plan, np.array(tally.rows[:1])).labels(plan, name)[0]
+    count = f"{tally.count:,} of {plan.cells_of(name):,}"
+    return f" in {count} cells, first at {described(label)}" if label else ""
+
+
+def caution(plan: Plan, name: str, text: str, tally: Tally) -> str:
+    return f"{name} = {plan.columns[name].text}{_where(plan, name, tally)}: {text}."
+
+
 def null_warning(plan: Plan, name: str, tally: Tally) -> str:
-    label = Cells.of_rows(plan, np.array(tally.rows[:1])).labels(plan)[0]
-    where = (
-        f" in {tally.count:,} of {plan.cells:,} cells, first at {described(label)}" if label else ""
-    )
+    where = _where(plan, name, tally)
     early = " Early steps may have too few rows." if plan.steps is not None else ""
     return f"{name} = {plan.columns[name].text} is undefined{where}, and is left null.{early}"
 
@@ -54,7 +61,7 @@ def _heading(plan: Plan, name: str, column: Column) -> Heading:
     if isinstance(node, Call) and (summary := plan.functions.get(node.function)):
         arguments = arguments_of(node, summary.written, summary.optional, ["given"])
         for key, takes in summary.written.items():
-            if key in arguments and takes is not Takes.NUMBER:
+            if key in arguments and takes not in (Takes.NUMBER, Takes.WORD):
                 (hypotheses if takes is Takes.HYPOTHESIS else subjects).append(
                     _text(arguments[key])
                 )
@@ -78,6 +85,7 @@ def _heading(plan: Plan, name: str, column: Column) -> Heading:
         subject=" ".join(subjects) or None,
         hypotheses=tuple(hypotheses),
         planned_size=tuple(each for each in plan.variables if each in sizes) if chances else None,
+        is_overall=column.name in plan.overall,
     )
 
 

@@ -24,13 +24,13 @@ from priorsweep.results.storage import (
 )
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
-from priorsweep.sweep.describing import axes_of, headings_of, null_warning, provenance_of
+from priorsweep.sweep.describing import axes_of, caution, headings_of, null_warning, provenance_of
 from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.search.extremes import RunningBest
 from priorsweep.sweep.search.findings import Findings
 from priorsweep.sweep.search.resolution import Budget
-from priorsweep.sweep.search.search import Search
+from priorsweep.sweep.search.search import searches
 from priorsweep.sweep.table import (
     Tally,
     compute_block,
@@ -80,7 +80,7 @@ def check_cells(plan: Plan) -> None:
     """Everything short of computing: the numbers of every cell, and one cell's summaries."""
     pilot = Pilot.of(plan)
     with threads(plan, None) as workers:
-        Search(plan, workers, pilot.budget)
+        searches(plan, workers, pilot.budget)
         for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), pilot.block_size)):
             pass
 
@@ -104,12 +104,13 @@ def run_prepared(
     if plan.cells > MOST_IN_MEMORY:
         spool = scratch() if scratch else (temporary := TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
-        search = Search(plan, workers, pilot.budget)
+        every = searches(plan, workers, pilot.budget)
         swept = _sweep(plan, workers, pilot, spool, progress)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
-        search.run(swept.table_best, pilot.evaluator)
-    findings = Findings(search)
+        for search in every:
+            search.run(swept.table_best, pilot.evaluator)
+    findings = Findings(plan, every)
     extremes = findings.extremes()
     checks = findings.checks(swept.failures, baseline, document, pilot.evaluator)
     of_baseline = {"baseline": baseline, "baseline_logs": baseline_logs}
@@ -134,6 +135,7 @@ def run_prepared(
         warnings=[
             *plan.warnings,
             *(null_warning(plan, name, tally) for name, tally in swept.nulls.items()),
+            *(caution(plan, *key, tally) for key, tally in swept.cautions.items() if tally.count),
             *findings.warnings(),
         ],
         provenance=provenance_of(prepared),
@@ -151,6 +153,7 @@ class Swept:
     table: StoredTable
     nulls: Mapping[str, Tally]
     failures: Mapping[str, Tally]
+    cautions: Mapping[tuple[str, str], Tally]
     table_best: Mapping[tuple[str, int], RunningBest]
 
 
@@ -159,6 +162,7 @@ def _sweep(
 ) -> Swept:
     nulls: dict[str, Tally] = defaultdict(Tally)
     failures: dict[str, Tally] = defaultdict(Tally)
+    cautions = dict.fromkeys(plan.cautions, Tally())
     table_best: dict[tuple[str, int], RunningBest] = defaultdict(lambda: RunningBest(plan))
     every, done = blocks(plan, innermost_axis(plan), pilot.block_size), 0
     table, logs = (TableWriter(spool and spool / name) for name in (TABLE, LOGS))
@@ -177,6 +181,8 @@ def _sweep(
             for totals, tallies in ((nulls, computed.nulls), (failures, computed.failures)):
                 for name, tally in tallies.items():
                     totals[name] += tally
+            for caveat, tally in computed.cautions.items():
+                cautions[caveat] += tally
             for key, best in computed.best.items():
                 table_best[key].add(best)
             if progress:
@@ -184,8 +190,9 @@ def _sweep(
         sources = {TABLE: table.finish()} | ({LOGS: logs.finish()} if plan.logs else {})
         return Swept(
             StoredTable(sources if has_logs else {TABLE: sources[TABLE]}),
-            {name: nulls[name] for name in plan.columns if name in nulls},
+            {name: nulls[name] for name in plan.columns if nulls[name].count},
             failures,
+            cautions,
             table_best,
         )
     finally:

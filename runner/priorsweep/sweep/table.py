@@ -121,6 +121,7 @@ class ComputedBlock:
     logs: pl.DataFrame
     nulls: dict[str, Tally]
     failures: dict[str, Tally]
+    cautions: dict[tuple[str, str], Tally]
     best: dict[tuple[str, int], BlockBest]
     """By heading and sign: -1 for the least value."""
 
@@ -140,20 +141,31 @@ def scenario_of(plan: Plan, coordinates: Sequence[Any]) -> Index:
 def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> ComputedBlock:
     cells = block.cells(plan)
     first_row = block.lines.start * plan.shape[block.axis] + block.points.start
-    answers = evaluate(plan, cells, with_objectives if plan.ranges else with_logs, ready)
+
+    def ask(evaluator: Evaluator) -> Arrays:
+        answers = (with_objectives if plan.ranges else with_logs)(evaluator)
+        return answers | {
+            f":{key}": sum(map(evaluator.value, nodes)) for key, nodes in plan.cautions.items()
+        }
+
+    def tally(name: str, chosen: Mask) -> Tally:
+        return Tally.of(chosen.ravel()[: max(plan.cells_of(name) - first_row, 0)], first_row)
+
+    answers = evaluate(plan, cells, ask, ready)
     frame = frame_of(plan, cells, answers)
     nulls = {
-        name: Tally.of(frame[column.headings[0]].is_null().to_numpy(), first_row)
+        name: tally(name, frame[column.headings[0]].is_null().to_numpy())
         for name, column in plan.columns.items()
         if frame[column.headings[0]].has_nulls()
     }
-    failures = {name: Tally.of(answers[name] != 1, first_row) for name in plan.checks}
+    failures = {name: tally(name, answers[name] != 1) for name in plan.checks}
+    cautions = {key: tally(key[0], answers[f":{key}"] > 0) for key in plan.cautions}
     best = {
         (heading, sign): _best_of(plan, block, first_row, answers[f":{heading}"], sign)
         for heading in (plan.objectives if plan.ranges else ())
         for sign in (-1, 1)
     }
-    return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, best)
+    return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, cautions, best)
 
 
 def _best_of(plan: Plan, block: Block, first_row: int, objective: Array, sign: int) -> BlockBest:

@@ -1,6 +1,6 @@
 """The parts of a run's results, each as a table whose keys match its rows to another run's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 
 import polars as pl
@@ -23,10 +23,20 @@ def baseline(results: Results) -> Keyed:
     return Keyed(results.baseline.with_columns(results.baseline_logs).lazy(), results.by)
 
 
+def split(results: Results, whole: Keyed, overall: Collection[str]) -> tuple[Keyed, Keyed]:
+    """Its other columns; and those that the groups share, in the rows of the first group."""
+    shared = [name for name in whole.schema if name in (*overall, *map(log_name, overall))]
+    keys = [key for key in whole.keys if key not in results.by]
+    own = whole.frame.select(whole.column(name) for name in whole.schema if name not in shared)
+    once = whole.frame.head(whole.height // results.shape[0])
+    return Keyed(own, whole.keys), Keyed(once.select(map(whole.column, [*keys, *shared])), keys)
+
+
 def extremes(results: Results, summary: str) -> Keyed:
     """Its columns are those of ENDS, their logs, argmin.VARIABLE and argmax.VARIABLE."""
     if "extremes" in results.long_lists:
         frame = results.long_lists["extremes"].filter(of=summary).drop("of")
+        frame = _labelled_as(frame, results.extremes[summary][0])
     else:
         frame = _flattened(results.extremes[summary])
     return _by_scenario(frame, ENDS | {f"log_{end}": log_name(ENDS[end]) for end in ENDS})
@@ -38,11 +48,18 @@ def tipping_points(results: Results, check: str) -> Keyed:
         return Keyed(pl.LazyFrame(), [])
     if "tipping_points" in results.long_lists:
         frame = results.long_lists["tipping_points"].filter(check=check).drop("check")
+        frame = _labelled_as(frame, points[0])
     else:
         frame = _flattened(points)
     nth = pl.col("value").rank("ordinal").over(pl.struct(pl.exclude("value"), pl.lit(0)))
     numbered = frame.drop("variable", "holds_above").with_columns(nth.alias(f"at.{NTH}"))
     return _by_scenario(numbered, {"value": points[0].variable})
+
+
+def _labelled_as(frame: pl.DataFrame, record: Extreme | TippingPoint) -> pl.DataFrame:
+    """A long list has the groups' columns also for what does not depend on the group."""
+    idle = (n for n in frame.columns if n.startswith("at.") and n[len("at.") :] not in record.at)
+    return frame.drop(idle)
 
 
 def _flattened(records: Iterable[Extreme | TippingPoint]) -> pl.DataFrame:

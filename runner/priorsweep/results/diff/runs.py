@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -140,9 +140,19 @@ class Pair:
         sets_unit = heading.scale is Scale.SPREAD or heading.is_interval
         return Tolerance(self.tolerance, heading.scale, sets_unit=sets_unit)
 
+    def _compared(self, part: Callable[[Results], Keyed]) -> list[TableChange]:
+        """The columns that depend on the group; and once, any that do not."""
+        runs = self.old, self.new
+        overall = set.intersection(*({h.name for h in r.headings if h.is_overall} for r in runs))
+        if not overall:
+            return [compare_tables(part(self.old), part(self.new), self._tolerance_of)]
+        sides = zip(*(parts.split(run, part(run), overall) for run in runs), strict=True)
+        own, once = (compare_tables(old, new, self._tolerance_of) for old, new in sides)
+        return [own, TableChange(matched=once.matched, moves=once.moves)]
+
     @cached_property
-    def _rows(self) -> TableChange:
-        return compare_tables(parts.table(self.old), parts.table(self.new), self._tolerance_of)
+    def _rows(self) -> list[TableChange]:
+        return self._compared(parts.table)
 
     def checks(self) -> Changes:
         section, before, after = (
@@ -181,8 +191,8 @@ class Pair:
 
     def baseline(self) -> Changes:
         section = Changes("Baseline")
-        old, new = parts.baseline(self.old), parts.baseline(self.new)
-        section.add(compare_tables(old, new, self._tolerance_of))
+        for change in self._compared(parts.baseline):
+            section.add(change)
         return section
 
     def table(self) -> Changes:
@@ -191,14 +201,15 @@ class Pair:
             section.sentences.append(
                 f"Its keys were {listed(old.keys, 'and')}, and are now {listed(new.keys, 'and')}."
             )
-        if not self._rows.matchable:
+        if not self._rows[0].matchable:
             section.sentences.append(
                 f"So its rows ({old.height:,} before, {new.height:,} now) cannot be matched."
             )
         for side, other, verb in ((new, old, "came"), (old, new, "went")):
             if names := [name for name in side.values if name not in other.values]:
                 section.sentences.append(f"Columns that {verb}: {listed(names, 'and')}.")
-        section.add(self._rows)
+        for change in self._rows:
+            section.add(change)
         return section
 
     def extremes(self) -> Changes:
@@ -219,7 +230,9 @@ class Pair:
         values = compare_tables(old, new, lambda _: rule)
         for move in values.moves:
             yield replace(move, column=f"{summary}: {move.column}"), values.matched
-        if not values.moves and all(move.column != summary for move in self._rows.moves):
+        if not values.moves and all(
+            move.column != summary for rows in self._rows for move in rows.moves
+        ):
             return
         uneven = rule.moved(least, greatest, pl.lit(None, pl.Float64))
         old, new = (Keyed(side.frame.filter(uneven).drop(ends), side.keys) for side in sides)

@@ -1,6 +1,6 @@
 """Checks and extremes, from the sweep's tallies and the searches to plain records."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,26 +35,28 @@ from priorsweep.sweep.table import Tally, every_column
 
 
 class Findings:
-    """The records of a finished search."""
+    """The records of the finished searches."""
 
-    def __init__(self, search: Search) -> None:
-        self.search, self.plan = search, search.plan
+    def __init__(self, plan: Plan, searches: Sequence[Search]) -> None:
+        self.plan, self.searches = plan, searches
+        self._search_of = {name: search for search in searches for name in search.columns}
         self._lists: dict[str, list[pl.DataFrame]] = {}
 
     def warnings(self) -> list[str]:
-        if (cells := self.search.skipped) is None:
-            return self.search.warnings
+        warnings = list(dict.fromkeys(text for each in self.searches for text in each.warnings))
+        if (cells := next(filter(None, (each.skipped for each in self.searches)), None)) is None:
+            return warnings
         cause = f"One is {described(cells.labels(self.plan)[0])}."
         try:
             evaluate(self.plan, cells, every_column)
         except SpecError as error:
             cause = f"For one: {error.problems[0].message}"
         skipped = "The search skipped places between the cells that it could not compute."
-        return [*self.search.warnings, f"{skipped} {cause}"]
+        return [*warnings, f"{skipped} {cause}"]
 
     def long_lists(self) -> dict[str, pl.DataFrame]:
         return {
-            name: pl.concat(frames)
+            name: pl.concat(frames, how="diagonal")
             for name, frames in self._lists.items()
             if any(frame.height > MOST_LISTED for frame in frames)
         }
@@ -73,16 +75,17 @@ class Findings:
         ]
 
     def extremes(self) -> dict[str, list[Extreme]]:
-        rows = self.search.signals.objectives if self.plan.ranges else {}
-        return {name: self._extremes_of(name, row) for name, row in rows.items()}
+        return {name: self._extremes_of(name) for name in self.plan.objectives if self.plan.ranges}
 
-    def _extremes_of(self, name: str, row: int) -> list[Extreme]:
-        plan, best, is_log, columns = self.plan, self.search.best, name in self.plan.logs, {}
+    def _extremes_of(self, name: str) -> list[Extreme]:
+        search = self._search_of[owner := self.plan.headings[name].name]
+        row = search.signals.objectives[name]
+        plan, best, is_log, columns = self.plan, search.best, name in self.plan.logs, {}
         for end, sign in (("min", -1), ("max", 1)):
             candidates = best[np.flatnonzero((best.row == row) & (best.sign == sign))]
             candidates = replace(candidates, places=significant(candidates.places, DIGITS))
             objective = sign * candidates.score + 0.0
-            keys = {key.name: key for key in candidates.cells(plan).keys(plan)}
+            keys = {key.name: key for key in candidates.cells(plan).keys(plan, owner)}
             columns[end] = np.exp(objective) if is_log else objective
             columns[f"log_{end}"] = objective if is_log else np.full(len(objective), np.nan)
             for each in plan.ranges:
@@ -103,10 +106,12 @@ class Findings:
         focus: Evaluator,
     ) -> dict[str, CheckResult]:
         plan, found = self.plan, {}
-        keys = [name for name in baseline.columns if name not in plan.headings]
         for name, column in plan.checks.items():
-            tally, place = failures[name], self.search.failures.get(name)
-            between = _label(plan, place) if place and not tally.count else None
+            tally, place = failures[name], self._search_of[name].failures.get(name)
+            repeats = plan.cells // plan.cells_of(name)
+            groups = plan.units.columns if plan.units is not None and name in plan.overall else []
+            keys = [key for key in baseline.columns if key not in (*plan.headings, *groups)]
+            between = _label(plan, place, name) if place and not tally.count else None
             found[name] = CheckResult(
                 name,
                 column.text,
@@ -114,24 +119,25 @@ class Findings:
                 document.line_of(column.key),
                 *_compared(plan, focus, name),
                 tally.count,
-                Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan),
-                failures_in(baseline.lazy(), name, keys),
+                Cells.of_rows(plan, np.array(tally.rows, dtype=np.intp)).labels(plan, name),
+                failures_in(baseline.head(baseline.height // repeats).lazy(), name, keys),
                 between,
                 bool(plan.ranges),
                 **(self._along_first_range(name) if plan.ranges else {}),
+                repeats=repeats,
             )
         return found
 
-    def _line_keys(self, lines: Index) -> list[pl.Series]:
+    def _line_keys(self, lines: Index, check: str) -> list[pl.Series]:
         """The labels of lines along the first range."""
         plan, name = self.plan, self.plan.ranges[0]
         others = list(plan.shape)
         others[axis_of(plan, name)] = 1
-        keys = Cells.at(plan, np.unravel_index(lines, others)).keys(plan)
+        keys = Cells.at(plan, np.unravel_index(lines, others)).keys(plan, check)
         return [key for key in keys if key.name != name]
 
     def _along_first_range(self, check: str) -> dict[str, Any]:
-        name, (holds_at_low, flips) = self.plan.ranges[0], self.search.paths[check]
+        name, (holds_at_low, flips) = self.plan.ranges[0], self._search_of[check].paths[check]
         variable = self.plan.variables[name]
         low, high = variable.ascending(np.array([0, variable.count - 1]))
         lines, starts, ends = flips.stretches(holds_at_low, low, high, holding=True)
@@ -139,14 +145,14 @@ class Findings:
         points = self._keep(
             "tipping_points",
             owner,
-            self._line_keys(flips.line),
+            self._line_keys(flips.line, check),
             value=significant(flips.place, DIGITS),
             holds_above=flips.holds_after,
         )
         stretches = self._keep(
             "stretches",
             owner,
-            self._line_keys(lines),
+            self._line_keys(lines, check),
             **{"from": significant(starts, DIGITS), "to": significant(ends, DIGITS)},
         )
         return {
@@ -158,9 +164,9 @@ class Findings:
         }
 
 
-def _label(plan: Plan, cell: Cells) -> Label:
+def _label(plan: Plan, cell: Cells, check: str) -> Label:
     rounded = {name: significant(cell.variables[name], DIGITS) for name in plan.ranges}
-    return cell.moved(**rounded).labels(plan)[0]
+    return cell.moved(**rounded).labels(plan, check)[0]
 
 
 def _compared(plan: Plan, focus: Evaluator, check: str) -> tuple[list[str], list[Threshold]]:

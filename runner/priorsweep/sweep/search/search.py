@@ -6,7 +6,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -35,12 +35,21 @@ from priorsweep.sweep.workers import Workers
 MOST_CLIMBS = 4
 
 
+def searches(plan: Plan, workers: Workers, budget: Budget) -> list["Search"]:
+    """One for the columns that depend on the group, and one for those that do not."""
+    own = [name for name in plan.columns if name not in plan.overall]
+    overall = [name for name in plan.columns if name in plan.overall]
+    return [Search(plan, workers, budget, columns) for columns in (own, overall) if columns]
+
+
 class Search:
     """Made before the table is, so that a search past its limit is refused at once."""
 
-    def __init__(self, plan: Plan, workers: Workers, budget: Budget) -> None:
+    def __init__(
+        self, plan: Plan, workers: Workers, budget: Budget, columns: Sequence[str]
+    ) -> None:
         self.plan, self.workers, self.budget = plan, workers, budget
-        self.signals = Signals.of(plan)
+        self.columns, self.signals = columns, Signals.of(plan, columns)
         self._steps = {name: whole_values(plan, name) for name in plan.ranges}
         self._also = np.zeros(0)
         self.warnings = too_many_steps(plan, self._steps)
@@ -57,10 +66,16 @@ class Search:
         if not (plan.ranges and self.signals.all):
             return
         self._also = posterior_bulk(focus)
-        starts = [self._of_table(name, sign, best) for (name, sign), best in table_best.items()]
+        starts = [
+            self._of_table(name, sign, best)
+            for (name, sign), best in table_best.items()
+            if name in self.signals.objectives
+        ]
         self._keep(*starts)
-        is_small = plan.cells <= self.budget.cells
-        surveyed = [name for name in plan.ranges if is_small or plan.checks or self._stepped(name)]
+        is_small = plan.cells_of(self.columns[0]) <= self.budget.cells
+        surveyed = [
+            name for name in plan.ranges if is_small or self.signals.checks or self._stepped(name)
+        ]
         starts += [self._survey_table(plan, name, subdivide=True) for name in surveyed]
         if surveyed and len(plan.ranges) == 1:
             return
@@ -90,21 +105,25 @@ class Search:
         self.skipped = self.skipped or seen.skipped
 
     def _of_table(self, name: str, sign: int, best: RunningBest) -> Candidates:
-        cells = Cells.of_rows(self.plan, best.row)
+        count = len(best.row) * self.plan.cells_of(self.columns[0]) // self.plan.cells
+        cells = Cells.of_rows(self.plan, best.row[:count])
         places = [np.broadcast_to(cells.variables[each], cells.shape) for each in self.plan.ranges]
-        row, scenarios = self.signals.objectives[name], np.arange(len(best.row))
-        return Candidates.of(row, sign, scenarios, best.score, floats(places))
+        row, scenarios = self.signals.objectives[name], np.arange(count)
+        return Candidates.of(row, sign, scenarios, best.score[:count], floats(places))
 
     def _survey_table(self, plan: Plan, name: str, subdivide: bool) -> Candidates:
         """Every line of a table along one range. Gives the best few places."""
         axis, variable = axis_of(plan, name), plan.variables[name]
-        count, stepped = plan.cells // variable.count, subdivide and self._stepped(name)
+        count, stepped = (
+            plan.cells_of(self.columns[0]) // variable.count,
+            subdivide and self._stepped(name),
+        )
         if subdivide:
             plan = subdivided(plan, {name: self.budget.subdivisions(count, variable.count)})
         variable = plan.variables[name]
         share = variable.count / (variable.count + stepped * self._steps[name])
         size = max(int(self.budget.block_size * share), 1)
-        every = list(blocks(plan, axis, size, overlap=1))
+        every = list(blocks(plan, axis, size, overlap=1, cells=count * variable.count))
 
         def lines(block: Block) -> Lines:
             coordinates = [np.ravel(index) for index in block.coordinates(plan)]
@@ -113,7 +132,14 @@ class Search:
             closer = subdivide * self.budget.closer(count) * len(points) // variable.count
             scenario = scenario_of(plan, coordinates)
             return Lines(
-                name, Cells.at(plan, coordinates), scenario, grid, closer, stepped, self._also
+                name,
+                Cells.at(plan, coordinates),
+                scenario,
+                grid,
+                closer,
+                stepped,
+                self._also,
+                self.columns,
             )
 
         best = Candidates.none(plan)
@@ -149,7 +175,16 @@ class Search:
         size = int(self.budget.block_size // (len(grid) + stepped * self._steps[name])) or 1
         closer = self.budget.closer(count)
         lines = (
-            Lines(name, some.cells(plan), some.scenario, grid, closer, stepped, self._also)
+            Lines(
+                name,
+                some.cells(plan),
+                some.scenario,
+                grid,
+                closer,
+                stepped,
+                self._also,
+                self.columns,
+            )
             for some in _batches(summits, np.arange(count), size)
         )
         self._keep(*(seen.best for seen in self._surveys(lines)))

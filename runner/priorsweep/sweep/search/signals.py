@@ -1,6 +1,6 @@
 """What a search follows: the summaries, and the numbers on whose signs each check turns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -28,7 +28,7 @@ class Signal:
 
 @dataclass(frozen=True)
 class Signals:
-    """The signals of a plan, each once. The other fields are rows of `all`."""
+    """The signals of some of a plan's columns, each once. The other fields are rows of `all`."""
 
     all: tuple[Signal, ...]
     objectives: Mapping[str, int]
@@ -39,15 +39,19 @@ class Signals:
     """Of the comparisons."""
 
     @classmethod
-    def of(cls, plan: Plan) -> "Signals":
+    def of(cls, plan: Plan, columns: Collection[str]) -> "Signals":
         rows: dict[Signal, int] = {}
 
         def row(signal: Signal) -> int:
             return rows.setdefault(signal, len(rows))
 
-        objectives = {name: row(Signal(node)) for name, node in plan.objectives.items()}
-        checks = {name: row(Signal(Name(name))) for name in plan.checks}
-        signs = {name: [row(each) for each in _signs(plan, Name(name))] for name in plan.checks}
+        objectives = {
+            name: row(Signal(node))
+            for name, node in plan.objectives.items()
+            if plan.headings[name].name in columns
+        }
+        checks = {name: row(Signal(Name(name))) for name in plan.checks if name in columns}
+        signs = {name: [row(each) for each in _signs(plan, Name(name))] for name in checks}
         sides = [
             row(Signal(side))
             for signal in list(rows)

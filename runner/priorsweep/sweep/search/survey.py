@@ -33,6 +33,8 @@ class Lines:
     every_step: bool
     also: Array
     """More places to try on each, if it can afford to look closer."""
+    columns: Sequence[str]
+    """The summaries and checks that are followed."""
 
     def at(self, x: Array, line: Index) -> Cells:
         return self.cells[line].moved(**{self.name: x})
@@ -77,10 +79,10 @@ def aims(plan: Plan, signals: Signals) -> list[int]:
 
 @np.errstate(all="ignore")
 def survey(plan: Plan, lines: Lines) -> Seen:
-    signals = Signals.of(plan)
+    signals = Signals.of(plan, lines.columns)
     trace = _traced(plan, signals, lines)
     starts, flips, failures = {}, {}, {}
-    for check in plan.checks:
+    for check in signals.checks:
         # A check fails only where it is seen to: a gap in what was computed takes no side.
         holds = _bridged(trace, signals.checks[check])
         changes = Changes.of(trace, [*signals.signs[check], signals.checks[check]])
