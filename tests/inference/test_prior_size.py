@@ -60,7 +60,8 @@ def two_normals(x):
     (MEAN + "prior.half_normal.sd = 2", {ELIR: 9 / 4}),
     (MEAN + 'prior = "flat"', {ELIR: 0, "prior_size()": "improper"}),
     (
-        MEAN + 'prior.density = { formula = "exp(-abs(theta))", low = -inf, high = inf }',
+        MEAN
+        + 'prior.density = { formula = "exp(-abs(theta - 0.3) - theta**2)", low = -inf, high = inf }',
         {ELIR: "kink"},
     ),
     (

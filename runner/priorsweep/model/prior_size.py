@@ -20,6 +20,7 @@ from priorsweep.model.family import Family
 from priorsweep.model.joint import IMPROPER_PRIOR
 from priorsweep.numerics.batches import admit, spend
 from priorsweep.numerics.link import Link
+from priorsweep.numerics.peaks import CURVATURE, SLOPE
 from priorsweep.numerics.roots import solve_increasing
 
 METHODS = ("moments", "elir")
@@ -31,9 +32,6 @@ UNSETTLED = 1e-2  # a sum that still moves by this share at the finest step dive
 ROUNDING = 1e-15
 CLEAR = 1e4  # a term is followed while it is this many times its rounding error
 LOG_UNTABULATED = -23.0  # below this share of its peak, a learned prior has few digits
-# Central differences of the eighth order.
-SLOPE = np.array([3, -32, 168, -672, 0, 672, -168, 32, -3]) / 840
-BEND = np.array([-9, 128, -1008, 8064, -14350, 8064, -1008, 128, -9]) / 5040
 MARGIN = len(SLOPE) // 2
 GREGORY = np.array([-469, 177, -87, 19]) / 720  # corrects the trapezoid rule's ends
 
@@ -161,7 +159,10 @@ class _Ratio:
             return floats(sum(w * (f[i : i + steps + 1] - middle) for i, w in enumerate(weights)))
 
         log_density = log_mass - log_stretch
-        slope, bend = differences(SLOPE, log_density) / h, differences(BEND, log_density) / h**2
+        slope, bend = (
+            differences(SLOPE, log_density) / h,
+            differences(CURVATURE, log_density) / h**2,
+        )
         u, log_mass, log_stretch = (f[MARGIN:-MARGIN] for f in (u, log_mass, log_stretch))
         reaches = [(u - c, np.hypot(u - c, w)) for c, w in self.peaks]
         speed = len(reaches) / sum(1 / r for _, r in reaches)
@@ -220,7 +221,7 @@ def _elir(prior: Distribution, family: Family) -> Array:
         f = terms * speed * (high - low) / steps
         found = f.sum(axis=0) + sum(w * (f[i] + f[-1 - i]) for i, w in enumerate(GREGORY))
         moved = abs(found - total)
-        error = np.where(is_done, error, moved / abs(f).sum(axis=0))
+        error = np.where(is_done, error, moved / np.maximum(abs(found), abs(f).sum(axis=0) / 10))
         # At a jump or a pole, each halving of the step adds as much as the last, or more.
         diverges = np.where(is_done, diverges, ~(moved < 0.9 * change) & ~(error < UNSETTLED))
         total, change = np.where(is_done, total, found), moved

@@ -48,6 +48,7 @@ LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are
 NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 # Groups share the solving of a hierarchy, which may be kept from before the pilot.
 GROUPS_IN_A_BLOCK, HIERARCHY_EFFORT = 512, 400_000
+MODELS_ON_A_LINE = 32  # each point of a search solves one, so it fills a range up to about this
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Pilot:
 
     @property
     def budget(self) -> Budget:
+        plan = self.evaluator.plan
+        modelled = plan.hierarchy.variables if plan.hierarchy else ()
+        if counts := [plan.variables[name].count for name in plan.ranges if name in modelled]:
+            closer = max(MODELS_ON_A_LINE - min(counts), MODELS_ON_A_LINE // 4)
+            return Budget(self.block_size, self.effort, closer)
         return Budget(self.block_size, self.effort)
 
 

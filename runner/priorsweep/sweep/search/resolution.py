@@ -27,6 +27,7 @@ class Budget:
 
     block_size: int
     effort: int
+    most_closer: int = MOST_CLOSER
 
     @property
     def cells(self) -> int:
@@ -42,7 +43,7 @@ class Budget:
 
     def closer(self, lines: int) -> int:
         """The points that each line may add where it is not resolved."""
-        return min(max(self.cells, FEWEST_CLOSER) // lines, MOST_CLOSER)
+        return min(max(self.cells, FEWEST_CLOSER) // lines, self.most_closer)
 
     def lattice(self, plan: Plan) -> Plan | None:
         """The plan with all its ranges subdivided to about the same number of points."""
