@@ -17,7 +17,13 @@ import priorsweep
 from asking import ROOT
 
 GALLERY = {path.stem: path for path in (ROOT / "specs").glob("*.*ml")}
-PAGES = ["README.md", "docs/spec.md", "docs/comparisons.md", "docs/results.md"]
+PAGES = [
+    "README.md",
+    "docs/spec.md",
+    "docs/comparisons.md",
+    "docs/hierarchies.md",
+    "docs/results.md",
+]
 NODES, WEIGHTS = special.roots_legendre(200)
 
 
@@ -363,7 +369,8 @@ def blocks(language, page):
 @pytest.mark.parametrize(
     "text", [pytest.param(text, id=page) for page in PAGES for text in blocks("toml", page)]
 )
-def test_a_spec_in_the_manual_runs(text):
+def test_a_spec_in_the_manual_runs(text, monkeypatch):
+    monkeypatch.chdir(ROOT / "specs")
     results = priorsweep.run(tomllib.loads(text))
     assert results.holds and not results.warnings
     for name, shown in re.findall(r"^(\w+) = .*  # ([-\d.]+)$", text, re.MULTILINE):
