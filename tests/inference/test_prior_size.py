@@ -1,9 +1,14 @@
 """What a prior is worth. ELIR is the prior's mean of -(log prior)'' over the Fisher information."""
 
+from dataclasses import dataclass
+
 import mpmath as mp
 import pytest
+from scipy import stats
 
 from asking import expect, run, table_of
+from plugins.outsiders import PLUGINS
+from priorsweep.plugin import Family, Inline, Kind, Numbers, hookimpl
 
 ELIR = 'prior_size(method="elir")'
 COIN = 'family = "beta-binomial"\n'
@@ -79,6 +84,42 @@ def two_normals(x):
 )
 def test_size(spec, formula, wanted):
     expect(spec, formula, wanted, 1e-6)
+
+
+@dataclass(frozen=True)
+class Located(Family):
+    """One logistic reading. It is no exponential family, and its information is 1 / 3."""
+
+    name, parameters = "located", {"theta": (-float("inf"), float("inf"))}
+    outcome, size = "y", "n"
+    layouts = (Inline({"y": Kind.NUMBER, "n": Kind.COUNT}),)
+    y: Numbers = 0.0
+    n: Numbers = 0.0
+
+    def sampling(self, theta):
+        return stats.logistic(theta)
+
+
+class Locations:
+    API_VERSION = 1
+
+    @hookimpl
+    def priorsweep_families(self):
+        return [Located]
+
+
+@pytest.mark.parametrize(
+    ("family", "prior", "wanted"),
+    [
+        ("gamma-exponential", "gamma = { shape = 5, rate = 3 }", 5 - 1),
+        ("beta-geometric", "scipy_beta = { a = 5, b = 3 }", (4 * 3 + 5 * 6) / 8),
+        ("located", "normal = { mean = 1, sd = 2 }", 3 / 4),
+    ],
+)
+def test_a_family_from_outside(family, prior, wanted):
+    spec = f"family = '{family}'\nprior.{prior}\nsummaries.worth = '{ELIR}'"
+    table = run(spec, plugins=[*PLUGINS, Locations()]).table
+    assert table["worth"][0] == pytest.approx(wanted, rel=1e-6)
 
 
 def test_only_a_density_that_stays_at_an_end_is_warned_of():
