@@ -25,7 +25,7 @@ from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import formula_of
 from priorsweep.model.groups import Groups, bulk_on
 from priorsweep.model.joint import Values
-from priorsweep.model.lattice import INEXACT, LEAST_LOG, PROMISE, TOLERANCE, Lattice
+from priorsweep.model.lattice import INEXACT, LEAST_LOG, PROMISE, TOLERANCE, VOID, Lattice
 from priorsweep.model.peak_search import searched
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.bulk import FlatBulk
@@ -173,7 +173,9 @@ class Averaging:
     def _factors(self) -> tuple[Array, Array]:
         """By outer node, inner node and column; and the logs that were taken out of them."""
         logs = np.where(
-            self.lattice.log_weights[..., None] > -4 * self.lattice.depth, self.log_factors, -np.inf
+            self.lattice.log_weights[..., None] > -VOID * self.lattice.depth,
+            self.log_factors,
+            -np.inf,
         )
         shift = np.nan_to_num(logs.max(axis=0, keepdims=True), neginf=0.0)
         return np.exp(logs - shift).transpose(1, 0, 2), shift.transpose(1, 0, 2)

@@ -1,14 +1,16 @@
 """Groups that draw their parameters from one prior, and their evidence at any hyperparameters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, Shape, floats
 from priorsweep.caching import cached_property
+from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_bulk, limits_on, on_link
+from priorsweep.distributions.mixture import mix
 from priorsweep.distributions.numerical import Numerical, OnScale
 from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import formula_of
@@ -27,7 +29,8 @@ PAIRS_AT_ONCE = {True: 2**15, False: 2**10}
 """Of a group and a value of the hyperparameters, by whether their evidence has a formula."""
 MOST_REMEMBERED = 64
 POINT = 1e-6  # a prior narrower than this share of the likelihood is as good as a point
-POINT_AT_ZERO = 1e-25
+NEAR_ZERO = 1e-60  # stands for an argument of 0, which a named prior may refuse
+ZERO_WIDTH = 1e-25  # a prior this narrow had such an argument, be it a variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,33 @@ class Groups:
     def components(self, point: Values, group: Index) -> list[tuple[Array, OneParameter]]:
         parts = self.prior(point, group).prior_parts()
         return [(w, leaf) for w, leaf in parts if isinstance(leaf, OneParameter)]
+
+    def posterior(
+        self, point: Values, group: Index, own_data: bool, has_table: bool
+    ) -> Distribution:
+        """Of a group's parameter, given the hyperparameters."""
+        data = self.likelihood(group) if own_data else None
+        parts = self.components(point, group)
+        logs = [w for w, _ in parts]
+        if data and len(parts) > 1:
+            logs = [w + _log_evidence(leaf, data) for w, leaf in parts]
+        total = reduce(np.logaddexp, logs)
+        return mix(
+            (log - total, posterior_of(leaf, data, has_table))
+            for log, (_, leaf) in zip(logs, parts, strict=True)
+        )
+
+    def pooled(self, other: "Groups") -> tuple["Groups", float]:
+        """With another arm's data too; and the log of the constant that their likelihood loses."""
+
+        def likelihood(group: Index) -> Family:
+            return self.likelihood(group).pooled(other.likelihood(group))
+
+        every = np.arange(len(self.kinds))
+        both = replace(self, likelihood=likelihood, kinds=every)
+        x = both.link.inside(both.peaks.centre[0])
+        first, second, joint = (g.likelihood(every).log_likelihood(x) for g in (self, other, both))
+        return both, float(np.sum(first + second - joint))
 
     @cached_property
     def _distinct(self) -> tuple[Index, Index]:
@@ -225,6 +255,38 @@ class Groups:
         logs = np.zeros(shape)
         logs[wanted] = log_integrals(nodes, len(row))
         return logs
+
+
+def zero_width(prior: Distribution) -> Mask:
+    """Where a density stands for a point, as when its sd is 0."""
+    return np.asarray(not prior.discrete and bulk_on(prior.link, prior)[1] < ZERO_WIDTH)
+
+
+def _point_of(prior: Distribution) -> Array:
+    """Its centre, back on 0 or 1 if it was moved off them."""
+    x = prior.bulk()[0][0]
+    return np.where(abs(x) <= NEAR_ZERO, 0.0, np.where(x == np.nextafter(1, 0), 1.0, x))
+
+
+def _log_evidence(leaf: OneParameter, data: Family) -> Array:
+    if np.all(zero_width(leaf.prior)):
+        leaf = replace(leaf, prior=Atoms.point(_point_of(leaf.prior)))
+    return leaf.updated({None: data}).log_evidence
+
+
+def posterior_of(leaf: OneParameter, data: Family | None, has_table: bool = False) -> Distribution:
+    """Of one component. It is a point where the prior has no width.
+
+    Only a table of hyperparameters can give weight to some such places and not to others.
+    """
+    is_point = zero_width(leaf.prior)
+    if np.all(is_point):
+        return Atoms.point(_point_of(leaf.prior))
+    found = leaf.updated({None: data} if data else {}).marginal(leaf.name)
+    if not has_table or not np.any(is_point):
+        return found
+    point = Atoms.point(_point_of(leaf.prior))
+    return mix([(np.log(1.0 * is_point), point), (np.log(1.0 * ~is_point), found)])
 
 
 def bulk_on(link: Link, prior: Distribution) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Groups and arms that share hyperparameters, and are independent given them."""
 
-from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import product as choices_of
@@ -14,30 +14,30 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, typical
 from priorsweep.distributions.mixture import mix
 from priorsweep.distributions.named import Normal
-from priorsweep.errors import Inexact, SpecError, TooLittleData, Unavailable, require
+from priorsweep.errors import Unavailable
 from priorsweep.formulas.algebra import ONE, substituted
 from priorsweep.formulas.isolation import shape_at
 from priorsweep.formulas.precise import Point
-from priorsweep.formulas.tree import Known, Name, Node, names_in, operands
+from priorsweep.formulas.tree import Name, Node, names_in, operands
 from priorsweep.model import product
-from priorsweep.model.averaging import Averaging, averaged
+from priorsweep.model.conditional import conditional_integral, integrand_at
 from priorsweep.model.dependent import Dependent
 from priorsweep.model.events import all_of, by_quantity
 from priorsweep.model.family import Family
-from priorsweep.model.groups import POINT_AT_ZERO, Groups, bulk_on
+from priorsweep.model.group_marginal import GroupMarginal
+from priorsweep.model.groups import Groups, bulk_on
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
-from priorsweep.model.lattice import INEXACT, PROMISE, TOLERANCE, Lattice, lattice_over
+from priorsweep.model.lattice import ImproperPosterior, Lattice, lattice_over
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
-from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.logs import SignedLog, log_sum
 
 Kept = TypeVar("Kept")
-MOST_ENLARGEMENTS = 3
 CELLS_AT_ONCE = 8192
+INTEGRATED = 1.25  # times a lattice's depth: lighter nodes are worth no integral of their own
 
 
 def new_name(name: str) -> str:
@@ -45,11 +45,24 @@ def new_name(name: str) -> str:
     return f"new({name})"
 
 
+def _parts(name: str, hyperprior: Joint) -> Iterator[tuple[Array, Distribution]]:
+    """A table's 0 is a component of its own, for as an sd it turns a density into a point."""
+    for log_weight, leaf in hyperprior.prior_parts():
+        prior = leaf.stated(name)
+        if not isinstance(prior, Atoms) or np.all(prior.values) or not np.any(prior.values):
+            yield log_weight, prior
+            continue
+        values, logs = prior.values.ravel(), prior.log_weights.ravel()
+        for rows in (values == 0, values != 0):
+            if (log_mass := log_sum(logs[rows])) > -np.inf:
+                yield log_weight + log_mass, Atoms(values[rows], logs[rows] - log_mass)
+
+
 def hierarchical(hyperpriors: Mapping[str, Joint], template: "Hierarchical") -> Joint:
     """Every choice of the hyperpriors' components is a component."""
     parts = []
-    for index, chosen in enumerate(choices_of(*(p.prior_parts() for p in hyperpriors.values()))):
-        axes = {n: leaf.stated(n) for n, (_, leaf) in zip(hyperpriors, chosen, strict=True)}
+    for index, chosen in enumerate(choices_of(*(_parts(n, p) for n, p in hyperpriors.items()))):
+        axes = {name: prior for name, (_, prior) in zip(hyperpriors, chosen, strict=True)}
         part = replace(template, hyperpriors=axes, key=(*template.key, index))
         parts.append((floats(sum(w for w, _ in chosen)), part))
     if len(parts) == 1 or not template.similar:
@@ -72,6 +85,10 @@ class Hierarchical(Joint):
     """What other blocks of the same model have worked out."""
     key: tuple[Hashable, ...] = ()
     has_data: bool = False
+    shared: Mapping[str, str] = field(default_factory=dict)
+    """Arms that have another's parameter, and whose data are pooled with its."""
+    log_pooling: float = 0.0
+    """The constant that pooling drops from the likelihood."""
     _marginals: dict[str, Distribution] = field(default_factory=dict, init=False)
 
     def _keep(self, what: Hashable, make: Callable[[], Kept]) -> Kept:
@@ -82,7 +99,8 @@ class Hierarchical(Joint):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.arms, *self.hyperpriors, *map(new_name, self.arms))
+        arms = (*self.arms, *self.shared)
+        return (*arms, *self.hyperpriors, *map(new_name, arms))
 
     @cached_property
     def _seen(self) -> dict[str, Groups]:
@@ -156,10 +174,8 @@ class Hierarchical(Joint):
             return True
         try:
             return bool(self.similar) and bool(np.isfinite(self._before._lattice.log_total))
-        except SpecError as error:
-            if isinstance(error, TooLittleData):
-                return False
-            raise
+        except ImproperPosterior:
+            return False
 
     @property
     def prior_is_proper(self) -> Mask | bool:
@@ -181,13 +197,14 @@ class Hierarchical(Joint):
             for name, arm in self._seen.items()
             if not arm.hyperparameters
         )
-        return floats(self._lattice.log_total - self.log_normaliser + sum(apart))
+        return floats(self._lattice.log_total - self.log_normaliser + sum(apart) + self.log_pooling)
 
     def updated(self, data: Data) -> Joint:
         """It needs the data of every group, and not only the cells', so its arms hold them."""
         return replace(self, has_data=True)
 
     def given(self, event: Node) -> tuple[Joint, Array]:
+        event = self.merged(event)
         limits, ties = by_quantity(event)
         ties += [limits.pop(name) for name in list(limits) if name not in self.hyperpriors]
         if not limits:
@@ -210,6 +227,7 @@ class Hierarchical(Joint):
             prior = OneParameter(name, Atoms.point(point[name]))
             return replace(arm, prior=lambda *_: prior, hyperparameters=())
 
+        point = {self.shared.get(name, name): x for name, x in point.items()}
         points = {name: Atoms.point(x) for name, x in point.items() if name in self.hyperpriors}
         arms = {name: at(name, arm) if name in point else arm for name, arm in self.arms.items()}
         return replace(
@@ -223,9 +241,10 @@ class Hierarchical(Joint):
 
     def _arm(self, name: str) -> tuple[Groups, bool]:
         """The groups of a parameter, or of new(it); and whether it has data of its own."""
-        if name in self.arms:
-            return self.arms[name], name in self._seen
-        return next(arm for own, arm in self.arms.items() if new_name(own) == name), False
+        arms = (*self.arms, *self.shared)
+        own = next(arm for arm in arms if name in (arm, new_name(arm)))
+        owner = self.shared.get(own, own)
+        return self.arms[owner], name == own and owner in self._seen
 
     def stated(self, name: str) -> Distribution:
         """A parameter's is its prior at typical hyperparameters."""
@@ -234,13 +253,8 @@ class Hierarchical(Joint):
         arm = self._arm(name)[0]
         parts = arm.components(self._typical, self.group)
         return mix(
-            (
-                w,
-                Normal(leaf.prior.mean(), 1.0)
-                if leaf.is_point and self._varies(arm, index)
-                else leaf.prior,
-            )
-            for index, (w, leaf) in enumerate(parts)
+            (w, Normal(leaf.prior.mean(), 1.0) if leaf.is_point and varies else leaf.prior)
+            for (w, leaf), varies in zip(parts, self._varying(arm), strict=True)
         )
 
     def _needs(self, name: str) -> set[str]:
@@ -278,13 +292,13 @@ class Hierarchical(Joint):
         is_last = all(_is_point(self.hyperpriors[other]) for other in others)
         return self._lattice_over([*others, name] if is_last else [name, *others]).marginal()
 
-    def _varies(self, arm: Groups, component: int) -> bool:
-        """Whether a component depends on a hyperparameter that is not fixed."""
+    def _varying(self, arm: Groups) -> list[bool]:
+        """Whether each component depends on a hyperparameter that is not fixed."""
         free = {
-            name: np.full((2, 1), x) if not _is_point(self.hyperpriors[name]) else x
+            name: x if _is_point(self.hyperpriors[name]) else np.full((2, 1), x)
             for name, x in self._typical.items()
         }
-        return len(arm.components(free, arm.kinds[0])[component][1].prior.shape) == 2
+        return [len(leaf.prior.shape) == 2 for _, leaf in arm.components(free, arm.kinds[0])]
 
     def components(self, name: str, own_data: bool = True) -> list[tuple[Array, Distribution]]:
         """Of a parameter's distribution, with their log weights.
@@ -302,128 +316,21 @@ class Hierarchical(Joint):
     def _components(
         self, arm: Groups, is_seen: bool, own_data: bool, group: Index
     ) -> list[tuple[Array, Distribution]]:
-        data = arm.likelihood(group)
-        if not arm.hyperparameters:
-            joint = arm.prior({}, group).updated({None: data} if own_data else {})
-            return [(w, leaf.marginal(leaf.names[0])) for w, leaf in joint.parts()]
-        members, column = np.unique(arm.kinds[group], return_inverse=True)
-        column = column.reshape(np.shape(group))
-        evidences: dict[Lattice, Array] = {}
-
-        def logs_on(lattice: Lattice) -> tuple[Array, Array]:
-            """By node and column: the log factors, and before those by component its log share."""
-            shape = (*lattice.log_weights.shape, len(members))
-            if is_seen and lattice not in evidences:
-                nodes = {name: x.ravel() for name, x in lattice.nodes.items()}
-                evidences[lattice] = arm.log_evidences(
-                    nodes, lattice.log_weights.size, members
-                ).reshape(-1, *shape)
-            factors = -log_sum(evidences[lattice]) if is_seen else np.zeros(shape)
-            factors = np.where(factors < np.inf, factors, 0.0)
-            if own_data:
-                return factors, evidences[lattice] + factors
-            weights = [
-                w + 0 * lattice.log_weights for w, _ in arm.components(lattice.nodes, members[0])
-            ]
-            return factors, floats(weights)[..., None] + factors
-
-        lattice, (log_masses, _) = self._summed(lambda on: (np.moveaxis(logs_on(on)[1], 0, 2), 1.0))
-        found = []
-        for index, (_, leaf) in enumerate(arm.components(self._typical, group)):
-            log_mass = log_masses[index][column]
-            if self._varies(arm, index):
-                part = averaged(
-                    lambda on, index=index: Averaging(on, arm, index, logs_on(on)[0], members),  # type: ignore[misc]
-                    lattice,
-                    column,
-                    (arm.likelihood(members), data) if own_data else None,
-                    log_mass,
-                    None if is_seen else partial(self._moments, arm, index, members[0]),
-                )
-            else:
-                if not leaf.prior.discrete and np.all(
-                    bulk_on(leaf.prior.link, leaf.prior)[1] < POINT_AT_ZERO
-                ):
-                    leaf = replace(leaf, prior=Atoms.point(leaf.prior.bulk()[0][0]))
-                part = leaf.updated({None: data} if own_data else {}).marginal(leaf.name)
-            found.append((log_mass - log_sum(log_masses)[column], part))
-        return found
-
-    def _moments(self, arm: Groups, component: int, group: Index) -> tuple[Array, Array]:
-        """The mean and the variance of one component of the prior, averaged."""
-
-        def mean_of(f: Callable[[Distribution], Array]) -> Array:
-            def at(lattice: Lattice) -> SignedLog:
-                log_weight, leaf = arm.components(lattice.nodes, group)[component]
-                value = f(leaf.prior) + 0 * lattice.log_weights
-                return log_weight + np.log(abs(value)), np.sign(value)
-
-            log_size, sign = self._summed(at)[1]
-            return floats(sign * np.exp(log_size))
-
-        weight = mean_of(lambda _: floats(1.0))
-        mean = mean_of(lambda prior: prior.mean()) / weight
-        variance = mean_of(lambda prior: prior.var() + (prior.mean() - mean) ** 2) / weight
-        # Without a variance, the two tails may be too heavy for a mean although they balance.
-        spread = mean_of(lambda p: np.where(np.isnan(sd := np.sqrt(p.var())), p.bulk()[0][1], sd))
-        return np.where(np.isnan(spread), np.nan, mean), np.where(
-            np.isnan(spread), np.nan, variance
-        )
-
-    def _summed(
-        self, at: Callable[[Lattice], SignedLog], most: int = MOST_ENLARGEMENTS
-    ) -> tuple[Lattice, SignedLog]:
-        """The mean of a function of the nodes, on the first lattice that is good enough for it.
-
-        It is NaN if the terms have not begun to fall at the ends of a lattice twice as deep.
-        """
-        lattice = self._lattice
-        for attempt in range(most + 1):
-            logs, signs = at(lattice)
-            weights = lattice.log_weights.reshape(
-                *lattice.log_weights.shape, *(1,) * (logs.ndim - 2)
-            )
-            logs = np.where(
-                (weights < -4 * lattice.depth) & ~(logs < np.inf), -np.inf, logs + weights
-            )
-            top = np.nan_to_num(logs.max(axis=(0, 1)), nan=np.nan, neginf=0.0)
-            terms = signs * np.exp(logs - top)
-            size, total = abs(terms).sum(axis=(0, 1)), terms.sum(axis=(0, 1))
-            error, edges = lattice.errors(terms)
-            diverges = (edges > 1e-3 * size) & (attempt > 0)
-            if not np.any((error + edges > TOLERANCE * size) & ~diverges):
-                break
-            if attempt == most:
-                require(~np.any((error + edges > PROMISE * size) & ~diverges), INEXACT, Inexact)
-            else:
-                lattice = lattice.larger
-        return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
+        if arm.hyperparameters:
+            marginal = GroupMarginal(self._lattice, arm, group, is_seen, own_data, self._typical)
+            return marginal.components(self._varying(arm))
+        joint = arm.prior({}, group).updated({None: arm.likelihood(group)} if own_data else {})
+        return [(w, leaf.marginal(leaf.names[0])) for w, leaf in joint.parts()]
 
     def _conditional(self, integrand: Integrand, point: Values) -> SignedLog:
         """The integral over the parameters. The hyperparameters' axis leads the cells'."""
-        known: dict[Node, Node] = {Name(name): Known(x) for name, x in point.items()}
-        event, factor = (substituted(f, known) for f in (integrand.event, integrand.factor))
-        surface, function = integrand.surface, integrand.function
-        if surface and surface[2] in point:
-            raise Unavailable(
-                "the density of this formula is not covered. Use median and interval."
-            )
-        given = {name: Extended(x) for name, x in point.items()}
-        rest = Integrand(
-            event,
-            factor,
-            function and (lambda at: function({**given, **at})),
-            [name for name in integrand.reads if name not in point],
-            surface and (substituted(surface[0], known), *surface[1:]),
-        )
-        factors = {}
+        rest, factors = integrand_at(integrand, point), {}
         for name in rest.names:
             arm, is_seen = self._arm(name)
-            joint = arm.prior(point, self.group).updated(
-                {None: arm.likelihood(self.group)} if is_seen else {}
-            )
-            factors[name] = joint.marginal(joint.names[0])
-        return product.integral(factors, rest)
+            own = (self.hyperpriors[each] for each in arm.hyperparameters)
+            has_table = any(prior.discrete and not _is_point(prior) for prior in own)
+            factors[name] = arm.posterior(point, self.group, is_seen, has_table)
+        return conditional_integral(factors, rest)
 
     def integral(self, integrand: Integrand) -> SignedLog:
         if (factors := self.factors(integrand.names)) is not None:
@@ -440,7 +347,7 @@ class Hierarchical(Joint):
             shape_at(integrand.formulas, {}), shape_of(*level, *[self.group] * bool(own))
         )
         if not limits:
-            return self._summed(partial(self._on_lattice, rest, shape))[1]
+            return self._lattice.mean(partial(self._on_lattice, rest, shape))[1]
 
         def function(at: Point) -> SignedLog:
             point = {name: x.rounded for name, x in at.items()}
@@ -455,12 +362,11 @@ class Hierarchical(Joint):
     def _on_lattice(
         self, integrand: Integrand, shape: tuple[int, ...], lattice: Lattice
     ) -> SignedLog:
-        heavy = np.flatnonzero(lattice.log_weights > -1.25 * lattice.depth)
+        heavy = np.flatnonzero(lattice.log_weights > -INTEGRATED * lattice.depth)
         found = np.zeros((2, lattice.log_weights.size, *shape))
         found[0] = -np.inf
-        for part in np.array_split(
-            heavy, len(heavy) * np.prod(shape, dtype=int) // CELLS_AT_ONCE + 1
-        ):
+        count = len(heavy) * np.prod(shape, dtype=int) // CELLS_AT_ONCE + 1
+        for part in np.array_split(heavy, count):
             if len(part):
                 point = {name: leading(x.ravel()[part], shape) for name, x in lattice.nodes.items()}
                 found[0, part], found[1, part] = self._conditional(
@@ -487,7 +393,7 @@ class Hierarchical(Joint):
     @property
     def log_own_evidence(self) -> Array:
         data = {
-            name if len(self.arms) > 1 else None: arm.likelihood(self.group)
+            name if len(self.arms) > 1 or self.shared else None: arm.likelihood(self.group)
             for name, arm in self.arms.items()
         }
         return (
@@ -497,10 +403,22 @@ class Hierarchical(Joint):
         )
 
     def sharing(self, first: str, second: str) -> Joint:
-        raise Unavailable(
-            f"{first} == {second} is not covered with hyperpriors. Say that the arms do not differ "
-            "through a hyperparameter, as in tau == 0."
+        kept, gone = (self.shared.get(name, name) for name in (first, second))
+        if kept == gone:
+            return self
+        shared = {name: kept for name in self.names if self.shared.get(name, name) == gone}
+        arms = {name: arm for name, arm in self.arms.items() if name != gone}
+        arms[kept], log_factor = self.arms[kept].pooled(self.arms[gone])
+        return replace(
+            self,
+            arms=arms,
+            shared={**self.shared, **shared},
+            log_pooling=self.log_pooling + log_factor,
+            key=(*self.key, first, second),
         )
+
+    def merged(self, formula: Node) -> Node:
+        return substituted(formula, {Name(arm): Name(owner) for arm, owner in self.shared.items()})
 
     def without_hyperparameters(self) -> Joint:
         if self.factors(list(self.arms)) is None:
@@ -514,7 +432,7 @@ class Hierarchical(Joint):
                 each[name] = mixture((w, OneParameter(name, part)) for w, part in parts)
             else:
                 each[name] = arm.prior({}, self.group)
-        return Independent(each) if len(each) > 1 else next(iter(each.values()))
+        return Independent(each, self.shared) if len(each) > 1 or self.shared else each[name]
 
     def predictive(self, future: Family) -> Distribution:
         (name,) = self.arms

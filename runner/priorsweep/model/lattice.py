@@ -14,13 +14,13 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.numerical import Numerical
-from priorsweep.errors import Inexact, SpecError, TooLittleData, require
+from priorsweep.errors import Inexact, SpecError, require
 from priorsweep.model.groups import bulk_on
 from priorsweep.model.joint import Values
 from priorsweep.numerics.batches import Batched
 from priorsweep.numerics.bulk import FlatBulk, find_peaks
 from priorsweep.numerics.link import Link
-from priorsweep.numerics.logs import log_sum
+from priorsweep.numerics.logs import SignedLog, log_sum
 from priorsweep.numerics.trapezoid import (
     EVEN,
     STENCIL,
@@ -36,8 +36,12 @@ from priorsweep.numerics.trapezoid import (
 TOLERANCE = 5e-7
 PROMISE = 1e-6
 DEPTH = 27.0  # the log of how much lighter than the heaviest node the outermost ones are
+VOID = 4  # times that depth: a node so light has no weight, whatever is averaged
+DIVERGENT = 1e-3  # the share of a sum in its outermost terms, if it has no limit
+MOST_ENLARGEMENTS = 3
+SPAN = 5.5  # of a slice's first nodes, in t on either side: nine widths
 FINEST = 1 / 64  # the step, in widths
-FARTHEST_VALUE = 1e55  # an improper hyperprior is followed no further
+FARTHEST_VALUE = 1e55  # no peak is sought, and no improper hyperprior followed, beyond it
 LEAST_LOG = -1e6  # stands for no weight, relative to the heaviest node, when interpolating
 IMPROPER = (
     "the posterior of {name} is improper: the groups say too little to go with an improper "
@@ -47,6 +51,10 @@ INEXACT = (
     f"the integral over the hyperparameters cannot reach a relative error of {PROMISE:g}. Look "
     "for a jump or a spike in the prior or its hyperpriors."
 )
+
+
+class ImproperPosterior(SpecError):
+    """It is the fault of all the groups together, so it belongs to no cell."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,11 @@ class Axis:
     @property
     def is_table(self) -> bool:
         return isinstance(self.prior, Atoms)
+
+    @property
+    def rows(self) -> Array:
+        assert isinstance(self.prior, Atoms)
+        return floats(np.arange(self.prior.values.size))
 
     @cached_property
     def link(self) -> Link:
@@ -140,7 +153,8 @@ class Lattice:
     @staticmethod
     def _scanned(axis: Axis, log_f: Batched, count: int) -> tuple[FlatBulk, Array]:
         near = FlatBulk(*(np.full((1, count), x) for x in bulk_on(axis.link, axis.prior)))
-        reach = np.full(count, axis.reach)
+        farthest = np.log(FARTHEST_VALUE) if axis.link.curved else np.inf
+        reach = np.full(count, min(axis.reach, farthest))
         return find_peaks(log_f, -reach, reach, near, nodes=17 if count > 1 else 25, most=3)
 
     @cached_property
@@ -172,8 +186,7 @@ class Lattice:
 
     def _rough_marginal(self, outer: Array, _: Index) -> Array:
         if self.inner.is_table:
-            rows = floats(np.arange(np.size(self.inner.prior.values)))[:, None]  # type: ignore[attr-defined]
-            logs = log_sum(self._log_density(outer.ravel(), rows))
+            logs = log_sum(self._log_density(outer.ravel(), self.inner.rows[:, None]))
         else:
             logs = self._inner_peaks(outer.ravel())[2]
         return logs.reshape(outer.shape) + self.outer.log_prior(outer)
@@ -185,7 +198,7 @@ class Lattice:
         peak: tuple[Array, Array],
         step: float,
         log_shares: Array,
-        span: tuple[float, float] = (-5.5, 5.5),
+        span: tuple[float, float] = (-SPAN, SPAN),
     ) -> Rule:
         """Outwards from the peaks, until the terms of all the slices that matter are negligible."""
         centre, width = peak
@@ -251,8 +264,7 @@ class Lattice:
     def outer_nodes(self) -> tuple[Array, Array]:
         """Their coordinates, and the logs of their prior weights."""
         if (rule := self._outer_rule) is None:
-            u = floats(np.arange(np.size(self.outer.prior.values)))  # type: ignore[attr-defined]
-            return u, self.outer.log_prior(u)
+            return self.outer.rows, self.outer.log_prior(self.outer.rows)
         u = np.clip(rule.u[:, 0], -self.outer.reach, self.outer.reach)
         return u, self.outer.log_prior(u) + rule.log_steps[:, 0]
 
@@ -260,17 +272,15 @@ class Lattice:
     def slices(self) -> Rule:
         outer, log_weights = self.outer_nodes
         if self.inner.is_table:  # its rows stand in `t`, and `inner_nodes` reads them there
-            rows = floats(np.arange(np.size(self.inner.prior.values)))  # type: ignore[attr-defined]
+            rows = self.inner.rows
             return Rule(rows, outer, outer, self._log_density(outer, rows[:, None]))
         centre, width, log_masses = self._inner_peaks(outer)
         log_shares = log_weights + log_masses - log_sum(log_weights + log_masses)
-        step, span = self.inner_step / (2 if self.inner.link.curved else 1), (-5.5, 5.5)
+        step, span = self.inner_step / (2 if self.inner.link.curved else 1), (-SPAN, SPAN)
         if len(outer) == 1:  # it may have other peaks
-            others = self._scanned(self.inner, lambda u, _: self._log_density(outer, u), 1)[
-                0
-            ].centre
-            t = gathered((others - centre) / width)
-            span = min(t.min(), 0) - 5.5, max(t.max(), 0) + 5.5
+            others, _ = self._scanned(self.inner, lambda u, _: self._log_density(outer, u), 1)
+            t = gathered((others.centre - centre) / width)
+            span = min(t.min(), 0) - SPAN, max(t.max(), 0) + SPAN
         while True:
             rule = self._laid(
                 self.inner,
@@ -342,7 +352,29 @@ class Lattice:
         require(error < PROMISE, INEXACT, Inexact)
         return self
 
-    def errors(self, terms: Array) -> tuple[Array, Array]:
+    def mean(self, at: Callable[["Lattice"], SignedLog]) -> tuple["Lattice", SignedLog]:
+        """Of a function of the nodes, on the first lattice that is good enough for it.
+
+        It is NaN if the terms have not begun to fall at the ends of a lattice twice as deep.
+        """
+        lattice = self
+        for attempt in range(MOST_ENLARGEMENTS + 1):
+            lattice = lattice.larger if attempt else self
+            logs, signs = at(lattice)
+            weights = np.expand_dims(lattice.log_weights, tuple(range(2, logs.ndim)))
+            is_void = (weights < -VOID * lattice.depth) & ~(logs < np.inf)
+            logs = np.where(is_void, -np.inf, logs + weights)
+            top = np.nan_to_num(logs.max(axis=(0, 1)), nan=np.nan, neginf=0.0)
+            terms = signs * np.exp(logs - top)
+            size, total = abs(terms).sum(axis=(0, 1)), terms.sum(axis=(0, 1))
+            error, edges = lattice._errors(terms)
+            diverges = (edges > DIVERGENT * size) & (attempt > 0)
+            if not np.any((error + edges > TOLERANCE * size) & ~diverges):
+                break
+        require(~np.any((error + edges > PROMISE * size) & ~diverges), INEXACT, Inexact)
+        return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
+
+    def _errors(self, terms: Array) -> tuple[Array, Array]:
         """For sums of terms in the weights' shape: the rules' error, and the outermost terms."""
         error = edges = np.zeros(terms.shape[2:])
         if not self.inner.is_table:
@@ -366,7 +398,7 @@ class Lattice:
 def raise_improper(axis: Axis) -> None:
     if np.all(axis.prior.proper):
         require(False, INEXACT, Inexact)
-    require(False, IMPROPER.format(name=axis.name), TooLittleData)
+    raise ImproperPosterior(IMPROPER.format(name=axis.name), ("hyperpriors", axis.name))
 
 
 def _interpolated(axis: Axis, rule: Rule, logs: Array) -> Distribution:

@@ -23,6 +23,8 @@ TOLERANCE = 3e-8  # of an estimate that is about a hundred times too great
 _HERMITE = [np.polynomial.hermite_e.hermegauss(count) for count in (5, 2)]
 STENCIL = 12  # nodes that an interpolating polynomial passes through
 MOST_NEWTON_STEPS = 12
+WIDENING = 1e3  # of a width over which the logs differ by less than its inverse square
+MOST_WIDENINGS = 8
 _BARYCENTRIC = floats([(-1) ** k * comb(STENCIL - 1, k) for k in range(STENCIL)])
 
 
@@ -86,7 +88,8 @@ def climbed(log_f: Batched, centre: Array, width: Array, low: Array, high: Array
     centre, width = np.clip(centre, low, high), width.copy()
     height, is_found = np.full(len(centre), -np.inf), np.zeros(len(centre), dtype=bool)
     todo = np.arange(len(centre))
-    for _ in range(MOST_NEWTON_STEPS):
+    steps = np.zeros(len(centre))
+    for _ in range(MOST_NEWTON_STEPS + MOST_WIDENINGS):
         here, step = centre[todo], width[todo]
         left, middle, right = log_f(here + step * np.array([[-1], [0], [1]]), todo)
         bend = 2 * middle - left - right
@@ -96,9 +99,13 @@ def climbed(log_f: Batched, centre: Array, width: Array, low: Array, high: Array
         shrink = np.where(is_curved, 1 / np.sqrt(bend), np.where(bend <= 0, 2.0, 0.25))
         settled = is_curved & (abs(move) < shrink / 3) & (shrink > 0.5) & (shrink < 2)
         shrink = np.where(settled, shrink, np.clip(np.maximum(shrink, abs(move) / 8), 1e-3, 4))
+        is_level = abs(left - middle) + abs(right - middle) < WIDENING**-2
+        is_level &= WIDENING * step < (high - low)[todo]
+        move, shrink = np.where(is_level, 0.0, move), np.where(is_level, WIDENING, shrink)
         centre[todo] = np.clip(here + move * step, low[todo], high[todo])
         width[todo], height[todo], is_found[todo] = step * shrink, np.fmax(middle, -np.inf), settled
-        if not len(todo := todo[~settled]):
+        steps[todo] += ~is_level
+        if not len(todo := todo[~settled & (steps[todo] < MOST_NEWTON_STEPS)]):
             break
     return Peaks(centre, width, height, is_found)
 

@@ -23,6 +23,7 @@ from priorsweep.model.conjugate import Conjugate
 from priorsweep.model.dependent import dependent
 from priorsweep.model.family import Family, JointPrior
 from priorsweep.model.formula_likelihood import NO_JEFFREYS, density_of
+from priorsweep.model.groups import NEAR_ZERO
 from priorsweep.model.history import with_history
 from priorsweep.model.joint import Joint
 from priorsweep.model.mixture import mixture, renormalised
@@ -34,7 +35,6 @@ from priorsweep.numerics.roots import first_whole
 from priorsweep.plan.expressions import Expression, Values
 from priorsweep.plan.samples import Sample
 
-NEAR_ZERO = 1e-60
 SCALES = {"logit": Link(0.0, 1.0), "log": Link(0.0)}
 LOG_LEAST = float(np.log(np.finfo(float).tiny))
 

@@ -1,0 +1,70 @@
+"""Integrals over the groups' parameters, at many values of the hyperparameters at once."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from priorsweep.arrays import Array, floats
+from priorsweep.distributions.base import Distribution
+from priorsweep.errors import Unavailable
+from priorsweep.formulas.algebra import ONE, substituted
+from priorsweep.formulas.tree import Call, Known, Name, Node, call
+from priorsweep.model import product, shortcuts
+from priorsweep.model.independent import Independent
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.joint import Values
+from priorsweep.model.random_variable import RandomVariable
+from priorsweep.numerics.extended import Extended
+from priorsweep.numerics.logs import SignedLog
+
+
+def integrand_at(integrand: Integrand, point: Values) -> Integrand:
+    """With the hyperparameters known."""
+    known: dict[Node, Node] = {Name(name): Known(x) for name, x in point.items()}
+    event, factor = (substituted(f, known) for f in (integrand.event, integrand.factor))
+    surface, function = integrand.surface, integrand.function
+    if surface and surface[2] in point:
+        raise Unavailable("the density of this formula is not covered. Use median and interval.")
+    given = {name: Extended(x) for name, x in point.items()}
+    return Integrand(
+        event,
+        factor,
+        function and (lambda at: function({**given, **at})),
+        [name for name in integrand.reads if name not in point],
+        surface and (substituted(surface[0], known), *surface[1:]),
+    )
+
+
+def conditional_integral(factors: Mapping[str, Distribution], integrand: Integrand) -> SignedLog:
+    """There is one for each node, so algebra goes before quadrature."""
+    if not factors or integrand.function or integrand.surface:
+        return product.integral(factors, integrand)
+    if integrand.event is ONE:
+        joint = Independent.of(factors)
+        match integrand.factor:
+            case Call("**", (base, Known(power))) if np.all(power == 2):
+                variable = RandomVariable(joint, base)
+                mean = variable.var() + variable.mean() ** 2
+            case formula:
+                mean = RandomVariable(joint, formula).mean()
+        return floats(np.log(abs(mean))), np.sign(mean)
+    if integrand.factor is ONE and (log_p := _normal_chance(integrand.event, factors)) is not None:
+        return log_p, floats(1.0)
+    return product.integral(factors, integrand)
+
+
+def _normal_chance(
+    event: Node, factors: Mapping[str, Distribution], holds: bool = True
+) -> Array | None:
+    """Its log, if the event compares linear formulas of normals."""
+    match event:
+        case Call("not", (inner,)):
+            return _normal_chance(inner, factors, not holds)
+        case Call("<" | "<=" | ">" | ">=" as order, (left, right)):
+            if normal := shortcuts.normal_sum(call("-", left, right), factors):
+                below, above = normal.log_tails(0.0)
+                return below if ("<" in order) == holds else above
+        case Call("==" | "!=" as order, (left, right)):
+            if normal := shortcuts.normal_sum(call("-", left, right), factors):
+                return np.full(normal.shape, 0.0 if (order == "!=") == holds else -np.inf)
+    return None

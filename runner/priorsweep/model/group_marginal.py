@@ -1,0 +1,141 @@
+"""The distribution of one group's parameter, with the hyperparameters integrated out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.mixture import mix
+from priorsweep.model.averaging import Averaging, averaged
+from priorsweep.model.groups import Groups, posterior_of, zero_width
+from priorsweep.model.joint import Values
+from priorsweep.model.lattice import Lattice
+from priorsweep.numerics.logs import SignedLog, log_sum
+
+
+@dataclass(frozen=True, eq=False)
+class GroupMarginal:
+    """Each distinct group among the cells is a column."""
+
+    lattice: Lattice
+    groups: Groups
+    group: Index
+    """That of each cell."""
+    is_seen: bool
+    """Whether the lattice has seen these groups' data."""
+    own_data: bool
+    """Without them, it is what the other groups say of this one."""
+    typical: Values
+    """Of the hyperparameters."""
+    _evidences: dict[Lattice, Array] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _members(self) -> Index:
+        return np.unique(self.groups.kinds[self.group])
+
+    @cached_property
+    def _column(self) -> Index:
+        return np.asarray(np.searchsorted(self._members, self.groups.kinds[self.group]))
+
+    def _log_evidences(self, lattice: Lattice) -> Array:
+        """By component, inner node, outer node and column."""
+        if lattice not in self._evidences:
+            nodes = {name: x.ravel() for name, x in lattice.nodes.items()}
+            logs = self.groups.log_evidences(nodes, lattice.log_weights.size, self._members)
+            self._evidences[lattice] = logs.reshape(len(logs), *lattice.log_weights.shape, -1)
+        return self._evidences[lattice]
+
+    def _log_factors(self, lattice: Lattice) -> Array:
+        """By node and column. They divide a group's own evidence out of the lattice's weights."""
+        if not self.is_seen:
+            return np.zeros((*lattice.log_weights.shape, len(self._members)))
+        factors = -log_sum(self._log_evidences(lattice))
+        return np.where(factors < np.inf, factors, 0.0)
+
+    def _shares(self, lattice: Lattice) -> SignedLog:
+        """By node, component and column."""
+        if self.own_data:
+            logs = self._log_evidences(lattice)
+        else:
+            parts = self.groups.components(lattice.nodes, self._members[0])
+            logs = floats([w + np.zeros_like(lattice.log_weights) for w, _ in parts])[..., None]
+        return np.moveaxis(logs + self._log_factors(lattice), 0, 2), floats(1.0)
+
+    def _averaging(self, component: int, lattice: Lattice) -> Averaging:
+        return Averaging(lattice, self.groups, component, self._log_factors(lattice), self._members)
+
+    def _given(self, point: Values, component: int) -> Distribution:
+        leaf = self.groups.components(point, self.group)[component][1]
+        return posterior_of(leaf, self.groups.likelihood(self.group) if self.own_data else None)
+
+    def components(self, varying: Sequence[bool]) -> list[tuple[Array, Distribution]]:
+        """With their log weights. `varying` tells which depend on an unknown hyperparameter."""
+        lattice, (log_masses, _) = self.lattice.mean(self._shares)
+        log_weights = (log_masses - log_sum(log_masses))[:, self._column]
+        likelihood, parts = self.groups.likelihood, []
+        for index, varies in enumerate(varying):
+            if not varies:
+                part = self._given(self.typical, index)
+            elif self._has_atoms(index):
+                part = self._node_by_node(index)
+            else:
+                part = averaged(
+                    partial(self._averaging, index),
+                    lattice,
+                    self._column,
+                    (likelihood(self._members), likelihood(self.group)) if self.own_data else None,
+                    log_masses[index][self._column],
+                    None if self.is_seen else partial(self._moments, index),
+                )
+            parts.append(part)
+        return list(zip(log_weights, parts, strict=True))
+
+    def _has_atoms(self, component: int) -> bool:
+        """Points make a density only when they move with a continuous hyperparameter."""
+        axes = self.lattice.outer, self.lattice.inner
+        if not all(axis.is_table for axis in axes if axis.name in self.groups.hyperparameters):
+            return False
+        prior = self.groups.components(self.lattice.nodes, self._members[0])[component][1].prior
+        return bool(prior.discrete or np.any(zero_width(prior)))
+
+    def _node_by_node(self, component: int) -> Distribution:
+        lattice, names = self.lattice, self.groups.hyperparameters
+        logs = self._shares(lattice)[0][:, :, component] + lattice.log_weights[..., None]
+        logs = logs.reshape(-1, len(self._members))
+        logs = logs - np.nan_to_num(log_sum(logs), neginf=0.0)
+        nodes = np.stack([lattice.nodes[name].ravel() for name in names], axis=1)
+        parts = []
+        for node in np.unique(nodes, axis=0):
+            log_weight = log_sum(logs[np.all(nodes == node, axis=1)])[self._column]
+            point = {name: floats(x) for name, x in zip(names, node, strict=True)}
+            parts.append((log_weight, self._given(point, component)))
+        return mix(parts)
+
+    def _moments(self, component: int) -> tuple[Array, Array]:
+        """The mean and the variance of one component of the prior, averaged."""
+
+        def mean_of(f: Callable[[Distribution], Array]) -> Array:
+            def at(lattice: Lattice) -> SignedLog:
+                log_weight, leaf = self.groups.components(lattice.nodes, self._members[0])[
+                    component
+                ]
+                value = f(leaf.prior) + np.zeros_like(lattice.log_weights)
+                return log_weight + np.log(abs(value)), np.sign(value)
+
+            log_size, sign = self.lattice.mean(at)[1]
+            return floats(sign * np.exp(log_size))
+
+        def width_of(prior: Distribution) -> Array:
+            sd = np.sqrt(prior.var())
+            return np.where(np.isnan(sd), prior.bulk()[0][1], sd)
+
+        # Without a variance, the two tails may be too heavy for a mean although they balance.
+        if np.isnan(mean_of(width_of)):
+            return floats(np.nan), floats(np.nan)
+        weight = mean_of(lambda _: floats(1.0))
+        mean = mean_of(lambda prior: prior.mean()) / weight
+        return mean, mean_of(lambda prior: prior.var() + (prior.mean() - mean) ** 2) / weight
