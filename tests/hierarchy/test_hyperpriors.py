@@ -203,3 +203,24 @@ WEIGHTS = np.array([special.beta(9, 8), special.beta(17, 8) / special.beta(9, 1)
 )
 def test_a_history_counts_to_its_power(spec, formula, wanted):
     expect(spec, formula, wanted)
+
+
+@pytest.mark.parametrize("shape", [0.2, 2.0])
+def test_an_empty_group_has_the_mean_of_a_new_one(tmp_path, shape):
+    """The mean is that of 0.1 / b, and near 0 the density of b is as b^(shape - 0.9)."""
+    path = tmp_path / "wards.csv"
+    path.write_text("ward,events,exposure\nempty,0,0\nquiet,0,1\n")
+    spec = f"""
+    family = "gamma-poisson"
+    data.file = '{path}'
+    data.columns = {{ events = "events", exposure = "exposure" }}
+    data.by = ["ward"]
+    prior.gamma = {{ shape = 0.1, rate = "b" }}
+    hyperpriors.b.gamma = {{ shape = {shape}, rate = 1 }}
+    """
+
+    def total(power):
+        return integrate.quad(lambda b: b ** (power + 0.1) / (1 + b) ** 0.1 * np.exp(-b), 0, 60)[0]
+
+    wanted = 0.1 * total(shape - 2) / total(shape - 1) if shape > 0.9 else None
+    expect(spec, "mean(theta)", wanted, TOLERANCE)

@@ -25,7 +25,15 @@ from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import formula_of
 from priorsweep.model.groups import Groups, bulk_on
 from priorsweep.model.joint import Values
-from priorsweep.model.lattice import INEXACT, LEAST_LOG, PROMISE, TOLERANCE, VOID, Lattice
+from priorsweep.model.lattice import (
+    INEXACT,
+    LEAST_LOG,
+    PROMISE,
+    QUADRATURE,
+    TOLERANCE,
+    VOID,
+    Lattice,
+)
 from priorsweep.model.peak_search import searched
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.bulk import FlatBulk
@@ -38,6 +46,7 @@ NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point,
 DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
 TAIL = 1e-4  # tails are relatively accurate down to this mass, and absolutely beyond it
 MOST_NOISE = 1e-5  # the outer rule's estimate of its error, which is a hundred times too great
+SHORT_PANEL = 0.1  # panels close in on a pole or a jump
 VALUES_AT_ONCE = 2**21
 
 
@@ -237,10 +246,8 @@ class Averaging:
         if not self.log_factors.any():
             return log_sum(log_terms)[:, None] + np.zeros(len(self.members))
         factors = np.clip(self.log_factors, LEAST_LOG, -LEAST_LOG).reshape(-1, len(self.members))
-        found, size = (
-            [np.empty((0, len(self.members)))],
-            max(1, VALUES_AT_ONCE // (len(v) * len(self.members))),
-        )
+        found = [np.empty((0, len(self.members)))]
+        size = max(1, VALUES_AT_ONCE // (len(v) * len(self.members)))
         for part in (slice(i, i + size) for i in range(0, len(outer), size)):
             nodes, weights = self._stencil(v[:, part], outer[part])
             nodes = nodes * self.log_factors.shape[1] + outer[part]
@@ -281,21 +288,35 @@ def _is_comb(logs: Array) -> Mask:
     )
 
 
+@dataclass(frozen=True)
+class NewMoments:
+    """The mean and the variance of a group without data, and the cells that are such a group."""
+
+    find: Callable[[], tuple[Array, Array]]
+    cells: Mask
+
+
 @dataclass(frozen=True, eq=False)
 class Averaged(Numerical):
-    """c itself. Its moments come from the lattice, which holds a heavy tail better."""
+    """Without data, its moments come from the lattice, which holds a heavy tail better."""
 
-    moments: Callable[[], tuple[Array, Array]] | None = field(default=None, kw_only=True)
+    new: NewMoments = field(kw_only=True)
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array] | None:
-        return self.moments() if self.moments and np.isinf(floats(self.limits)).any() else None
+    def _moments(self) -> tuple[Array, Array]:
+        return self.new.find()
+
+    def _moment(self, index: int, own: Callable[[], Array]) -> Array:
+        if not np.any(self.new.cells) or np.isfinite(floats(self.limits)).all():
+            return own()
+        others = np.nan if np.all(self.new.cells) else own()
+        return np.where(self.new.cells, self._moments[index], others)
 
     def mean(self) -> Array:
-        return self._moments[0] if self._moments else super().mean()
+        return self._moment(0, super().mean)
 
     def var(self) -> Array:
-        return self._moments[1] if self._moments else super().var()
+        return self._moment(1, super().var)
 
 
 def averaged(
@@ -304,7 +325,7 @@ def averaged(
     column: Index,
     data: tuple[Family, Family] | None,
     log_mass: Array,
-    moments: Callable[[], tuple[Array, Array]] | None = None,
+    new: NewMoments,
 ) -> Distribution:
     """c, or c times the likelihood, in each cell. It must turn out to have this log mass.
 
@@ -324,25 +345,26 @@ def averaged(
 
     centre = floats(table.centre)
     bulk = [(own.inside(centre), table.scale * np.exp(own.log_jacobian(centre)))]
-    is_short = table.stops - table.starts < 0.1  # panels close in on a pole or a jump
+    is_short = table.stops - table.starts < SHORT_PANEL
     cuts = list(
         own.position(table.coordinate(np.union1d(table.starts[is_short], table.stops[is_short])))
     )
     found: Numerical = Averaged(
-        log_f, ends, ends, bulk, tolerance=1e-9, promise=PROMISE, cuts=cuts, moments=moments
+        log_f, ends, ends, bulk, tolerance=QUADRATURE, promise=PROMISE, cuts=cuts, new=new
     )
     if data:
         likelihood, peaks = data[1], averaging.groups.peaks.of(averaging.members)
         u, theirs = peaks.centre[0, column], averaging.groups.link
         peak = theirs.inside(u), peaks.scale[0, column] * np.exp(theirs.log_jacobian(u))
-        found = Numerical(
+        found = Averaged(
             lambda link, u: log_f(link, u) + link.log_along(likelihood.log_likelihood, u),
             ends,
             ends,
             [*bulk, peak],
-            tolerance=1e-9,
+            tolerance=QUADRATURE,
             promise=PROMISE,
             cuts=cuts,
+            new=new,
         )
         if formula := formula_of(likelihood):
             found = searched(

@@ -10,7 +10,7 @@ from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.mixture import mix
-from priorsweep.model.averaging import Averaging, averaged
+from priorsweep.model.averaging import Averaging, NewMoments, averaged
 from priorsweep.model.groups import Groups, posterior_of, zero_width
 from priorsweep.model.joint import Values
 from priorsweep.model.lattice import Lattice
@@ -77,6 +77,7 @@ class GroupMarginal:
         lattice, (log_masses, _) = self.lattice.mean(self._shares)
         log_weights = (log_masses - log_sum(log_masses))[:, self._column]
         likelihood, parts = self.groups.likelihood, []
+        is_new = np.logical_not(self.is_seen and likelihood(self.group).informative)
         for index, varies in enumerate(varying):
             if not varies:
                 part = self._given(self.typical, index)
@@ -89,7 +90,7 @@ class GroupMarginal:
                     self._column,
                     (likelihood(self._members), likelihood(self.group)) if self.own_data else None,
                     log_masses[index][self._column],
-                    None if self.is_seen else partial(self._moments, index),
+                    NewMoments(partial(self._moments, index), is_new),
                 )
             parts.append(part)
         return list(zip(log_weights, parts, strict=True))

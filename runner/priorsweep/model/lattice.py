@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, floats
+from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
@@ -35,6 +35,7 @@ from priorsweep.numerics.trapezoid import (
 
 TOLERANCE = 5e-7
 PROMISE = 1e-6
+QUADRATURE = 1e-9  # the tolerance of integrals over a density interpolated from the lattice
 DEPTH = 27.0  # the log of how much lighter than the heaviest node the outermost ones are
 VOID = 4  # times that depth: a node so light has no weight, whatever is averaged
 DIVERGENT = 1e-3  # the share of a sum in its outermost terms, if it has no limit
@@ -368,11 +369,23 @@ class Lattice:
             terms = signs * np.exp(logs - top)
             size, total = abs(terms).sum(axis=(0, 1)), terms.sum(axis=(0, 1))
             error, edges = lattice._errors(terms)
+            # Past the farthest value a prior's arguments stand still, which ends any growth.
+            far = lattice._is_far
+            least = max(DIVERGENT, np.exp(lattice.log_weights[far]).sum() / DIVERGENT**2)
             diverges = (edges > DIVERGENT * size) & (attempt > 0)
+            diverges |= abs(terms[far]).sum(axis=0) > least * size
             if not np.any((error + edges > TOLERANCE * size) & ~diverges):
                 break
         require(~np.any((error + edges > PROMISE * size) & ~diverges), INEXACT, Inexact)
         return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
+
+    @property
+    def _is_far(self) -> Mask:
+        is_far = np.zeros(self.log_weights.shape, dtype=bool)
+        for axis, u in ((self.outer, self.outer_nodes[0]), (self.inner, self.inner_nodes)):
+            if not axis.is_table and axis.link.curved:
+                is_far |= abs(u) > np.log(FARTHEST_VALUE)
+        return is_far
 
     def _errors(self, terms: Array) -> tuple[Array, Array]:
         """For sums of terms in the weights' shape: the rules' error, and the outermost terms."""
@@ -430,7 +443,7 @@ def _interpolated(axis: Axis, rule: Rule, logs: Array) -> Distribution:
     centre = rule.centre[0]
     bulk = [(axis.link.inside(centre), rule.width[0] * np.exp(axis.link.log_jacobian(centre)))]
     support = axis.link.low, axis.link.high
-    return Numerical(log_f, support, support, bulk, tolerance=1e-9, promise=PROMISE)
+    return Numerical(log_f, support, support, bulk, tolerance=QUADRATURE, promise=PROMISE)
 
 
 def lattice_over(

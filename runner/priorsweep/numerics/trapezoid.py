@@ -21,6 +21,8 @@ RULES = ((0.45, 14), (0.3, 30), (0.15, 80))
 """Steps, each with the number of nodes on either side. They are tried in turn."""
 TOLERANCE = 3e-8  # of an estimate that is about a hundred times too great
 _HERMITE = [np.polynomial.hermite_e.hermegauss(count) for count in (5, 2)]
+NEARLY_NORMAL = 0.01  # how far the logs at those nodes may stray from a parabola
+NORMAL_REACH = 8.6  # widths, beyond which a normal peak has no mass that a double could show
 STENCIL = 12  # nodes that an interpolating polynomial passes through
 MOST_NEWTON_STEPS = 12
 WIDENING = 1e3  # of a width over which the logs differ by less than its inverse square
@@ -139,10 +141,9 @@ def nodes_for(
         u = peaks.centre[todo] + peaks.width[todo] * z
         logs = log_f(u, todo) + z * z / 2 + np.log(weights * peaks.width[todo])
         is_good = abs(log_sum(logs[:5]) - log_sum(logs[5:])) < TOLERANCE
-        is_good &= (np.ptp(logs - np.log(weights), axis=0) < 0.01) & (
-            3 * u[0] - 2 * u[2] > low[todo]
-        )
-        is_good &= 3 * u[4] - 2 * u[2] < high[todo]
+        is_good &= np.ptp(logs - np.log(weights), axis=0) < NEARLY_NORMAL
+        reach = NORMAL_REACH * peaks.width[todo]
+        is_good &= np.minimum(u[2] - low[todo], high[todo] - u[2]) > reach
         yield Nodes(u[:5, is_good], logs[:5, is_good], todo[is_good])
         todo = todo[~is_good]
     todo = np.concatenate([todo, later])
