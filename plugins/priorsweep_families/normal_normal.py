@@ -29,8 +29,9 @@ from priorsweep.plugin import (
 VALUE, ESTIMATE, PRECISION = pl.col("value"), pl.col("estimate"), pl.col("se") ** -2
 ESTIMATED = {"estimate": Kind.NUMBER, "se": Kind.POSITIVE}
 NEEDS_SD = (
-    "this needs model.known_sd or model.known_variance. If the variance is unknown, use the "
-    "family normal-inverse-gamma or t-test."
+    "this needs model.known_sd or model.known_variance: the sd of one observation, such as 2 for "
+    "a log hazard ratio by the event. To estimate an unknown variance, use normal-inverse-gamma or "
+    "t-test."
 )
 
 
@@ -90,6 +91,11 @@ class NormalNormal(Family):
         if "n" in given:
             given["precision"] = given.pop("n") / _known_variance(model)
         return cls(**given, model=model)
+
+    @property
+    def amount(self) -> Array:
+        n = np.asarray(self.precision * _known_variance(self.model))
+        return np.where(abs(n - np.round(n)) < 1e-12 * n, np.round(n), n)
 
     def sampling(self, theta: Array) -> Normal:
         return Normal(theta, 1 / np.sqrt(self.precision), -self.remainder)

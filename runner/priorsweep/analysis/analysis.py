@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from priorsweep.analysis.comparison import ModelComparison
 from priorsweep.analysis.priors import prior_of
 from priorsweep.analysis.vetting import vet
-from priorsweep.arrays import Array, Index, floats
+from priorsweep.arrays import Array, Index, Shape, floats, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.errors import Unavailable, located, require
@@ -36,8 +37,8 @@ class Analysis:
     prior_index: int
     variables: Mapping[str, Array]
     sees_data: bool = True
-    more: Family | None = None
-    """Imagined future data, pooled with the real."""
+    imagined: Data | None = None
+    """The real data pooled with some that may come."""
     name: str = ""
     _overall: "Analysis | None" = None
     _priors: dict[str, Joint] = field(default_factory=dict)
@@ -56,10 +57,43 @@ class Analysis:
         """The analysis before any data."""
         if self._overall:
             return self._overall.before.given(self.name)
-        return replace(self, sees_data=False, more=None)
+        return replace(self, sees_data=False, imagined=None)
 
-    def after(self, more: Family) -> "Analysis":
-        return replace(self.given(None), more=more).given(self.name)
+    def after(self, more: Data) -> "Analysis":
+        pooled = {arm: self.data[arm].pooled(data) for arm, data in more.items()}
+        return replace(self.given(None), imagined={**self.data, **pooled}).given(self.name)
+
+    @cached_property
+    def shape(self) -> Shape:
+        """Of the cells, with any imagined outcomes in front."""
+        imagined = (
+            x for data in (self.imagined or {}).values() for x in data.statistics().values()
+        )
+        return shape_of(floats(self.unit), *self.variables.values(), *imagined)
+
+    def taken(self, cells: Index) -> "Analysis":
+        """Some of the flattened cells. What is the same in all of them is one number."""
+
+        def take(x: Any) -> Any:
+            some = np.broadcast_to(x, self.shape).ravel()[cells] if np.ndim(x) else x
+            return (
+                np.asarray(np.ravel(some)[0])
+                if np.ndim(some) and np.ptp(some) == 0
+                else np.asarray(some)
+            )
+
+        imagined = self.imagined and {
+            arm: replace(
+                data,
+                **{n: take(x) for n, x in data.statistics().items()},
+                model={n: take(x) for n, x in data.model.items()},
+            )
+            for arm, data in self.imagined.items()
+        }
+        variables = {name: take(x) for name, x in self.variables.items()}
+        return Analysis(
+            self.plan, take(self.unit), self.prior_index, variables, self.sees_data, imagined
+        )
 
     def baseline(self) -> "Analysis":
         """The same group's primary analysis."""
@@ -91,11 +125,13 @@ class Analysis:
     def data(self) -> Data:
         if self._overall and self.model is self.plan.model:
             return self._overall.data
+        if self.imagined:
+            return self.imagined
         samples = self.plan.samples.items()
         data = {arm: self.model.likelihood(s, self.values, self.unit) for arm, s in samples}
         if not self.sees_data:
             data = {arm: sample.unseen() for arm, sample in data.items()}
-        return {None: data[None].pooled(self.more)} if self.more else data
+        return data
 
     def space(self, arm: str | None = None) -> Space:
         """What the prior of the spec, or of one arm, is a prior for."""
@@ -121,12 +157,12 @@ class Analysis:
     @cached_property
     def posterior(self) -> Joint:
         """That of `joint_prior`."""
-        if self.plan.hierarchy and self.more:
+        if self.plan.hierarchy and self.imagined:
             return self.joint_prior.without_hyperparameters().updated(self.data)
         if self.plan.hierarchy and not self.sees_data:
             return self.joint_prior
         posterior = self.joint_prior.updated(self.data)
-        if self.more is None:
+        if self.imagined is None:
             vet(self.joint_prior, posterior, self.data, self.model)
         return posterior
 

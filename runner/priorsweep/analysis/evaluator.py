@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from priorsweep.analysis.analysis import Analysis
-from priorsweep.analysis.chance import chance
+from priorsweep.analysis.design.forecast import forecast_of
 from priorsweep.arrays import Array, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
-from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import SpecError, located
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS, bind, evaluate
 from priorsweep.formulas.tree import (
@@ -23,12 +22,13 @@ from priorsweep.formulas.tree import (
     names_in,
     rewritten,
 )
+from priorsweep.model.family import Family
 from priorsweep.model.hierarchical import new_name
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.random_variable import RandomVariable
 from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
-from priorsweep.plan.columns import NEW, RANDOM, SAME_TEXT, arguments_of, names_hypotheses
+from priorsweep.plan.columns import NEW, RANDOM, SAME_TEXT, SEEN, arguments_of, names_hypotheses
 
 DRAWN = ":drawn"
 """The name of a future(...) or an approx(...) in a formula of it."""
@@ -39,6 +39,9 @@ class Evaluator:
         self.analysis, self.plan = analysis, analysis.plan
         self._known: dict[Node, Any] = {}
         self._variables: dict[tuple[Node, str], RandomVariable] = {}
+
+    def of(self, analysis: Analysis) -> "Evaluator":
+        return Evaluator(analysis)
 
     @cached_property
     def before(self) -> "Evaluator":
@@ -112,8 +115,8 @@ class Evaluator:
                 for side in node.arguments
             )
             return np.where((left == "") | (right == ""), np.nan, left == right)
-        if node.function == "chance":
-            return self._chance(arguments_of(node, ["condition", "after"], extra=["given", "at"]))
+        if node.function not in self.plan.functions:
+            return self._seen(node) if node.function in SEEN else forecast_of(node).value(self)
         function = self.plan.functions[node.function]
         written = arguments_of(node, function.written, function.optional, ["given"])
         analysis = self._given(written.get("given"))
@@ -190,24 +193,14 @@ class Evaluator:
         variable = self.variable(arguments["parameter"], analysis)
         return analysis.approximation(variable, arguments.get("at") == Text("mle"))
 
-    def _chance(self, arguments: dict[str, Node]) -> Array:
-        analysis = self._given(arguments.get("given"))
-        future = analysis.future(size := self.value(arguments["after"]))
-        analysis.likelihood.pooled(future)  # a family that cannot pool says so first
-        condition = arguments["condition"]
-        if not np.any(future.informative):
-            return floats(self.value(condition) == 1)
-        # Where no more data will come, the outcome is of no consequence: draw it as for some size.
-        drawn = analysis.future(np.where(future.informative, size, np.max(size)))
-        if "at" in arguments:
-            x = self.value(arguments["at"])
-            self.analysis.space().require_inside(x)
-            outcomes = adopt(drawn.sampling(x))
-        else:
-            outcomes = analysis.joint.predictive(drawn)
-
-        def judge(outcome: Array) -> Verdicts:
-            more = future.seen(np.where(future.informative, outcome, 0.0))
-            return Evaluator(self.analysis.after(more)).verdicts(condition)
-
-        return chance(outcomes, judge)
+    def _seen(self, node: Call) -> Array:
+        """size() or observed(). The mean of no data is null."""
+        arm = arguments_of(node, ["arm"], optional=1).get("arm")
+        data = self.analysis.data[arm.name if isinstance(arm, Name) else None]
+        if not hasattr(data, "outcome"):
+            raise data.lacks(f"{node.function}()")
+        if node.function == "size":
+            return floats(data.amount)
+        outcome = floats(getattr(data, data.outcome))
+        is_sum = type(data).pooled is Family.pooled
+        return outcome if is_sum else np.where(data.informative, outcome, np.nan)

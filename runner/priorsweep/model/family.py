@@ -65,6 +65,12 @@ class Family:
     def informative(self) -> Mask:
         return np.asarray(getattr(self, self.size) > 0)
 
+    @property
+    def amount(self) -> Numbers:
+        """The size, in the unit that `future` takes."""
+        size: Numbers = getattr(self, self.size)
+        return size
+
     def sampling(self, *parameters: Any, **named: Any) -> DistributionLike:
         """The distribution of the outcome, for data of this size."""
         raise self.lacks("distribution of future data")

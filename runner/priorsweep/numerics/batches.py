@@ -31,6 +31,16 @@ def measured_effort() -> Iterator[list[int]]:
         _effort.reset(token)
 
 
+@contextmanager
+def unmeasured(is_so: bool) -> Iterator[None]:
+    """For work that later cells will find done."""
+    token = _effort.set(None if is_so else _effort.get())
+    try:
+        yield
+    finally:
+        _effort.reset(token)
+
+
 def spend(nodes: int) -> None:
     if (counter := _effort.get()) is not None:
         counter[0] += nodes

@@ -118,7 +118,18 @@ class Changes:
 
 def find_flips(grid: Array, on_grid: Verdicts, judge: Judge) -> Flips:
     """`grid` ascends along its first axis, and has a column for each line."""
+    changes = _changes(grid, on_grid, judge)
+    return changes.flips(changes.trace.values[-1] == 1)
 
+
+def solved_changes(grid: Array, judge: Judge) -> Array:
+    """The places along one line at which any comparison changes."""
+    found = judge(grid, np.zeros(len(grid), dtype=np.intp))
+    on_grid = Verdicts(found.holds[:, None], found.truths[..., None], found.margins[..., None])
+    return _changes(grid[:, None], on_grid, judge).place
+
+
+def _changes(grid: Array, on_grid: Verdicts, judge: Judge) -> Changes:
     def rows_of(verdicts: Verdicts) -> Array:
         return np.concatenate([verdicts.margins, verdicts.holds[None]])
 
@@ -132,4 +143,4 @@ def find_flips(grid: Array, on_grid: Verdicts, judge: Judge) -> Flips:
     trace.climb([(row, None, None) for row in margins])
     for row in margins:
         trace.solve(row)
-    return Changes.of(trace, margins).flips(trace.values[-1] == 1)
+    return Changes.of(trace, margins)

@@ -1,7 +1,7 @@
 """Every name in a summary or check resolved, and every call checked, before any computing."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from priorsweep.errors import Key, SpecError, listed, located, suggestion
@@ -21,18 +21,22 @@ from priorsweep.formulas.tree import (
 )
 from priorsweep.model.summary import Gives, Summary, Takes
 from priorsweep.plan.columns import (
+    FORECASTS,
     NEW,
     PARTS,
     RANDOM,
     SAME_TEXT,
+    SEEN,
     SETTINGS,
     SPECIAL,
     Column,
     arguments_of,
+    forecast_arguments,
     names_hypotheses,
     outermost,
 )
 from priorsweep.plan.expressions import Scope, check_arity
+from priorsweep.plan.looks import Decision
 from priorsweep.registry import Catalogue
 
 
@@ -49,15 +53,20 @@ class Checker:
     """The parameters that have a hyperprior behind them, of which there may be a new one."""
     shares_data: bool
     """Whether there are groups, and hyperparameters that they share."""
+    decisions: Collection[str] = ()
+    has_looks: bool = False
     known: dict[str, Gives] = field(default_factory=dict)
     """Columns that have been checked, and the ends of their intervals."""
     with_chance: set[str] = field(default_factory=set)
+    at_the_end: set[str] = field(default_factory=set)
+    """The columns that need to know how the study ends."""
     used: dict[str, Summary] = field(default_factory=dict)
     used_hypotheses: set[str] = field(default_factory=set)
     uses_estimate: bool = False
     uses_baseline: Key | None = None
     sizes: list[tuple[Node, Key]] = field(default_factory=list)
     _key: Key = ()
+    _has_ended: bool = False
 
     @property
     def has_arms(self) -> bool:
@@ -77,11 +86,40 @@ class Checker:
         self.known |= dict.fromkeys(column.headings, Gives.NUMBER) | {name: gives}
         if self._has_chance(node):
             self.with_chance |= {name, *column.headings}
+        if self._needs_the_end(node):
+            self.at_the_end |= {name, *column.headings}
         return column
 
+    def decision(self, decision: Decision) -> Decision:
+        self._key = decision.key
+        with located(decision.key):
+            if self._needs_the_end(decision.node):
+                raise SpecError(
+                    "a decision cannot depend on how the study ends. Give its chance an after=, as "
+                    "in chance(works > 0.98, after=90 - size())."
+                )
+            self._require(decision.node, Gives.CONDITION)
+        return replace(decision, node=rewritten(decision.node, self._text_comparison))
+
+    def _is_own(self, node: Node, functions: Collection[str]) -> bool:
+        """Whether it calls one of these. A plugin's function of that name comes first."""
+        return (
+            isinstance(node, Call)
+            and node.function in functions
+            and node.function not in self.functions.items
+        )
+
     def _has_chance(self, node: Node) -> bool:
-        return any(is_call(part, "chance") for part in walk(node)) or bool(
+        return any(self._is_own(part, FORECASTS) for part in walk(node)) or bool(
             self.with_chance & set(names_in(node))
+        )
+
+    def _needs_the_end(self, node: Node) -> bool:
+        calls = (
+            part for part in walk(node) if isinstance(part, Call) and self._is_own(part, FORECASTS)
+        )
+        return bool(self.at_the_end & set(names_in(node))) or any(
+            "after" not in forecast_arguments(part)[1] for part in calls
         )
 
     def gives(self, node: Node, random: bool = False) -> Gives:
@@ -112,7 +150,9 @@ class Checker:
             return self.gives(arguments_of(node, ["summary"])["summary"])
         if node.function in RANDOM or (node.function == NEW and NEW not in self.functions.items):
             return self._random_call(node, random)
-        return self._chance(node) if node.function == "chance" else self._summary(node)
+        if self._is_own(node, SEEN):
+            return self._seen(node)
+        return self._forecast(node) if self._is_own(node, FORECASTS) else self._summary(node)
 
     def _compares_text(self, node: Node) -> bool:
         def is_text(side: Node) -> bool:
@@ -140,6 +180,13 @@ class Checker:
             return self.known[name]
         if name in self.scope.numbers or name in CONSTANTS or (random and name in self.random):
             return Gives.NUMBER
+        if name in self.decisions:
+            if self._has_ended:
+                return Gives.CONDITION
+            raise SpecError(
+                f"{name} is a decision, known only when the study ends. Use it in chance({name}), "
+                "without after=."
+            )
         if name in self.random:
             raise SpecError(
                 f"{name} is random, so it needs a summary around it, such as mean({name}) or "
@@ -199,7 +246,9 @@ class Checker:
                 )
             return Gives.NUMBER
         if node.function == "future":
-            self._size(arguments_of(node, ["size"])["size"], "future")
+            if self.arms:
+                raise SpecError("future is refused with arms: it needs one sample.")
+            self._size(arguments_of(node, ["size"])["size"])
             return Gives.NUMBER
         arguments = arguments_of(node, ["parameter"], extra=["at"])
         if arguments.get("at", Text("mode")) not in (Text("mode"), Text("mle")):
@@ -212,29 +261,42 @@ class Checker:
             raise SpecError(f"approx takes a parameter: {listed(self.random)}.")
         return Gives.NUMBER
 
-    def _size(self, size: Node, function: str) -> None:
-        if self.has_arms:
-            raise SpecError(f"{function} is refused with arms: it needs one sample.")
+    def _size(self, size: Node) -> None:
         self._require(size, Gives.NUMBER)
         self.sizes.append((size, self._key))
 
-    def _chance(self, node: Call) -> Gives:
-        arguments = arguments_of(node, ["condition", "after"], extra=["given", "at"])
-        self._size(arguments["after"], "chance")
+    def _seen(self, node: Call) -> Gives:
+        arm = arguments_of(node, ["arm"], optional=1).get("arm")
+        if arm not in ([Name(name) for name in self.arms] or [None]):
+            usage = listed(f"{node.function}({name})" for name in self.arms or [""])
+            raise SpecError(f"in this spec, {node.function} is written {usage}.")
+        return Gives.NUMBER
+
+    def _forecast(self, node: Call) -> Gives:
+        (subject, keywords), name = forecast_arguments(node, self.arms), node.function
         if self.shares_data:
             raise SpecError(
-                "chance is refused with groups that share hyperparameters. Name the other groups "
+                f"{name} is refused with groups that share hyperparameters. Name the other groups "
                 "as similar in the prior, and keep one group as the data."
             )
-        if self._has_chance(arguments["condition"]):
-            raise SpecError("chance does not nest: its condition cannot use another chance.")
-        self._require(arguments["condition"], Gives.CONDITION)
-        if "at" not in arguments:
-            self._given(arguments)
-        elif "given" in arguments:
-            raise SpecError("chance draws its data from given= or from at=, not both.")
-        else:
-            self._require(arguments["at"], Gives.NUMBER)
+        if "after" in keywords:
+            self._size(keywords["after"])
+        elif not self.has_looks:
+            raise SpecError(f"{name} needs after=, the size of the data to come, or [[looks]].")
+        if self._has_chance(subject):
+            raise SpecError(f"{name} does not nest: it cannot use another chance or expected.")
+        self._has_ended = "after" not in keywords
+        try:
+            self._require(subject, Gives.CONDITION if name == "chance" else Gives.NUMBER)
+        finally:
+            self._has_ended = False
+        values = [value for key, value in keywords.items() if key not in ("after", "given")]
+        if values and "given" in keywords:
+            raise SpecError(f"{name} draws its data from given= or from true values, not both.")
+        for value in values:
+            self._require(value, Gives.NUMBER)
+        if "at" not in keywords and not (self.arms and set(self.arms) <= set(keywords)):
+            self._given(keywords)
         return Gives.NUMBER
 
     def _summary(self, node: Call) -> Gives:

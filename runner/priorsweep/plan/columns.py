@@ -21,9 +21,11 @@ SETTINGS = ("prior", "baseline")
 """They take a summary, and give it as it is in another analysis."""
 RANDOM = ("future", "approx")
 NEW = "new"
+FORECASTS = ("chance", "expected")
+SEEN = ("size", "observed")
 SAME_TEXT = ":same_text"
 WARNS = ":warns "
-SPECIAL = (*SETTINGS, *RANDOM, "chance")
+SPECIAL = (*SETTINGS, *RANDOM, *FORECASTS, *SEEN, NEW)
 OWN_SCALES = {
     "chance": Scale.PROBABILITY,
     **dict.fromkeys(("log", "log10", "log1p", "logit", "lgamma"), Scale.LOG),
@@ -70,6 +72,16 @@ def arguments_of(
     ):
         raise SpecError(f"{node.function} is written {usage}.")
     return given
+
+
+def forecast_arguments(
+    node: Call, arms: Collection[str] | None = None
+) -> tuple[Node, dict[str, Node]]:
+    """The subject of a chance or an expected, and its keywords. Without `arms` any are taken."""
+    subject = "condition" if node.function == "chance" else "summary"
+    extra = ["given", "at", *(dict(node.keywords) if arms is None else arms)]
+    arguments = arguments_of(node, [subject, "after"], 1, extra)
+    return arguments.pop(subject), arguments
 
 
 def outermost(node: Node) -> Node:

@@ -19,6 +19,7 @@ from priorsweep.plan.hierarchy import (
     require_history_once,
 )
 from priorsweep.plan.hypotheses import HypothesisPlan, compile_region
+from priorsweep.plan.looks import compile_looks
 from priorsweep.plan.model import Model, compile_model
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.prior_syntax import PriorCompiler
@@ -141,7 +142,7 @@ class Compiler:
             tuple(origins),
             (),
         )
-        plan = self._with_hierarchy(plan, hyperpriors)
+        plan = self._with_looks(self._with_hierarchy(plan, hyperpriors))
         every = (sample.observed for sample in (*samples.values(), *plan.earlier_samples))
         warnings = (text for observed in every if observed for text in observed.warnings)
         plan = replace(plan, warnings=(*dict.fromkeys(warnings), *plan.warnings))
@@ -154,6 +155,8 @@ class Compiler:
             plan.arms,
             plan.parameters if hyperpriors else (),
             bool(hyperpriors) and plan.shape[0] > 1,
+            plan.decision_names,
+            bool(plan.looks),
         )
 
     def _numbers(self) -> None:
@@ -273,6 +276,36 @@ class Compiler:
             plan, hierarchy=replace(hierarchy, variables=variables), warnings=tuple(warnings)
         )
 
+    def _with_looks(self, plan: Plan) -> Plan:
+        if not self.spec.looks:
+            return plan
+        family = plan.model.family
+        if family is None or not hasattr(family, "outcome"):
+            raise SpecError(
+                "looks need to know how data are drawn, and this likelihood does not say. Name one "
+                "in model.likelihood, or use a family such as beta-binomial.",
+                ("looks",),
+            )
+        if plan.hierarchy and plan.shape[0] > 1:
+            raise SpecError(
+                "looks are refused with groups that share hyperparameters. Name the other groups "
+                "as similar in the prior, and keep one group as the data.",
+                ("looks",),
+            )
+        return replace(
+            plan, looks=compile_looks(self.spec.looks, self.scope, plan.arms, family.size_kind)
+        )
+
+    def _arm_settings(self, name: str, model: Model) -> dict[str, Expression]:
+        kinds, settings = model.family.settings if model.family else {}, {}
+        for setting, raw in self.spec.arms[name].model.items():
+            key = ("arms", name, "model", setting)
+            if setting not in kinds:
+                remedy = suggestion(setting, kinds) if kinds else "This likelihood has no settings."
+                raise SpecError(f'arms.{name}.model has no "{setting}". {remedy}', key)
+            settings[setting] = self.scope.compile(raw, key, kinds[setting])
+        return settings
+
     def _sample_compiler(self, model: Model) -> SampleCompiler:
         primary = {"step": floats(1.0)} | {
             name: v.at(floats(0)) for name, v in self.variables.items() if name not in self.values
@@ -287,14 +320,13 @@ class Compiler:
         with self.problems.gathering():
             if not self.spec.arms:
                 return {None: compiler.compile(self.spec.data, ("data",))}
-            samples.update(
-                joined(
-                    {
-                        name: compiler.compile(arm.data, ("arms", name, "data"))
-                        for name, arm in self.spec.arms.items()
-                    }
-                )
-            )
+            arms = {}
+            for name, arm in self.spec.arms.items():
+                settings = self._arm_settings(name, compiler.model)
+                model = replace(compiler.model, settings={**compiler.model.settings, **settings})
+                sample = replace(compiler, model=model).compile(arm.data, ("arms", name, "data"))
+                arms[name] = replace(sample, settings=settings)
+            samples.update(joined(arms))
         return samples
 
     def _parameters(

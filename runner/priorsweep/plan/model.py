@@ -36,7 +36,10 @@ class Model:
 
     def likelihood(self, sample: "Sample", values: Values, unit: Index) -> Family:
         if self.family:
-            settings = {name: setting.at(values) for name, setting in self.settings.items()}
+            settings = {
+                name: setting.at(values)
+                for name, setting in {**self.settings, **sample.settings}.items()
+            }
             return sample.likelihood(self.family, settings, values, unit)
         if self.formula is None:
             raise Unavailable(

@@ -1,20 +1,21 @@
 """The compiled spec. It holds no open file and no registry, so it can be sent to a worker."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index, Shape
-from priorsweep.caching import cached_property
+from priorsweep.caching import Memo, cached_property
 from priorsweep.formulas.tree import Call, Name, Node
 from priorsweep.model.summary import Gives, Scale, Summary
 from priorsweep.plan.columns import Column, log_of, outermost, scale_of, warnings_of
 from priorsweep.plan.expressions import Expression
 from priorsweep.plan.hierarchy import Hierarchy
 from priorsweep.plan.hypotheses import HypothesisPlan
+from priorsweep.plan.looks import Decision, LookPlan
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample
@@ -42,6 +43,11 @@ class Plan:
     origins: tuple[Origin, ...]
     warnings: tuple[str, ...]
     hierarchy: Hierarchy | None = None
+    looks: Sequence[LookPlan] = ()
+    design_variables: frozenset[str] = frozenset()
+    """The swept ones on which decisions may turn. The others only say where data come from."""
+    kept: Memo = field(default_factory=Memo)
+    """The decisions of the designs that were last worked out."""
 
     @property
     def arms(self) -> tuple[str, ...]:
@@ -60,6 +66,14 @@ class Plan:
     @property
     def random_names(self) -> tuple[str, ...]:
         return (*self.parameters, *self.hyperparameters)
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return [decision for look in self.looks for decision in look.decisions]
+
+    @cached_property
+    def decision_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(decision.name for decision in self.decisions))
 
     @property
     def every_prior(self) -> list[PriorPlan]:

@@ -31,6 +31,8 @@ class Sample:
     own_unit: Index | None = None
     """For an arm, its own number for each of the spec's groups."""
     origin: Origin | None = None
+    settings: Mapping[str, Expression] = field(default_factory=dict)
+    """An arm's own, in place of the model's."""
 
     @property
     def columns(self) -> list[str]:

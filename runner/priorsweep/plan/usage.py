@@ -62,11 +62,17 @@ def with_columns(
                 for heading in column.headings if column.gives in PARTS else ():
                     checker.scope.declare(heading, f"an end of {name}", column.key)
     problems.raise_any()
+    looks = []
+    for look in plan.looks:
+        with problems.gathering():
+            looks.append(replace(look, decisions=list(map(checker.decision, look.decisions))))
+    problems.raise_any()
     origins = (origin for name in checker.used for origin in checker.functions.origins[name])
     return replace(
         plan,
         columns={name: columns[name] for name in written},
         order=tuple(order),
+        looks=looks,
         functions=with_log_twins(checker.used),
         origins=(*plan.origins, *origins),
     )
@@ -83,8 +89,8 @@ def names_reached(
             found.add(name)
             if name in plan.values and name not in plan.variables:
                 pending.append(plan.values[name].node)
-            elif name in plan.columns:
-                pending.append(plan.columns[name].node)
+            elif name in plan.headings:
+                pending.append(plan.headings[name].node)
     return found
 
 
@@ -110,14 +116,23 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
             ("priors",),
         )
 
+    asked = [each.node for each in (*plan.columns.values(), *plan.decisions)]
+
     def reached(hypotheses: Collection[object], prior: bool) -> set[str]:
-        wanted = {"data", "model", "arms", "hyperpriors", *(("prior", "priors") if prior else ())}
+        wanted = {
+            "data",
+            "model",
+            "arms",
+            "hyperpriors",
+            "looks",
+            *(("prior", "priors") if prior else ()),
+        }
         nodes = [
             f.node
             for f in formulas
             if f.key[0] in wanted or (f.key[0] == "hypotheses" and f.key[1] in hypotheses)
         ]
-        return names_reached(plan, [*nodes, *(column.node for column in plan.columns.values())])
+        return names_reached(plan, [*nodes, *asked])
 
     declared = reached(plan.hypotheses, prior_is_used or any(map(inherits, plan.hypotheses)))
     for name in plan.variables:
@@ -157,8 +172,13 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
         if name not in effective
     ]
     read = [f.node for f in formulas if f.key[0] not in ("values", "sweep")]
-    read += [column.node for column in plan.columns.values()]
-    return replace(plan, variables=_with_roundings(plan, read), warnings=(*plan.warnings, *idle))
+    design = names_reached(plan, [*read, *(decision.node for decision in plan.decisions)])
+    return replace(
+        plan,
+        variables=_with_roundings(plan, [*read, *asked]),
+        warnings=(*plan.warnings, *idle),
+        design_variables=frozenset(design & plan.variables.keys()),
+    )
 
 
 def _with_roundings(plan: Plan, formulas: list[Node]) -> dict[str, Variable]:

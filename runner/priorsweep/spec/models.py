@@ -61,6 +61,7 @@ class WrittenHypothesis(Table):
 class Arm(Table):
     data: dict[str, Any] | None = None
     prior: Any = None
+    model: dict[str, Number] = Field(default={}, description="Settings of its own, as in [model].")
 
 
 class Check(Table):
@@ -103,6 +104,9 @@ class Spec(Table):
     )
     hypotheses: dict[str, Annotated[WrittenHypothesis, _short_for("where")]] = {}
     arms: dict[str, Arm] = {}
+    looks: list[dict[str, Any]] = Field(
+        default=[], description="A design's looks: each a size, and decisions by name."
+    )
     sweep: dict[str, Any] = {}
     summaries: dict[str, Number] = Field(default={}, description="A column of the table for each.")
     checks: dict[str, Annotated[Check, _short_for("that")]] = {}

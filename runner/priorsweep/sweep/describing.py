@@ -11,7 +11,7 @@ from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, walk
 from priorsweep.model.summary import Takes
-from priorsweep.plan.columns import Column, arguments_of, outermost
+from priorsweep.plan.columns import FORECASTS, Column, arguments_of, forecast_arguments, outermost
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
 from priorsweep.results.findings import Heading, SweepAxis
@@ -68,9 +68,12 @@ def _heading(plan: Plan, name: str, column: Column) -> Heading:
         subjects += [f"given {_text(arguments['given'])}"] if "given" in arguments else []
     around = walk(column.node, lambda parent: parent is not node)
     chances = [
-        part for part in walk(column.node) if isinstance(part, Call) and part.function == "chance"
+        part for part in walk(column.node) if isinstance(part, Call) and part.function in FORECASTS
     ]
-    sizes = names_reached(plan, (dict(c.keywords).get("after") or c.arguments[1] for c in chances))
+    chances = [part for part in chances if part.function not in plan.functions]
+    planned = [size.node for look in plan.looks for sizes in look.sizes for size in sizes]
+    afters = (forecast_arguments(part)[1].get("after") for part in chances)
+    sizes = names_reached(plan, (n for after in afters for n in ([after] if after else planned)))
     return Heading(
         name=name,
         owner=column.name,

@@ -1,0 +1,158 @@
+"""`chance` and `expected`: the route for each kind of study."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorsweep.analysis.design.ahead import ahead
+from priorsweep.analysis.design.counts import CountStudy
+from priorsweep.analysis.design.means import MeanStudy
+from priorsweep.analysis.design.study import Study, sampling_of
+from priorsweep.analysis.design.truth import Arm, Truth
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.distributions.named import Normal
+from priorsweep.errors import Unavailable, listed
+from priorsweep.formulas.tree import Call, Name, Node
+from priorsweep.model.family import Family
+from priorsweep.plan.columns import forecast_arguments
+from priorsweep.plan.looks import Look, looks_at
+from priorsweep.plan.usage import names_reached
+
+if TYPE_CHECKING:
+    from priorsweep.analysis.evaluator import Evaluator
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A call of `chance` or of `expected`. `keywords` has after, given, at, and any arms' values."""
+
+    node: Node
+    is_condition: bool
+    keywords: Mapping[str, Node]
+
+    def value(self, evaluator: "Evaluator") -> Array:
+        analysis, plan = evaluator.analysis, evaluator.plan
+        if "after" in self.keywords and not plan.arms:
+            size = analysis.likelihood.size_kind.checked(
+                "the size of future data", evaluator.value(self.keywords["after"])
+            )
+            return ahead(
+                evaluator, self.node, self.is_condition, {None: size}, self.truth(evaluator)
+            )
+        found = np.zeros(prod(analysis.shape))
+        for cells in self._alike(evaluator):
+            own = evaluator if len(cells) == len(found) else evaluator.of(analysis.taken(cells))
+            total = self.by_look(own).sum(axis=0)
+            found[cells] = np.ravel(np.clip(total, 0, 1) if self.is_condition else total)
+        return found.reshape(analysis.shape)
+
+    def truth(self, evaluator: "Evaluator") -> Truth:
+        given, values = self.keywords.get("given"), {}
+        for arm in evaluator.analysis.data:
+            own = None if arm in ("after", "given") else self.keywords.get(arm or "")
+            if (node := own or self.keywords.get("at")) is not None:
+                values[arm] = evaluator.value(node)
+                evaluator.analysis.space(arm).require_inside(values[arm])
+        return Truth(
+            evaluator.analysis.given(given.name if isinstance(given, Name) else None), values
+        )
+
+    def _alike(self, evaluator: "Evaluator") -> Iterator[Index]:
+        """The sets of cells that have the same decisions to make."""
+        analysis, plan = evaluator.analysis, evaluator.plan
+        names = plan.design_variables | names_reached(plan, [self.node])
+        keys = [analysis.unit, *(x for name, x in analysis.variables.items() if name in names)]
+        keys += [data.amount for data in analysis.data.values()]
+        keys += [evaluator.value(self.keywords["after"])] if "after" in self.keywords else []
+        is_by_totals = (
+            "after" in self.keywords and sampling_of(analysis.space().likelihood).discrete
+        )
+        if not (is_by_totals and self.truth(evaluator).is_independent(plan.arms)):
+            keys += [getattr(data, data.outcome) for data in analysis.data.values()]
+        rows = floats([np.broadcast_to(key, analysis.shape).ravel() for key in keys])
+        kind = np.unique(rows, axis=1, return_inverse=True)[1].ravel()
+        return iter(np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1]))
+
+    def study(self, evaluator: "Evaluator") -> Study:
+        """For cells that are alike."""
+        first = evaluator.of(evaluator.analysis.taken(np.asarray(0)))
+        return study_of(
+            first, self.keywords.get("after"), names_reached(evaluator.plan, [self.node])
+        )
+
+    def by_look(self, evaluator: "Evaluator") -> Array:
+        """A row for each look to come, or one for now if the study has ended; for cells alike."""
+        study, truth, cells = self.study(evaluator), self.truth(evaluator), evaluator.analysis.shape
+        if not study.looks:
+            value = evaluator.value(study.with_decision(self.node, study.decision))
+            return floats(np.broadcast_to(value == 1 if self.is_condition else value, (1, *cells)))
+        if engine := engine_of(study, truth):
+            return engine.by_look(self.node, self.is_condition)
+        (look,) = study.looks
+        node = study.with_decisions(self.node, look.decisions)
+        sizes = dict(zip(study.arms, study.added[0], strict=True))
+        check = partial(study.require_decided, decisions=look.decisions)
+        return floats(
+            np.broadcast_to(
+                ahead(evaluator, node, self.is_condition, sizes, truth, check), (1, *cells)
+            )
+        )
+
+
+def forecast_of(node: Call) -> Forecast:
+    subject, keywords = forecast_arguments(node)
+    return Forecast(subject, node.function == "chance", keywords)
+
+
+def study_of(
+    evaluator: "Evaluator", after: Node | None = None, reads: set[str] | None = None
+) -> Study:
+    """Of one cell: with the spec's looks, or with one look after so much more data."""
+    analysis, plan = evaluator.analysis, evaluator.plan
+    looks = looks_at(plan.looks, analysis.values)
+    if after is not None:
+        size = analysis.space().likelihood.size_kind.checked(
+            "the size of future data", evaluator.value(after)
+        )
+        grows = looks[-1].sizes > 0 if looks else True
+        now = floats([data.amount for data in analysis.data.values()]).ravel()
+        looks = [Look(now + size * grows, (), ())]
+    names = plan.design_variables | (reads or set()) & plan.variables.keys()
+    values = tuple((name, float(analysis.values[name])) for name in sorted(names))
+    return Study(
+        evaluator, looks, plan.kept.get((values, int(analysis.unit), analysis.prior_index), dict)
+    )
+
+
+def engine_of(
+    study: Study, truth: Truth, for_boundaries: bool = False
+) -> CountStudy | MeanStudy | None:
+    """None for a single look that has no better route than averaging over its outcomes."""
+    arms: list[Arm] = study.arms
+    data = study.data[arms[0]]
+    if len(arms) > 2:
+        raise Unavailable(
+            f"a design covers two arms, and {listed(map(str, arms), 'and')} all get more data. Design "
+            "each comparison in a spec of its own, or hold the others at a size of 0 in [[looks]]."
+        )
+    sampling, is_one_look = sampling_of(data), len(study.looks) == 1
+    if sampling.discrete and type(data).pooled is Family.pooled:
+        return CountStudy(study, truth)
+    if isinstance(sampling, Normal) and len(data.parameters) == 1:
+        if len(arms) == 1 or (is_one_look and for_boundaries):
+            return MeanStudy(study, truth)
+        if not is_one_look:
+            raise Unavailable(
+                "two normal arms are covered at one look. For several, analyse their difference as "
+                "one sample, with known_sd = sqrt(sd1**2 + sd2**2) and size counting pairs."
+            )
+    if not is_one_look:
+        raise Unavailable(
+            f"several looks are covered for counts and for a normal mean, and not for {data.name}. "
+            "Use one look, or normal-normal with a known_sd."
+        )
+    return None

@@ -1,0 +1,208 @@
+"""A study from its present data to its end, in cells that differ only in where its data come from."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from priorsweep.analysis.design.truth import Arm
+from priorsweep.arrays import Array, floats, stacked
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.foreign import adopt
+from priorsweep.errors import SpecError, dotted, located, require
+from priorsweep.formulas.algebra import ONE, ZERO, substituted
+from priorsweep.formulas.evaluate import OPERATIONS
+from priorsweep.formulas.tree import Call, Name, Node, call, walk
+from priorsweep.model.family import Family
+from priorsweep.numerics.batches import spend, unmeasured
+from priorsweep.numerics.link import Link
+from priorsweep.numerics.subdivision import Classes
+from priorsweep.plan.looks import Decision, Look, spoken
+
+if TYPE_CHECKING:
+    from priorsweep.analysis.evaluator import Evaluator
+
+Kept = TypeVar("Kept")
+SAME_SIZE = 1e-9
+LOOK_EFFORT = 5000  # what setting up an analysis costs, in nodes of quadrature
+
+
+def sampling_of(data: Family) -> Distribution:
+    """Of a unit of further data, at some value of the parameter. It shows their kind."""
+    ends = next(iter(data.parameters.values()))
+    return adopt(data.future(1.0).sampling(Link(*ends).position(0.0)))
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The outcomes of the first arm that grows which lead to a decision; the ends are included."""
+
+    decision: str
+    low: float
+    high: float
+    other: float | None = None
+    """The second arm's outcome."""
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    evaluator: "Evaluator"
+    """Of any one of the cells."""
+    every_look: Sequence[Look]
+    kept: dict[Hashable, Any]
+    """What has been worked out for this design, in any block."""
+
+    def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        if key not in self.kept:
+            # It is done once, unless a range changes the design: then a search must count it.
+            with unmeasured(
+                not set(self.evaluator.plan.ranges) & self.evaluator.plan.design_variables
+            ):
+                self.kept[key] = make()
+        found: Kept = self.kept[key]
+        return found
+
+    @property
+    def data(self) -> Mapping[Arm, Family]:
+        return self.evaluator.analysis.data
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Of each arm now."""
+        return floats([data.amount for data in self.data.values()]).ravel()
+
+    @cached_property
+    def _signs(self) -> Array:
+        """For each look and arm: whether it is to come (1), now (0) or past (-1)."""
+        gaps = floats([look.sizes for look in self.every_look]) - self.sizes
+        signs = np.sign(np.where(abs(gaps) <= SAME_SIZE * self.sizes, 0.0, gaps))
+        now = spoken(self.sizes)
+        for look, own in zip(self.every_look, signs, strict=True):
+            if own.min() < 0 < own.max():
+                raise SpecError(
+                    f"the arms have {now}, on opposite sides of the look at {spoken(look.sizes)}. "
+                    "Give that look the sizes at which it was, or will be, taken.",
+                    look.key,
+                )
+        if signs[-1].min() < 0:
+            last = self.every_look[-1]
+            raise SpecError(
+                f"the data's size is {now}, beyond the last look, at {spoken(last.sizes)}. Add a "
+                "look at the size that the study came to, or will.",
+                last.key,
+            )
+        return floats(signs)
+
+    @cached_property
+    def present(self) -> Look | None:
+        """The look at exactly the data's size."""
+        pairs = zip(self.every_look, self._signs, strict=True)
+        return next((look for look, signs in pairs if not signs.any()), None)
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """The one that ends the study now."""
+        decisions = self.present.decisions if self.present else ()
+        self.require_decided(self.evaluator, decisions)
+        return next((d for d in decisions if np.all(self.evaluator.value(d.node) == 1)), None)
+
+    @cached_property
+    def looks(self) -> list[Look]:
+        """Those to come."""
+        pairs = zip(self.every_look, self._signs, strict=True)
+        return [] if self.decision else [look for look, signs in pairs if signs.max() > 0]
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """Those that will have more data."""
+        return [arm for arm, sign in zip(self.data, self._signs[-1], strict=True) if sign > 0]
+
+    @cached_property
+    def added(self) -> Array:
+        """For each look to come, how much each of those arms has added by then."""
+        grows = self._signs[-1] > 0
+        added = floats([look.sizes for look in self.looks])[:, grows] - self.sizes[grows]
+        return np.where(added <= SAME_SIZE * self.sizes[grows], 0.0, added)
+
+    @cached_property
+    def key(self) -> Hashable:
+        """What tells it from the other studies of its design."""
+        outcomes = floats([getattr(data, data.outcome) for data in self.data.values()])
+        return self.looks[0].key, self.sizes.tobytes(), self.added.tobytes(), outcomes.tobytes()
+
+    def more(self, look: int, outcomes: Sequence[Array] | Array) -> dict[Arm, Family]:
+        each = zip(self.arms, self.added[look], outcomes, strict=True)
+        return {arm: self.data[arm].future(size).seen(floats(x)) for arm, size, x in each}
+
+    def at(self, look: int, outcomes: Sequence[Array] | Array) -> "Evaluator":
+        """The analysis at a look to come, after these outcomes of the data added by then."""
+        spend(LOOK_EFFORT)
+        return self.evaluator.of(self.evaluator.analysis.after(self.more(look, outcomes)))
+
+    def with_decision(self, node: Node, decision: Decision | None) -> Node:
+        """The formula for a study that has ended so."""
+        names = self.evaluator.plan.decision_names
+        truths = {
+            n: call("==", ONE, ONE if decision and n == decision.name else ZERO) for n in names
+        }
+        return substituted(node, {Name(name): truth for name, truth in truths.items()})
+
+    def with_decisions(self, node: Node, decisions: Sequence[Decision]) -> Node:
+        """The formula at a last look, where a decision is true if it is the first that holds."""
+        earlier: list[Node] = []
+        meanings: dict[Node, Node] = {}
+        for decision in decisions:
+            meanings[Name(decision.name)] = reduce(
+                lambda one, other: call("and", one, other), [*earlier, decision.node]
+            )
+            earlier.append(call("not", decision.node))
+        return self.with_decision(substituted(node, meanings), None)
+
+    def reads_outcomes(self, node: Node) -> bool:
+        """Whether a formula needs more than the sizes and the spec's numbers."""
+        columns = self.evaluator.plan.headings
+        for part in walk(node, lambda parent: parent.function in OPERATIONS):
+            if isinstance(part, Call) and part.function not in (*OPERATIONS, "size"):
+                return True
+            if (
+                isinstance(part, Name)
+                and part.name in columns
+                and self.reads_outcomes(columns[part.name].node)
+            ):
+                return True
+        return False
+
+    @staticmethod
+    def classes(evaluator: "Evaluator", conditions: Sequence[Node]) -> tuple[Classes, Array]:
+        """The number of the first condition that is true, or -1 if a null comes first; and margins."""
+        found, margins = np.zeros((), dtype=np.int8), [floats(1.0)]
+        for number, condition in reversed(list(enumerate(conditions, 1))):
+            truth = evaluator.value(condition)
+            found = np.where(np.isnan(truth), -1, np.where(truth == 1, number, found))
+            margins += [evaluator.margin(atom) for atom in evaluator.atoms(condition)]
+        return found.astype(np.int8), stacked(margins[1:] or margins, found.shape)
+
+    def require_decided(self, evaluator: "Evaluator", decisions: Sequence[Decision]) -> None:
+        is_open = np.asarray(True)
+        for decision in decisions:
+            with located(decision.key):
+                truth = evaluator.value(decision.node)
+                sizes = spoken(
+                    floats([np.max(data.amount) for data in evaluator.analysis.data.values()])
+                )
+                data = next(iter(evaluator.analysis.data.values()))
+                require(
+                    ~(is_open & np.isnan(truth)),
+                    f"this decision is undefined at a size of {sizes}, if the outcome is {{x}}. Use "
+                    f"a summary that exists there, or put a decision before {dotted(decision.key[-1:])} "
+                    "that covers it.",
+                    x=getattr(data, data.outcome),
+                )
+            is_open = is_open & (truth != 1)
+
+    def from_the_start(self) -> "Study":
+        """As it was planned, before any data."""
+        return replace(self, evaluator=self.evaluator.before, kept=self.keep("planned", dict))

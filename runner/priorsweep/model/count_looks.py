@@ -1,0 +1,123 @@
+"""Interim looks at the counts of one or two arms.
+
+A total is sufficient, so the chance that no earlier look stopped the study, given the totals at
+this one, is the same for every true value. One pass finds it. The chance of ending at some totals
+is then that, times their own chance under any true value or design prior.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.distributions.foreign import adopt
+from priorsweep.errors import SpecError
+from priorsweep.model.family import Family
+from priorsweep.numerics.link import Link
+from priorsweep.numerics.subdivision import Classes
+
+MOST_TOTALS = 250_000_000  # at one look: a byte each
+MOST_PATHS = 30_000_000  # totals that are carried from one look to the next
+TOO_MANY = (
+    "this design has too many likely outcomes at a look ({count:,}; the limit is {limit:,}). Fix "
+    "the true values, give a narrower design prior, or use normal-normal on the counts' scale."
+)
+
+Window = tuple[Index, Index]
+"""The least and the greatest new count of each arm."""
+
+
+@dataclass(frozen=True)
+class CountLook:
+    low: Index
+    decisions: Classes
+    """For each total from `low`: 0 to go on, a decision's number from 1, or -1 if one is null."""
+    reach: Array | None
+    """The chance of getting here, given the totals. None stands for 1."""
+
+    def counts(self, arm: int) -> Array:
+        return floats(self.low[arm] + np.arange(self.decisions.shape[arm]))
+
+    def weights(self, chosen: Mask, rows: slice | Index = slice(None)) -> Array:
+        """`chosen` is for these rows of the first arm."""
+        return floats(chosen if self.reach is None else chosen * self.reach[rows])
+
+
+def count_looks(
+    arms: Sequence[Family],
+    sizes: Array,
+    windows: Sequence[Window],
+    decide: Callable[[int, Index, Index, Mask | None], Classes],
+) -> list[CountLook]:
+    """`sizes` has a row for each look: how much each arm has added since the start."""
+    looks: list[CountLook] = []
+    references = [
+        reference(arm, size, (low + high) / 2)
+        for arm, size, low, high in zip(arms, sizes[-1], *windows[-1], strict=True)
+    ]
+    for index, (low, high) in enumerate(windows):
+        reach = None
+        if looks and (looks[-1].reach is not None or looks[-1].decisions.any()):
+            last = looks[-1]
+            _require_few(last.decisions.size, MOST_PATHS)
+            reach, low, high = last.weights(last.decisions == 0), low.copy(), high.copy()
+            if not reach.any():
+                break
+            for axis, (arm, theta) in enumerate(zip(arms, references, strict=True)):
+                reach = np.moveaxis(reach, axis, 0)
+                going = np.flatnonzero(reach.reshape(len(reach), -1).any(axis=1))
+                earlier = last.counts(axis)[going]
+                step = arm, theta, sizes[index - 1, axis], sizes[index, axis]
+                bridge, low[axis], high[axis] = _bridge(*step, earlier, low[axis], high[axis])
+                _require_few(bridge.shape[0] * reach[0].size, MOST_PATHS)
+                reach = np.moveaxis(bridge @ reach[going], 0, axis)
+            if not reach.any():
+                break
+        _require_few(int(np.prod(high - low + 1.0)), MOST_TOTALS)
+        looks.append(
+            CountLook(low, decide(index, low, high, None if reach is None else reach > 0), reach)
+        )
+    return looks
+
+
+def reference(arm: Family, size: float, count: float) -> Array:
+    """A value of the parameter that makes about this count likely. Any would do, but for rounding."""
+    (ends,) = arm.parameters.values()
+    tried = Link(*ends).inside(np.linspace(-30, 30, 121))
+    centres = adopt(arm.future(size or 1.0).sampling(tried)).bulk()[0][0]
+    return floats(tried[np.nanargmin(abs(np.log(centres / max(count, 0.5))))])
+
+
+def _bridge(
+    arm: Family, theta: Array, before: float, after: float, earlier: Array, low: int, high: int
+) -> tuple[Array | sparse.csr_array, int, int]:
+    """P(earlier count | later count), a row for each later one; and the first and last of those."""
+
+    def log_chance(size: float, counts: Array) -> Array:
+        if size == 0:
+            return np.where(counts == 0, 0.0, -np.inf)
+        return adopt(arm.future(size).sampling(theta)).logpdf(counts)
+
+    most = adopt(arm.future(after - before).sampling(theta)).support()[1] if after > before else 0
+    low = int(max(low, earlier.min(initial=high)))
+    high = int(max(min(high, earlier.max(initial=0) + most), low))
+    steps = floats(
+        np.arange(
+            max(low - earlier.max(initial=0), 0), min(most, high - earlier.min(initial=0)) + 1
+        )
+    )
+    _require_few(len(earlier) * len(steps), MOST_PATHS)
+    later = (earlier[:, None] + steps - low).astype(np.intp)
+    column, step = np.nonzero((later >= 0) & (later <= high - low))
+    row = later[column, step]
+    logs = log_chance(before, earlier)[column] + log_chance(after - before, steps)[step]
+    chances = np.nan_to_num(np.exp(logs - log_chance(after, floats(np.arange(low, high + 1)))[row]))
+    matrix = sparse.csr_array((chances, (row, column)), (high - low + 1, len(earlier)))
+    return matrix.toarray() if 8 * len(steps) > len(earlier) else matrix, low, high
+
+
+def _require_few(count: int, limit: int) -> None:
+    if count > limit:
+        raise SpecError(TOO_MANY.format(count=count, limit=limit))

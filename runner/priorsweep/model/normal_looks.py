@@ -1,0 +1,116 @@
+"""Interim looks at a normal mean with a known sd (after Armitage, McPherson and Rowe, 1969).
+
+Given the mean of the new data at one look, that at the look before is normal about it, with the
+difference of their variances, whatever the true value. So the chance of reaching a look, given the
+mean there, is the last look's chance smoothed over the stretches on which the study went on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import special
+
+from priorsweep.arrays import Array, Index, floats, leading
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Distribution
+
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(12)
+PANEL = 2.0  # sds of the narrowest normal that is integrated over it
+REACH = 12.0  # sds, beyond which a normal density is left out
+TERMS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class NormalLook:
+    sd: float
+    """Of the mean of the data since the start."""
+    edges: Array
+    """The boundaries, between -inf and inf."""
+    decisions: Index
+    """For each stretch: 0 to go on, a decision's number from 1, or -1 if one is null."""
+    last: "NormalLook | None"
+    next_sd: float
+
+    @cached_property
+    def step(self) -> float:
+        """The sd of the last look's mean about this one's."""
+        return float(np.sqrt(self.last.sd**2 - self.sd**2)) if self.last else np.inf
+
+    @cached_property
+    def hull(self) -> tuple[float, float]:
+        """Outside it, the chance of reaching this look is level."""
+        if self.last is None or not np.isfinite(ends := self.last.going_hull).all():
+            return np.inf, -np.inf
+        return ends[0] - REACH * self.step, ends[1] + REACH * self.step
+
+    @cached_property
+    def going_hull(self) -> Array:
+        """The same for the chance of going on from it."""
+        inner, (low, high) = self.edges[1:-1], self.hull
+        low = inner[0] if len(inner) and (self.decisions[0] or inner[0] < low) else low
+        high = inner[-1] if len(inner) and (self.decisions[-1] or inner[-1] > high) else high
+        return floats([min(low, inner.min(initial=np.inf)), max(high, inner.max(initial=-np.inf))])
+
+    @cached_property
+    def levels(self) -> Array:
+        """The chance of reaching it, far below and far above."""
+        return self.last.levels * (self.last.decisions[[0, -1]] == 0) if self.last else np.ones(2)
+
+    def _nodes(self, stretches: Sequence[tuple[float, float]], sd: float) -> tuple[Array, Array]:
+        """Gauss's nodes over finite stretches, and their weights times the chance of getting here."""
+        panels = [np.linspace(a, b, int((b - a) / sd / PANEL) + 2) for a, b in stretches if b > a]
+        starts = np.concatenate([[], *(edges[:-1] for edges in panels)])[:, None]
+        half = np.concatenate([[], *map(np.diff, panels)])[:, None] / 2
+        x = (starts + half * (1 + NODES)).ravel()
+        return x, (half * WEIGHTS).ravel() * self.reach(x)
+
+    @cached_property
+    def _going(self) -> tuple[Array, Array]:
+        pairs = zip(pairwise(np.clip(self.edges, *self.going_hull)), self.decisions, strict=True)
+        sd = min(self.step, float(np.sqrt(self.sd**2 - self.next_sd**2)))
+        return self._nodes([ends for ends, decision in pairs if not decision], sd)
+
+    def reach(self, x: Array) -> Array:
+        """The chance that no earlier look stopped the study, given the mean here."""
+        if self.last is None or self.hull[0] > self.hull[1]:
+            return floats(self.levels[0] + 0 * x)
+        (nodes, weights), (low, high), flat = self.last._going, self.last.going_hull, x.ravel()
+        found = self.levels @ special.ndtr(floats([low - flat, flat - high]) / self.step)
+        first, last = (np.searchsorted(nodes, flat + side * REACH * self.step) for side in (-1, 1))
+        band = np.arange(np.max(last - first, initial=0))[:, None]
+        size = TERMS_AT_ONCE // max(len(band), 1) + 1
+        for part in (slice(i, i + size) for i in range(0, len(flat), size)):
+            near = np.minimum(first[part], len(nodes) - len(band)) + band
+            z = (nodes[near] - flat[part]) / self.step
+            found[part] += np.sum(weights[near] * np.exp(-z * z / 2), 0) / (
+                self.step * np.sqrt(2 * np.pi)
+            )
+        return floats(found.reshape(x.shape))
+
+    def chance(self, low: float, high: float, means: Distribution) -> Array:
+        """Of reaching this look with a mean in a stretch, when the mean has this distribution."""
+        first, last = self.hull if self.hull[0] <= self.hull[1] else (np.inf, np.inf)
+        total = floats(0.0)
+        for level, a, b in zip(
+            self.levels, (low, max(low, last)), (min(high, first), high), strict=True
+        ):
+            total = total + (level * np.exp(means.log_between(a, b)) if level and b > a else 0.0)
+        if (ends := (max(low, first), min(high, last)))[0] < ends[1]:
+            x, weights = self._nodes([ends], min(self.step, self.sd))
+            x, weights = x[weights > 0], weights[weights > 0]
+            total = total + np.tensordot(weights, np.exp(means.logpdf(leading(x, means.shape))), 1)
+        return total
+
+
+def normal_looks(sds: Array, boundaries: Sequence[tuple[Array, Index]]) -> list[NormalLook]:
+    looks: list[NormalLook] = []
+    for (sd, next_sd), (edges, decisions) in zip(pairwise([*sds, 0.0]), boundaries, strict=True):
+        if looks and np.isfinite(looks[-1].going_hull).all():
+            _ = looks[-1]._going  # in order, so that no chain of looks is recursed through
+        looks.append(
+            look := NormalLook(sd, edges, decisions, looks[-1] if looks else None, next_sd)
+        )
+        _ = look.levels, look.going_hull
+    return looks
