@@ -9,7 +9,7 @@ from priorsweep.analysis.design.forecast import forecast_of
 from priorsweep.arrays import Array, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
-from priorsweep.errors import SpecError, located
+from priorsweep.errors import SpecError, Unavailable, located
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS, bind, evaluate
 from priorsweep.formulas.tree import (
     COMPARISONS,
@@ -21,17 +21,32 @@ from priorsweep.formulas.tree import (
     is_call,
     names_in,
     rewritten,
+    walk,
 )
 from priorsweep.model.family import Family
 from priorsweep.model.hierarchical import new_name
+from priorsweep.model.joint import IMPROPER_PRIOR
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.random_variable import RandomVariable
 from priorsweep.model.summary import Gives, Takes
 from priorsweep.numerics.crossings import Verdicts, margin
-from priorsweep.plan.columns import NEW, RANDOM, SAME_TEXT, SEEN, arguments_of, names_hypotheses
+from priorsweep.plan.columns import (
+    FORECASTS,
+    NEW,
+    RANDOM,
+    SAME_TEXT,
+    SEEN,
+    Column,
+    arguments_of,
+    names_hypotheses,
+)
 
 DRAWN = ":drawn"
 """The name of a future(...) or an approx(...) in a formula of it."""
+
+
+def _functions(node: Node) -> set[str]:
+    return {part.function for part in walk(node) if isinstance(part, Call)}
 
 
 class Evaluator:
@@ -99,11 +114,27 @@ class Evaluator:
     def _named(self, name: str) -> Any:
         if name in self.plan.columns:
             with located(self.plan.columns[name].key):
-                return self.value(self.plan.columns[name].node)
+                return self._column(self.plan.columns[name])
         if name in self.plan.headings:
             owner = self.plan.headings[name].name
             return getattr(self.value(Name(owner)), name.removeprefix(f"{owner}_"))
         return self.analysis.values[name]
+
+    def _column(self, column: Column) -> Any:
+        """A summary for decisions to use is null before any data, if the prior is improper."""
+        try:
+            return self.value(column.node)
+        except Unavailable as error:
+            is_early = (
+                self.plan.looks and not self.analysis.imagined and IMPROPER_PRIOR in str(error)
+            )
+            if (
+                is_early
+                and column.gives is Gives.NUMBER
+                and not set(FORECASTS) & _functions(column.node)
+            ):
+                return floats(np.nan)
+            raise
 
     def _called(self, node: Call) -> Any:
         if node.function in ("prior", "baseline"):

@@ -83,7 +83,7 @@ def count_looks(
 
 
 def reference(arm: Family, size: float, count: float) -> Array:
-    """A value of the parameter that makes about this count likely. Any would do, but for rounding."""
+    """A parameter that makes about this count likely. Any would do, but for rounding."""
     (ends,) = arm.parameters.values()
     tried = Link(*ends).inside(np.linspace(-30, 30, 121))
     centres = adopt(arm.future(size or 1.0).sampling(tried)).bulk()[0][0]
@@ -100,7 +100,11 @@ def _bridge(
             return np.where(counts == 0, 0.0, -np.inf)
         return adopt(arm.future(size).sampling(theta)).logpdf(counts)
 
-    most = adopt(arm.future(after - before).sampling(theta)).support()[1] if after > before else 0
+    most = (
+        float(adopt(arm.future(after - before).sampling(theta)).support()[1])
+        if after > before
+        else 0.0
+    )
     low = int(max(low, earlier.min(initial=high)))
     high = int(max(min(high, earlier.max(initial=0) + most), low))
     steps = floats(

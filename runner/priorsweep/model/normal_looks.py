@@ -59,7 +59,7 @@ class NormalLook:
         return self.last.levels * (self.last.decisions[[0, -1]] == 0) if self.last else np.ones(2)
 
     def _nodes(self, stretches: Sequence[tuple[float, float]], sd: float) -> tuple[Array, Array]:
-        """Gauss's nodes over finite stretches, and their weights times the chance of getting here."""
+        """Gauss's nodes over finite stretches, and their weights times the chance of reaching."""
         panels = [np.linspace(a, b, int((b - a) / sd / PANEL) + 2) for a, b in stretches if b > a]
         starts = np.concatenate([[], *(edges[:-1] for edges in panels)])[:, None]
         half = np.concatenate([[], *map(np.diff, panels)])[:, None] / 2

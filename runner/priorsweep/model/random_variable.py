@@ -17,7 +17,7 @@ from itertools import product
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats, stacked
+from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Chances, Distribution
@@ -49,8 +49,8 @@ from priorsweep.model.derived import derived, mean_of, spread_of, variance_of
 from priorsweep.model.events import plain_region
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import LOG_NEGLIGIBLE, Integrand, box_of
-from priorsweep.model.ordering import chances_of_order
 from priorsweep.model.joint import Joint
+from priorsweep.model.ordering import chances_of_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,18 +134,9 @@ class _Component:
         if self.factors and len(self.factors) == 1 and (region := plain_region(self.formula)):
             found = next(iter(self.factors.values())).chances(region)
         else:
-            found = self._of_order() or self.joint.chances(self.formula)
+            quick = chances_of_order(self.formula, self.factors) if self.factors else None
+            found = quick or self.joint.chances(self.formula)
         return Chances(*(side + self._null for side in found)) if np.any(self._null) else found
-
-    def _of_order(self) -> Chances | None:
-        found = chances_of_order(self.formula, self.factors) if self.factors else None
-        if found is None or not np.any(unsure := np.isnan(found.log_true)):
-            return found
-        # The cells that are done are padded out of the integral.
-        assert isinstance(self.formula, Call)
-        (left, right), padding = self.formula.arguments, Known(np.where(unsure, 0.0, np.nan))
-        rest = self.joint.chances(call(self.formula.function, left, call("+", right, padding)))
-        return Chances(*np.where(unsure, stacked(rest, unsure.shape), stacked(found, unsure.shape)))
 
     def distribution(self) -> Distribution:
         if self._marginal:

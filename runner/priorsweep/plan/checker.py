@@ -267,7 +267,7 @@ class Checker:
 
     def _seen(self, node: Call) -> Gives:
         arm = arguments_of(node, ["arm"], optional=1).get("arm")
-        if arm not in ([Name(name) for name in self.arms] or [None]):
+        if (arm.name if isinstance(arm, Name) else arm) not in (self.arms or [None]):
             usage = listed(f"{node.function}({name})" for name in self.arms or [""])
             raise SpecError(f"in this spec, {node.function} is written {usage}.")
         return Gives.NUMBER

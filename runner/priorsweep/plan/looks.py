@@ -64,8 +64,8 @@ def looks_at(plans: Sequence[LookPlan], values: Values) -> list[Look]:
     for before, look in zip([floats(0.0), *(each.sizes for each in looks)], looks, strict=False):
         if np.any(look.sizes < before) or np.all(look.sizes == before):
             raise SpecError(
-                f"{dotted(look.key)} is {spoken(look.sizes)}, after {spoken(before)}. A size is the "
-                "total by then, so sizes must rise from look to look.",
+                f"{dotted(look.key)} is {spoken(look.sizes)}, after {spoken(before)}. A size is "
+                "the total by then, so sizes must rise from look to look.",
                 look.key,
             )
     return looks

@@ -116,7 +116,7 @@ def check_usage(plan: Plan, checker: Checker) -> Plan:
             ("priors",),
         )
 
-    asked = [each.node for each in (*plan.columns.values(), *plan.decisions)]
+    asked = [column.node for column in plan.columns.values()] + [d.node for d in plan.decisions]
 
     def reached(hypotheses: Collection[object], prior: bool) -> set[str]:
         wanted = {

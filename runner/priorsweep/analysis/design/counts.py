@@ -9,14 +9,15 @@ import numpy as np
 from priorsweep.analysis.design.study import Boundary, Study
 from priorsweep.analysis.design.truth import Truth
 from priorsweep.arrays import Array, Index, Mask, floats, leading
+from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.tree import Node
 from priorsweep.model.count_looks import CountLook, Window, count_looks, reference
-from priorsweep.model.family import Family
 from priorsweep.numerics.batches import block_of, spend
-from priorsweep.numerics.subdivision import Classes, classified
+from priorsweep.numerics.link import Link
+from priorsweep.numerics.subdivision import FEW, Classes, classified
 
 LEFT_OUT = (1e-17, 1e-60, 1e-300)
 """The tails of the outcomes that are tried in turn, until they are small beside the result."""
@@ -54,31 +55,34 @@ class CountStudy:
         return found
 
     def _window(self, look: int, left_out: float) -> Window:
-        ends, study = [], self.study
-        for axis, (arm, lead) in enumerate(zip(study.arms, self._leads, strict=True)):
-            future = study.data[arm].future(study.added[look, axis])
-            most = study.keep(("most", arm, study.added[look, axis]), partial(_most, future))
-            low, high = floats(0.0), floats(most)
-            if most > WHOLE[len(study.arms)]:
-                if self.truth.is_independent(study.arms):
-                    each = [self._outcomes(look, axis)]
-                else:
-                    likely = [
-                        part.extent(arm or "").likely
-                        for _, part in self.truth.analysis.joint.parts()
-                    ]
-                    each = [adopt(future.sampling(x)) for pair in likely for x in pair]  # type: ignore[misc]
-                low = floats(min(np.min(d.quantile(left_out)) for d in each if d))
-                high = floats(max(np.max(d.quantile(left_out, upper=True)) for d in each if d))
-                # Round ends let the next true value use the same pass.
-                unit = 2 ** np.floor(np.log2(min(high - low, 2.0**40) / 8 + 1))
-                low, high = (
-                    low // unit * unit,
-                    np.minimum((high // unit + 1) * unit, min(most, 2.0**40)),
-                )
+        ends = []
+        for axis, lead in enumerate(self._leads):
+            low, high = 0.0, self._most(look, axis)
+            if high > WHOLE[len(self.study.arms)]:
+                each = self._likely_outcomes(look, axis)
+                low = min(float(np.min(d.quantile(left_out))) for d in each)
+                top = min(KEY, max(float(np.max(d.quantile(left_out, upper=True))) for d in each))
+                unit = 2 ** int(np.log2((top - low) / 8 + 1))  # round ends serve again
+                low, high = low // unit * unit, min((top // unit + 1) * unit, high)
             ends.append((np.min(low + lead), np.max(high + lead)))
-        low, high = np.array(ends).astype(np.intp).T
-        return low, high  # type: ignore[return-value]
+        lows, highs = np.array(ends).astype(np.intp).T
+        return lows, highs
+
+    def _most(self, look: int, axis: int) -> float:
+        """The greatest count that an arm can add."""
+        data, size = self.study.data[self.study.arms[axis]], self.study.added[look, axis]
+        (ends,) = data.parameters.values()
+        anywhere = Link(*ends).position(0.0)
+        return float(adopt(data.future(size).sampling(anywhere)).support()[1]) if size else 0.0
+
+    def _likely_outcomes(self, look: int, axis: int) -> list[Distribution]:
+        """For arms that depend on each other: at the far ends of where this one's value lies."""
+        arm, size = self.study.arms[axis], self.study.added[look, axis]
+        if self.truth.is_independent(self.study.arms):
+            return list(filter(None, [self._outcomes(look, axis)]))
+        extents = (part.extent(arm or "") for _, part in self.truth.analysis.joint.parts())
+        future = self.study.data[arm].future(size)
+        return [adopt(future.sampling(x)) for extent in extents for x in extent.likely]
 
     def _classified(
         self, look: int, conditions: Sequence[Node], low: Index, high: Index, wanted: Mask | None
@@ -87,32 +91,28 @@ class CountStudy:
             return np.zeros(tuple(high - low + 1), dtype=np.int8)
         study, start = self.study, np.array(self._start(False), dtype=np.intp).reshape(-1, 1)
         place = ("classes", tuple(conditions), tuple(study.looks[look].sizes))
-        known = study.keep(place, dict)
+        known: dict[int, list[float]] = study.keep(place, dict)
 
         def classify(points: Index) -> tuple[Classes, Array]:
             keys = (KEY ** np.arange(len(points)) @ (points + start)).tolist()
             new = list({key: i for i, key in enumerate(keys) if key not in known}.values())
             for some in (new[i : i + POINTS_AT_ONCE] for i in range(0, len(new), POINTS_AT_ONCE)):
                 with block_of(1):
-                    found, margins = study.classes(study.at(look, points[:, some]), conditions)
+                    found, margins = study.classes(
+                        study.at(look, floats(points[:, some])), conditions
+                    )
                 rows = np.vstack([x + np.zeros(len(some)) for x in (found, *margins)])
                 known.update(zip((keys[i] for i in some), rows.T.tolist(), strict=True))
             rows = floats([known[key] for key in keys]).T
             return rows[0].astype(np.int8), rows[1:]
 
-        spacing = 1.0
-        if np.prod(high - low + 1.0) > 1:
-            spacing = (
-                min(
-                    float(adopt(future.sampling(reference(future, size, middle))).bulk()[0][1])
-                    for arm, size, middle in zip(
-                        study.arms, study.added[look], (low + high) / 2, strict=True
-                    )
-                    if size and (future := study.data[arm].future(size))
+        spacing = np.inf
+        for arm, size, middle in zip(study.arms, study.added[look], (low + high) / 2, strict=True):
+            if size and (wanted is None or wanted.sum() > FEW):
+                usual = (
+                    study.data[arm].future(size).sampling(reference(study.data[arm], size, middle))
                 )
-                if (wanted is None or wanted.sum() > 1000)
-                else 1.0
-            )
+                spacing = min(spacing, float(adopt(usual).bulk()[0][1]))
         return classified(classify, low, high, 2 * spacing, wanted)
 
     def _looks(self, left_out: float) -> list[CountLook]:
@@ -192,7 +192,9 @@ class CountStudy:
             else:
                 points = np.array(np.nonzero(chosen))
                 for some in np.array_split(points, points.shape[1] // POINTS_AT_ONCE + 1, axis=1):
-                    values[tuple(some)] = study.at(index, some + look.low[:, None]).value(own)
+                    values[tuple(some)] = study.at(index, floats(some + look.low[:, None])).value(
+                        own
+                    )
         return ends, values
 
     def by_look(self, node: Node, is_condition: bool) -> Array:
@@ -221,7 +223,9 @@ class CountStudy:
                         found[i, index] = total
                 if np.any(found[3, index] > 0):
                     points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
-                    study.require_decided(study.at(index, points), study.looks[index].decisions)
+                    study.require_decided(
+                        study.at(index, floats(points)), study.looks[index].decisions
+                    )
             require(
                 ~(abs(found[1].sum(axis=0) - 1) > 1e-8),
                 "the chances of this design's endings do not add up to 1. Its family's outcome may "
@@ -229,8 +233,7 @@ class CountStudy:
                 Inexact,
             )
             is_whole = all(
-                study.kept["most", arm, size] <= WHOLE[len(study.arms)]
-                for arm, size in zip(study.arms, study.added[-1], strict=True)
+                self._most(-1, axis) <= WHOLE[len(study.arms)] for axis in range(len(study.arms))
             )
             if is_whole or not is_condition or not np.any(found[0].sum(axis=0) < 1e9 * left_out):
                 break
@@ -254,12 +257,3 @@ class CountStudy:
                 for row, low, high, following in zip(line, place, place[1:], line[1:], strict=False)
                 if row == following and lines[row, low] > 0
             ]
-
-
-def _most(future: Family) -> float:
-    """The greatest count that further data can have."""
-    if not future.informative:
-        return 0.0
-    return float(
-        adopt(future.sampling(reference(future, getattr(future, future.size), 1.0))).support()[1]
-    )

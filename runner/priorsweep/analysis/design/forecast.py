@@ -13,7 +13,7 @@ from priorsweep.analysis.design.counts import CountStudy
 from priorsweep.analysis.design.means import MeanStudy
 from priorsweep.analysis.design.study import Study, sampling_of
 from priorsweep.analysis.design.truth import Arm, Truth
-from priorsweep.arrays import Array, Index, floats
+from priorsweep.arrays import Array, Index, Numbers, floats
 from priorsweep.distributions.named import Normal
 from priorsweep.errors import Unavailable, listed
 from priorsweep.formulas.tree import Call, Name, Node
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Forecast:
-    """A call of `chance` or of `expected`. `keywords` has after, given, at, and any arms' values."""
+    """A call of `chance` or of `expected`. `keywords` has after, given, at and arms' values."""
 
     node: Node
     is_condition: bool
@@ -65,7 +65,10 @@ class Forecast:
         """The sets of cells that have the same decisions to make."""
         analysis, plan = evaluator.analysis, evaluator.plan
         names = plan.design_variables | names_reached(plan, [self.node])
-        keys = [analysis.unit, *(x for name, x in analysis.variables.items() if name in names)]
+        keys: list[Numbers] = [
+            floats(analysis.unit),
+            *(x for name, x in analysis.variables.items() if name in names),
+        ]
         keys += [data.amount for data in analysis.data.values()]
         keys += [evaluator.value(self.keywords["after"])] if "after" in self.keywords else []
         is_by_totals = (
@@ -136,8 +139,8 @@ def engine_of(
     data = study.data[arms[0]]
     if len(arms) > 2:
         raise Unavailable(
-            f"a design covers two arms, and {listed(map(str, arms), 'and')} all get more data. Design "
-            "each comparison in a spec of its own, or hold the others at a size of 0 in [[looks]]."
+            f"a design covers two arms, and {listed(map(str, arms), 'and')} all get more data. "
+            "Design each comparison by itself, or hold the others at a size of 0 in [[looks]]."
         )
     sampling, is_one_look = sampling_of(data), len(study.looks) == 1
     if sampling.discrete and type(data).pooled is Family.pooled:

@@ -53,7 +53,7 @@ class MeanStudy:
     def _stretches(
         self, look: int, conditions: Sequence[Node], window: tuple[float, float], *others: Array
     ) -> tuple[Array, Index]:
-        """The boundaries of some conditions, and the number of the first that holds between them."""
+        """The boundaries of some conditions, and between them the first that holds."""
         study, sd = self.study, self._sd(look)
         low, high = window[0] - REACH * sd, window[1] + REACH * sd
         even = np.linspace(low, high, int(min((high - low) / sd / STEP, MOST_STEPS)))

@@ -1,4 +1,4 @@
-"""A study from its present data to its end, in cells that differ only in where its data come from."""
+"""A study from its present data to its end, for any source of the data to come."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from priorsweep.arrays import Array, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
-from priorsweep.errors import SpecError, dotted, located, require
+from priorsweep.errors import SpecError, located, require
 from priorsweep.formulas.algebra import ONE, ZERO, substituted
 from priorsweep.formulas.evaluate import OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, call, walk
@@ -177,7 +177,7 @@ class Study:
 
     @staticmethod
     def classes(evaluator: "Evaluator", conditions: Sequence[Node]) -> tuple[Classes, Array]:
-        """The number of the first condition that is true, or -1 if a null comes first; and margins."""
+        """The number of the first true condition, or -1 if a null comes first; and the margins."""
         found, margins = np.zeros((), dtype=np.int8), [floats(1.0)]
         for number, condition in reversed(list(enumerate(conditions, 1))):
             truth = evaluator.value(condition)
@@ -186,20 +186,16 @@ class Study:
         return found.astype(np.int8), stacked(margins[1:] or margins, found.shape)
 
     def require_decided(self, evaluator: "Evaluator", decisions: Sequence[Decision]) -> None:
-        is_open = np.asarray(True)
+        each, is_open = list(evaluator.analysis.data.values()), np.asarray(True)
+        sizes = spoken(floats([np.max(data.amount) for data in each]))
         for decision in decisions:
             with located(decision.key):
                 truth = evaluator.value(decision.node)
-                sizes = spoken(
-                    floats([np.max(data.amount) for data in evaluator.analysis.data.values()])
-                )
-                data = next(iter(evaluator.analysis.data.values()))
                 require(
                     ~(is_open & np.isnan(truth)),
-                    f"this decision is undefined at a size of {sizes}, if the outcome is {{x}}. Use "
-                    f"a summary that exists there, or put a decision before {dotted(decision.key[-1:])} "
-                    "that covers it.",
-                    x=getattr(data, data.outcome),
+                    f"this decision is undefined at a size of {sizes}, if the outcome is {{x}}. "
+                    "Use a summary that exists there, or put a decision before it that covers this.",
+                    x=getattr(each[0], each[0].outcome),
                 )
             is_open = is_open & (truth != 1)
 
