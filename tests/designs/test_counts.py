@@ -42,7 +42,6 @@ def succeeds(size, totals, decision):
 POISSON = """
 family = "gamma-poisson"
 prior.gamma = { shape = 2, rate = 1 }
-hypotheses.low = "theta < 2"
 looks = [{ size = [2.5, 6, 10], success = "prob(theta < 2) > 0.9", futility = "mean(theta) > 3" }]
 """
 
@@ -78,7 +77,7 @@ def test_poisson_assurance():
 
 def test_the_posterior_mean_is_a_martingale_under_any_stopping_rule():
     expect(POISSON, "expected(mean(theta))", 2, 1e-9)
-    expect(POISSON, "expected(prob(low))", stats.gamma.cdf(2, 2), 1e-9)
+    expect(POISSON, "expected(prob(theta < 2))", stats.gamma.cdf(2, 2), 1e-9)
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,8 @@ def test_a_third_party_family():
 @cache
 def exceeds(first, second):
     """P(X > Y) for betas with whole shapes, as a finite sum."""
-    (a, b), (c, d), i = first, second, np.arange(first[0])
+    (a, b), (c, d) = first, second
+    i = np.arange(a)
     logs = special.betaln(c + i, b + d) - special.betaln(1 + i, b) - special.betaln(c, d)
     return np.sum(np.exp(logs) / (b + i))
 
@@ -183,14 +183,14 @@ def test_two_arms_drawn_under_a_hypothesis():
 
 def test_futility_by_the_predictive_chance_of_two_arms():
     def final(size, totals):
-        return better(size, totals) > 0.9
+        return bool(better(size, totals) > 0.9)
 
     def decide(size, totals):
         if size == (9, 9):
             return "success" * final(size, totals)
         chances = binomials(None, None)((5, 5), totals, size)
         hope = sum(p * final((9, 9), np.add(totals, k)) for k, p in np.ndenumerate(chances))
-        return "futility" * (hope < 0.1)
+        return "futility" * bool(hope < 0.1)
 
     spec = """
     family = "beta-binomial"

@@ -267,7 +267,10 @@ class Checker:
 
     def _seen(self, node: Call) -> Gives:
         arm = arguments_of(node, ["arm"], optional=1).get("arm")
-        if (arm.name if isinstance(arm, Name) else arm) not in (self.arms or [None]):
+        if (arm.name if isinstance(arm, Name) else arm) not in {
+            *self.arms,
+            *[None] * (not self.arms),
+        }:
             usage = listed(f"{node.function}({name})" for name in self.arms or [""])
             raise SpecError(f"in this spec, {node.function} is written {usage}.")
         return Gives.NUMBER

@@ -194,7 +194,7 @@ class Study:
                 require(
                     ~(is_open & np.isnan(truth)),
                     f"this decision is undefined at a size of {sizes}, if the outcome is {{x}}. "
-                    "Use a summary that exists there, or put a decision before it that covers this.",
+                    "Use a summary that exists there, or cover this by an earlier decision.",
                     x=getattr(each[0], each[0].outcome),
                 )
             is_open = is_open & (truth != 1)
