@@ -81,6 +81,31 @@ class Grid:
     """A run's table by its dimensions: the group and its steps, the prior, and each variable."""
 
     results: Results
+    is_overall: bool = False
+    """Whether it is for what all groups share, and so has the first group alone."""
+
+    def of(self, heading: Heading) -> "Grid":
+        """The cells in which a heading's values may differ."""
+        return self._overall if heading.is_overall and self.results.by else self
+
+    @cached_property
+    def _overall(self) -> "Grid":
+        return Grid(self.results, is_overall=True)
+
+    @property
+    def headings(self) -> list[Heading]:
+        """Those for which this is the grid."""
+        every = self.results.headings
+        return [h for h in every if (h.is_overall and bool(self.results.by)) == self.is_overall]
+
+    @property
+    def views(self) -> list["Grid"]:
+        """That of what the groups share and that of the rest, if they have headings."""
+        return [each for each in (self._overall, self) if each.headings]
+
+    @property
+    def keys(self) -> list[str]:
+        return [k for k in self.results.keys if not (self.is_overall and k in self.results.by)]
 
     @cached_property
     def _group_starts(self) -> Index:
@@ -98,7 +123,7 @@ class Grid:
     @cached_property
     def counts(self) -> dict[str, int]:
         return {
-            GROUP: len(self._group_starts) - 1,
+            GROUP: 1 if self.is_overall else len(self._group_starts) - 1,
             PRIOR: self.results.shape[1],
             **{axis.name: axis.count for axis in self.results.axes},
         }
@@ -145,7 +170,7 @@ class Grid:
         results = self.results
         keys = [*results.by, *["prior"] * (self.counts[PRIOR] > 1)]
         keys += [axis.name for axis in results.axes if axis.count > 1]
-        return [key for key in keys if key not in but]
+        return [key for key in keys if key not in but and key in self.keys]
 
     def excerpt(self, rows: Index) -> Excerpt:
         """In the order given."""

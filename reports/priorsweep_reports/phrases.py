@@ -11,6 +11,7 @@ from priorsweep.plugin import Results, Scale, words
 from priorsweep.plugin.internal import (
     GRADES,
     CheckResult,
+    Estimate,
     Heading,
     HypothesisFacts,
     Label,
@@ -26,6 +27,14 @@ LOG_TIE = 1e-9  # logs that are this close differ by rounding alone
 
 def place(label: Label, digits: int = 5) -> str:
     return clipped(words.place(label, digits), 300)
+
+
+def at_shared(results: Results) -> str:
+    """Where the details are taken, to append. With hyperpriors it names no group."""
+    portrait = results.portrait
+    groups = results.by if portrait.is_hierarchical else ()
+    at = place({key: value for key, value in portrait.at.items() if key not in groups})
+    return f", at {at}" if at else ""
 
 
 def exactly(value: Any) -> str:
@@ -101,6 +110,12 @@ def stated(figures: SummaryStatistics) -> dict[str, str]:
         "Median": words.number(figures.median, digits),
         "95% interval": f"{words.number(low, digits)} to {words.number(high, digits)}",
     }
+
+
+def named(estimate: Estimate) -> str:
+    if estimate.averaged:
+        return f"{estimate.name}, averaged over the hypotheses"
+    return f"{estimate.name} under {estimate.given}" if estimate.given else estimate.name
 
 
 def claim(hypothesis: HypothesisFacts, portrait: PrimaryAnalysis) -> str:

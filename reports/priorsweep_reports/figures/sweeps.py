@@ -207,8 +207,9 @@ def rows_chart(
             Marks(xs[0], y, "dot", 0, quantity.centre.formula if quantity.interval else "")
         )
     fails = np.zeros(len(excerpt), dtype=bool)
-    for name in results.checks:
-        fails |= excerpt.numbers(name) != 1
+    for name, check in results.checks.items():
+        if check.repeats == 1 or quantity.heading.is_overall:
+            fails |= excerpt.numbers(name) != 1
     if fails.any():
         middle = xs[0] if quantity.centre else (xs[0] + xs[1]) / 2
         layers.append(Marks(middle[fails], y[fails], "cross", 1, "A check fails"))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Part, Section
 from priorsweep_reports.sections.answer import answer
+from priorsweep_reports.sections.hierarchy import groups, hyperparameters, learned
 from priorsweep_reports.sections.inference import hypotheses, posterior, predictions
 from priorsweep_reports.sections.inputs import data, model
 from priorsweep_reports.sections.methods import methods
@@ -15,6 +16,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
     "answer": ("The answer", answer),
     "data": ("Data", data),
     "model": ("Model and priors", model),
+    "learned": ("Priors from earlier data", learned),
+    "groups": ("The groups together", groups),
+    "hyperparameters": ("Hyperparameters", hyperparameters),
     "posterior": ("Estimates", posterior),
     "hypotheses": ("Hypotheses", hypotheses),
     "sensitivity": ("", sensitivity),

@@ -24,8 +24,9 @@ def answer(grid: Grid) -> Iterator[Part]:
     results, portrait, evidence = grid.results, grid.results.portrait, weighing(grid)
     has_groups, details = grid.counts[GROUP] > 1, list(_scope(grid))
     only = ", first group only" * has_groups
+    whose = "" if portrait.is_hierarchical else only  # its hypotheses are about all the groups
     if evidence:
-        details.append(Paragraph(evidence_sentence(evidence, results), f"Evidence{only}"))
+        details.append(Paragraph(evidence_sentence(evidence, results), f"Evidence{whose}"))
     if estimates := _estimates(grid):
         text = " ".join(estimates) + _ignored(portrait) + phrases.units(portrait)
         details.append(Paragraph(text, ("Estimate" if portrait.has_data else "Prior") + only))
@@ -33,7 +34,8 @@ def answer(grid: Grid) -> Iterator[Part]:
     if summaries_lead:
         yield from _summaries(grid)
     if has_groups:
-        yield from [groups_table(grid)] if results.headings else []
+        yield from [part for view in grid.views if view.is_overall for part in _summaries(view)]
+        yield from [groups_table(grid)] if grid.headings else []
         yield from [*_checks(grid), *movements(grid, MOST_SAID), *details]
     elif _has_one_answer(grid):
         yield from [*details, *movements(grid, MOST_SAID), *_checks(grid)]
@@ -44,7 +46,7 @@ def answer(grid: Grid) -> Iterator[Part]:
     if (more := len(results.warnings) - MOST_NOTICES) > 0:
         yield Paragraph(f"results.json has {counted(more, 'more warning')}.", "Warning", "warns")
     for text in disagreements(evidence, portrait) if evidence else ():
-        yield Paragraph(text, f"Note{only}")
+        yield Paragraph(text, f"Note{whose}")
     if not summaries_lead:
         yield from _summaries(grid)
 
@@ -74,6 +76,9 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
     if not portrait.is_baseline:
         text = f"The spec names no primary analysis, so the details below are for {at}."
         yield Paragraph(text, "First cell")
+    elif grid.counts[GROUP] > 1 and portrait.is_hierarchical:
+        text = f"The groups are analysed together. The estimate that follows is for {at}."
+        yield Paragraph(text, "First group")
     elif grid.counts[GROUP] > 1:
         text = f"Each group has its own analysis. What follows is only for {at}."
         yield Paragraph(text, "First group")
@@ -135,7 +140,7 @@ def _along_sizes(grid: Grid, check: CheckResult) -> str:
 
 def _failing_groups(grid: Grid, check: CheckResult) -> str:
     results, count = grid.results, grid.counts[GROUP]
-    if check.holds or count == 1 or not results.baseline.height:
+    if check.holds or count == 1 or check.repeats > 1 or not results.baseline.height:
         return ""
     if not len(rows := np.flatnonzero(grid.primary.numbers(check.name) != 1)):
         return "At the baseline it holds in every group."
@@ -161,13 +166,16 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
 
 
 def _summaries(grid: Grid) -> Iterator[ReportTable]:
-    headings = [h for h in grid.results.headings if not h.is_check]
+    headings = [h for h in grid.headings if not h.is_check]
     formulas = {h.owner: h.formula for h in headings}
     if headings:
         values = grid.primary.record(headings, 0)
         at = phrases.place(grid.results.portrait.at)
+        caption = f"The summaries that the spec asks for{', at ' + at if at else ''}."
+        if grid.is_overall:
+            caption = f"The summaries that all groups share{phrases.at_shared(grid.results)}."
         yield ReportTable.of(
-            f"The summaries that the spec asks for{', at ' + at if at else ''}.",
+            caption,
             [
                 {"Summary": name, "Value": values[name], "Formula": formulas[name]}
                 for name in values

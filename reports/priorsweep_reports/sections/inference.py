@@ -26,12 +26,6 @@ def _at(portrait: PrimaryAnalysis) -> str:
     return f", at {phrases.place(portrait.at)}" if portrait.at else ""
 
 
-def _named(estimate: Estimate) -> str:
-    if estimate.averaged:
-        return f"{estimate.name}, averaged over the hypotheses"
-    return f"{estimate.name} under {estimate.given}" if estimate.given else estimate.name
-
-
 def posterior(grid: Grid) -> Iterator[Part]:
     portrait = grid.results.portrait
     estimates, stage = portrait.estimates, "posterior" if portrait.has_data else "prior"
@@ -52,7 +46,7 @@ def posterior(grid: Grid) -> Iterator[Part]:
         yield _posterior_figure(f"posterior-{number}", estimate, portrait)
     records = []
     for estimate in estimates + portrait.contrasts:
-        rows = {_named(estimate): estimate.figures}
+        rows = {phrases.named(estimate): estimate.figures}
         rows |= {f"{estimate.name} under {h}": each for h, each in estimate.given_each.items()}
         records += [{"Quantity": name, **phrases.stated(each)} for name, each in rows.items()]
     if records:
@@ -72,7 +66,7 @@ def _posterior_figure(name: str, estimate: Estimate, portrait: PrimaryAnalysis) 
         "scaled likelihood": estimate.likelihood,
         "normal approximation": estimate.approximation,
     }
-    said = [f"The {stage} of {_named(estimate)}{_at(portrait)}."]
+    said = [f"The {stage} of {phrases.named(estimate)}{_at(portrait)}."]
     if estimate.likelihood:
         said.append("The likelihood is scaled to the posterior's height.")
     if len(estimate.posterior.x) and len(estimate.posterior.spikes):
@@ -111,7 +105,7 @@ def hypotheses(grid: Grid) -> Iterator[Part]:
     cut = (
         "" if complete else f" Only the best {len(every)} of {portrait.hypothesis_count} are shown."
     )
-    yield ReportTable.of(f"The hypotheses{_at(portrait)}.{cut}", records)
+    yield ReportTable.of(f"The hypotheses{phrases.at_shared(grid.results)}.{cut}", records)
     said = [PROBABILITIES[portrait.probabilities]] if len(every) > 1 else []
     if seen and any(h.log_marginal is None for h in every):
         said.append(

@@ -5,13 +5,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from priorsweep.plugin import words
-from priorsweep.plugin.internal import PriorFacts, SampleFacts, listed
+from priorsweep.plugin.internal import PrimaryAnalysis, PriorFacts, SampleFacts, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Listing, Paragraph, Part, ReportTable
+from priorsweep_reports.sections.hierarchy import exchangeable
 from priorsweep_reports.text import clipped, counted, without_private
 
 MOST_SOURCES = 12
+SIZES = {
+    "moments": (
+        "Sample size (moments)",
+        "Its equivalent sample size by moments is that of the conjugate prior with the same mean "
+        "and variance.",
+    ),
+    "elir": (
+        "Sample size (ELIR)",
+        "ELIR is the expected local information ratio (Neuenschwander et al., 2020), as in RBesT.",
+    ),
+}
 
 
 def data(grid: Grid) -> Iterator[Part]:
@@ -19,15 +31,27 @@ def data(grid: Grid) -> Iterator[Part]:
     sourced = [sample for sample in portrait.samples if sample.source]
     for sample in sourced[:MOST_SOURCES]:
         source = sample.source or {}
-        yield Paragraph(clipped(_source(source), 2000), sample.arm or "")
+        pooled = _pooled(sample, bool(results.by))
+        yield Paragraph(clipped(_source(source), 2000) + pooled, sample.arm or "")
         if query := source.get("query"):
             yield Listing(without_private(clipped(query, 4000), results.document.content), "sql")
     if len(sourced) > MOST_SOURCES:
         yield Paragraph(f"results.json describes all {len(sourced)} sources.")
+    for source in [each for each in results.provenance["sources"] if "prior" in each][
+        :MOST_SOURCES
+    ]:
+        yield Paragraph(clipped(_source(source), 2000), f"Earlier data, {source['prior']}")
     if portrait.has_data:
         at, origin = phrases.place(portrait.at), "" if sourced else ", as given in the spec"
         caption = f"The totals{origin}{', at ' + at if at else ''}."
         yield ReportTable.of(caption, [_totals(sample) for sample in portrait.samples])
+
+
+def _pooled(sample: SampleFacts, has_groups: bool) -> str:
+    if not sample.is_pooled:
+        return ""
+    rows = "The rows of each group" if has_groups else "The rows"
+    return f" {rows} are pooled: they are taken to share one value of each parameter."
 
 
 def _totals(sample: SampleFacts) -> dict[str, str]:
@@ -75,16 +99,34 @@ def model(grid: Grid) -> Iterator[Part]:
     yield Paragraph(" ".join(said))
     for prior in portrait.priors:
         yield Paragraph(_described(prior), _owner(prior))
+    yield from exchangeable(grid)
     if (more := portrait.prior_count - len(portrait.priors)) > 0:
         yield Paragraph(f"The spec has {counted(more, 'more prior')}.")
     if records := [record for prior in portrait.priors for record in _figures(prior)]:
         uncut = any(h.where for h in portrait.hypotheses)
         note = " It is cut to a hypothesis's region only where its row says so." * uncut
+        methods = dict.fromkeys(method for prior in portrait.priors for method in prior.sizes)
+        note += "".join(f" {SIZES[method][1]}" for method in methods)
         yield ReportTable.of(f"What each prior expects.{note}", records)
+    if records := [record for prior in portrait.priors for record in _weights(prior, portrait)]:
+        at = phrases.place(portrait.at)
+        yield ReportTable.of(f"The weight of each component{', at ' + at if at else ''}.", records)
+
+
+def _weights(prior: PriorFacts, portrait: PrimaryAnalysis) -> Iterator[dict[str, str]]:
+    for component in prior.components:
+        yield {
+            "Prior": prior.name,
+            "Arm": (component.arm or "") * (prior.owner != "arm"),
+            "Component": component.resolved,
+            "Before the data": phrases.share(component.log_before),
+            "After the data": phrases.share(component.log_after) * portrait.has_data,
+        }
 
 
 def _owner(prior: PriorFacts) -> str:
     leads = {"spec": "Prior", "named": "Prior ", "arm": "Prior of ", "hypothesis": "Prior under "}
+    leads["hyperparameter"] = "Hyperprior of "
     return leads[prior.owner] + clipped(prior.name, 80)
 
 
@@ -110,12 +152,13 @@ def _as_written(value: Any) -> str:
 
 
 def _figures(prior: PriorFacts) -> Iterator[dict[str, str]]:
+    owner = "" if prior.owner == "hyperparameter" else prior.name
     for name, figures in prior.figures.items():
         stated = phrases.stated(figures)
         yield {
-            "Prior": f"{prior.name}, cut to {prior.cut_to}" if prior.cut_to else prior.name,
+            "Prior": f"{owner}, cut to {prior.cut_to}" if prior.cut_to else owner,
             "Parameter": name,
             "Mean": stated["Mean"],
             "95% interval": stated["95% interval"],
-            "Equivalent sample size": "" if prior.size is None else words.number(prior.size),
+            **{SIZES[method][0]: words.number(size) for method, size in prior.sizes.items()},
         }

@@ -22,11 +22,15 @@ def title_of(grid: Grid) -> str:
 
 def movements(grid: Grid, most: int) -> Iterator[Paragraph]:
     every = numeric(grid.results) if grid.results.rows > 1 else []
+    if grid.results.rows == grid.counts[GROUP]:  # only the group varies
+        every = [heading for heading in every if heading in grid.headings]
     whole = [heading for heading in every if not heading.is_interval]
     found = sorted(ranges_of(grid, whole[:most] or every[:2]), key=lambda span: span.is_level)
     if found:
-        first, *others = (_movement(grid, span) for span in found)
-        text = f"Across {_swept(grid)}, {first}.{_robustness(found[0])}"
+        first, *others = (_movement(grid.of(span.heading), span) for span in found)
+        is_shared = all(grid.of(span.heading).is_overall for span in found)
+        swept = _swept(grid.of(found[0].heading) if is_shared else grid)
+        text = f"Across {swept}, {first}.{_robustness(found[0])}"
         yield Paragraph(text, title_of(grid))
         if others:
             yield Paragraph(f"Over the same cells, {'; and '.join(others)}.")

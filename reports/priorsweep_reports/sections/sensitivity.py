@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -38,15 +39,16 @@ def sensitivity(grid: Grid) -> Iterator[Part]:
     quantities = every[:MOST_QUANTITIES]
     ranges = [axis for axis in results.axes if axis.is_range and axis.low < axis.high]
     followed = ranges[0] if ranges else list_to_follow(results)
+    shares = [(view, [q for q in quantities if q.heading in view.headings]) for view in grid.views]
     views: dict[str, Iterator[View | Paragraph]] = {}
     if results.cumulative:
         views["steps"] = _steps(grid, quantities)
     if len(ranges) > 1:
-        views["map"] = _heat(grid, quantities, (ranges[0], ranges[1]))
+        views["map"] = chain(*(_heat(*each, (ranges[0], ranges[1])) for each in shares))
     elif followed:
-        views["sweep"] = _sweep(grid, quantities, followed)
+        views["sweep"] = chain(*(_sweep(*each, followed) for each in shares))
     elif any(count > 1 for name, count in grid.counts.items() if name != GROUP):
-        views["scenarios"] = _scenarios(grid, quantities)
+        views["scenarios"] = chain(*(_scenarios(*each) for each in shares))
     if grid.counts[GROUP] > 1:
         views["groups"] = _groups(grid, quantities)
     for name, found in views.items():
@@ -188,7 +190,8 @@ def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Pa
         grid.excerpt(first + thinned(cells, MOST_NAMED)),
         grid.varying_keys(*grid.results.by),
     )
-    notes = f", for {phrases.place(excerpt.label(0, grid.results.by))}." if grid.results.by else "."
+    by = [key for key in grid.results.by if key in grid.keys]
+    notes = f", for {phrases.place(excerpt.label(0, by))}." if by else "."
     notes += f" Only {len(excerpt)} of {cells:,} are drawn." * (len(excerpt) < cells)
     for quantity in quantities:
         # The table below says as much as a few bare dots would.

@@ -38,17 +38,25 @@ def sweep_tables(grid: Grid) -> Iterator[ReportTable]:
         yield ReportTable.of(
             "Where checks tip." + f" There are {count:,} such places." * (count > len(tips)), tips
         )
-    if results.rows > grid.counts[GROUP]:
-        rows = thinned(results.rows, results.rows if results.rows <= 24 else SAMPLED_ROWS)
+    for view in grid.views or [grid]:
+        yield from _sampled_cells(view)
+
+
+def _sampled_cells(grid: Grid) -> Iterator[ReportTable]:
+    results = grid.results
+    count = results.rows // results.shape[0] if grid.is_overall else results.rows
+    if count > grid.counts[GROUP]:
+        rows = thinned(count, count if count <= 24 else SAMPLED_ROWS)
         for check in results.checks.values():
             if axis := sizes_for(grid, check):
                 found = passing(grid, check, axis, MOST_FOLLOWED)
                 marked = [row for each in found for row in each.rows][: MOST_ROWS - len(rows)]
                 rows = np.union1d(rows, marked).astype(np.intp)
         caption = "Every cell."
-        if len(rows) < results.rows:
-            caption = f"{len(rows)} of the {results.rows:,} cells. table.parquet has them all."
-        yield _cells(grid, grid.excerpt(rows), results.keys, caption)
+        if len(rows) < count:
+            caption = f"{len(rows)} of the {count:,} cells. table.parquet has them all."
+        caption += " These results do not depend on the group." * grid.is_overall
+        yield _cells(grid, grid.excerpt(rows), grid.keys, caption)
 
 
 def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
@@ -72,7 +80,7 @@ def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
 
 def groups_table(grid: Grid) -> ReportTable:
     primary, fails = grid.primary, np.zeros(len(grid.primary), dtype=bool)
-    for name in grid.results.checks:
+    for name in (heading.name for heading in grid.headings if heading.is_check):
         fails |= primary.numbers(name) != 1
     caption = (
         "Each group."
@@ -88,7 +96,7 @@ def groups_table(grid: Grid) -> ReportTable:
 def _cells(grid: Grid, excerpt: Excerpt, keys: list[str], caption: str) -> ReportTable:
     records = [
         {key: words.number(value, 6) for key, value in excerpt.label(row, keys).items()}
-        | excerpt.record(grid.results.headings, row)
+        | excerpt.record(grid.headings, row)
         for row in range(len(excerpt))
     ]
     return ReportTable.of(caption, records)

@@ -5,10 +5,12 @@ import numpy as np
 from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.describe.curves import single
-from priorsweep.describe.estimates import contrasts_of, estimates_of
+from priorsweep.describe.estimates import contrasts_of, estimates_of, hyperparameters_of
+from priorsweep.describe.groups import exchangeable_of, forests_of, learned_of
 from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilities
-from priorsweep.describe.inputs import priors_of, sample_of
+from priorsweep.describe.inputs import sample_of
 from priorsweep.describe.predictions import forecast_of, outcome_of
+from priorsweep.describe.priors import priors_of
 from priorsweep.results.findings import Label
 from priorsweep.results.primary import PrimaryAnalysis
 
@@ -25,7 +27,7 @@ def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
         family=plan.model.name,
         likelihood=_likelihood(analysis),
         is_formula=plan.model.family is None,
-        is_exact=plan.model.conjugate is not None or _is_summed(analysis),
+        is_exact=not plan.hierarchy and (plan.model.conjugate is not None or _is_summed(analysis)),
         has_data=any(sample.totals for sample in samples),
         values=values,
         settings={
@@ -43,9 +45,15 @@ def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
         size=getattr(plan.model.family, "size", None),
         observed=observed,
         forecast=forecast_of(evaluator),
-        random_count=len(plan.random_names),
+        hyperparameters=hyperparameters_of(evaluator),
+        exchangeable=exchangeable_of(plan),
+        forests=forests_of(analysis),
+        learned=learned_of(analysis),
+        is_hierarchical=plan.hierarchy is not None,
+        random_count=len(plan.parameters),
         prior_count=len(plan.priors)
         + len(plan.arm_priors)
+        + len(plan.hyperparameters)
         + sum(h.prior is not None for h in plan.hypotheses.values()),
         hypothesis_count=len(plan.hypotheses),
     )

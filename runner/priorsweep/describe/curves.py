@@ -20,6 +20,7 @@ Window = tuple[float, float]
 POINTS = 161
 MOST_SPIKES = 640
 MOST_DRAWN = 8
+ROUNDING = 1e-9
 NOTHING = np.zeros(0)
 
 
@@ -44,10 +45,17 @@ def defined(cell: Any) -> float | None:
 def statistics_of(distribution: Distribution) -> SummaryStatistics:
     variance = defined(attempt(distribution.var))
     ends = attempt(distribution.interval, 0.95)
+    width = single(ends.high - ends.low) if ends else np.nan
+
+    def centre(x: float | None) -> float | None:
+        """Midway between the ends of a symmetric interval, rounding is all that is left of 0."""
+        is_even = ends and abs(single(ends.high + ends.low)) < ROUNDING * width
+        return 0.0 if x and is_even and abs(x) < ROUNDING * width else x
+
     return SummaryStatistics(
-        mean=defined(attempt(distribution.mean)),
+        mean=centre(defined(attempt(distribution.mean))),
         sd=None if variance is None else defined(np.sqrt(variance)),
-        median=defined(attempt(distribution.quantile, 0.5)),
+        median=centre(defined(attempt(distribution.quantile, 0.5))),
         low=defined(ends.low) if ends else None,
         high=defined(ends.high) if ends else None,
     )
@@ -76,6 +84,9 @@ def curve_of(distribution: Distribution, span: Window) -> Curve:
     x = NOTHING if distribution.discrete else _points_for(distribution, *span)
     density = distribution.drawn_density(x).ravel() if len(x) else NOTHING
     finite = np.isfinite(density)
+    if len(x) > 2:  # a tabulated density is 0 at the very end of its range, whatever its limit
+        for end, inner in ((0, 1), (-1, -2)):
+            finite[end] &= density[end] > 0 or density[inner] < density[finite].max(initial=0) / 10
     return Curve(x[finite], density[finite], places, masses)
 
 

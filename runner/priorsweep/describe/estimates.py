@@ -3,6 +3,7 @@
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.hierarchy import hyperprior
 from priorsweep.describe.curves import (
     MOST_DRAWN,
     NOTHING,
@@ -28,13 +29,26 @@ from priorsweep.results.primary import Curve, Estimate, SummaryStatistics
 def estimates_of(evaluator: Evaluator) -> list[Estimate]:
     """As the spec means each name; where that is undefined, under each hypothesis."""
     found = []
-    for name in evaluator.plan.random_names[:MOST_DRAWN]:
+    for name in evaluator.plan.parameters[:MOST_DRAWN]:
         if overall := attempt(_estimate, evaluator, name, None):
             found.append(overall)
         else:
             each = (attempt(_estimate, evaluator, name, h) for h in _leaving_open(evaluator, name))
             found += filter(None, each)
     return found
+
+
+def hyperparameters_of(evaluator: Evaluator) -> list[Estimate]:
+    """One that only hypotheses use is taken under each of those."""
+    plan, found = evaluator.plan, []
+    common = [*plan.priors.values(), *plan.arm_priors.values()]
+    for name in plan.hyperparameters:
+        users: list[str | None] = [None]
+        if not any(name in prior.hyperparameters for prior in common):
+            each = plan.hypotheses.values()
+            users = [h.name for h in each if h.prior and name in h.prior.hyperparameters]
+        found += [attempt(_estimate, evaluator, name, given) for given in users[:MOST_DRAWN]]
+    return [estimate for estimate in found if estimate]
 
 
 def contrasts_of(evaluator: Evaluator) -> list[Estimate]:
@@ -88,8 +102,9 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
     given_each = _given_each(evaluator, node, opens)
     if core[0] == core[1]:  # a point mass holds the whole interval
         core = next(filter(None, map(interval_of, given_each.values())), core)
-    prior = attempt(_distribution, evaluator.before, node, given)
-    likelihood = attempt(_likelihood, evaluator, name, given)
+    prior = attempt(_prior, evaluator, name, given)
+    is_own = name in plan.parameters
+    likelihood = attempt(_likelihood, evaluator, name, given) if is_own else None
 
     marks = [
         x for h in plan.hypotheses.values() for x in marks_of(evaluator.analysis, h).get(name, ())
@@ -120,6 +135,14 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
         approximation=attempt(curve_of, normal, span) if normal else None,
         given_each=given_each,
     )
+
+
+def _prior(evaluator: Evaluator, name: str, given: str | None) -> Distribution:
+    """A hyperparameter's is the one that it had before any similar groups."""
+    hierarchy = evaluator.plan.hierarchy
+    if hierarchy and any(name in prior.hyperparameters for prior in hierarchy.similar):
+        return hyperprior(evaluator.analysis, name).marginal(name)
+    return _distribution(evaluator.before, Name(name), given)
 
 
 def _core_of_atoms(posterior: Distribution, interval: Window) -> Window:

@@ -23,7 +23,8 @@ def marks_of(analysis: Analysis, hypothesis: HypothesisPlan) -> dict[str, list[f
     """Its point or the limits of its region, by parameter."""
     given = analysis.given(hypothesis.name)
     prior, region = given.joint_prior, given.region
-    points = prior.names if prior.is_point else hypothesis.fixed
+    own = [name for name in prior.names if name in analysis.plan.parameters]
+    points = own if prior.is_point else hypothesis.fixed
     marks = {name: [single(prior.stated(name).mean())] for name in points}
     for comparison, (relation, limit) in limits_in(region).items() if region else ():
         if relation != "==" or names_in(comparison)[0] not in points:
@@ -60,7 +61,10 @@ def hypotheses_of(evaluator: Evaluator) -> list[HypothesisFacts]:
     after = attempt(lambda: evaluator.analysis.comparison.log_probabilities) or unknown
     described = _described([analysis.given(h.name) for h in every], MOST_HYPOTHESES)
     candidates = {each.name: each for each in described}
-    predictions = predictions_of(evaluator, [each.name for each in _described(described, 6)])
+    # One group's predictive says nothing of a hypothesis about all the groups.
+    is_joint = evaluator.plan.hierarchy is not None and evaluator.plan.shape[0] > 1
+    best = [] if is_joint else _described(described, 6)
+    predictions = predictions_of(evaluator, [each.name for each in best])
 
     def facts(index: int, h: HypothesisPlan) -> HypothesisFacts:
         own, point = candidates[h.name], is_point(analysis, h)
@@ -81,7 +85,9 @@ def hypotheses_of(evaluator: Evaluator) -> list[HypothesisFacts]:
                 for name, other in candidates.items()
                 if other is not own
             },
-            log_p_value=defined(attempt(own.log_p_value)) if point else None,
+            log_p_value=defined(attempt(own.log_p_value))
+            if point and not evaluator.plan.hierarchy
+            else None,
             predicted=predictions.get(h.name),
         )
 

@@ -72,7 +72,7 @@ def _common_span(predictives: list[Distribution], observed: float) -> Window | N
 def forecast_of(evaluator: Evaluator) -> Forecast | None:
     data = _sample(evaluator.analysis)
     # Without a conjugate prior it is an integral at every point: too slow for a figure.
-    if data is None or data.conjugate is None:
+    if data is None or data.conjugate is None or evaluator.plan.hierarchy:
         return None
     return attempt(_forecast, evaluator, data)
 

@@ -11,7 +11,9 @@ import numpy as np
 from priorsweep.arrays import Array
 from priorsweep.results.findings import Label
 
-Owner = Literal["spec", "named", "hypothesis", "arm"]
+Owner = Literal["spec", "named", "hypothesis", "arm", "hyperparameter"]
+Located = tuple[float, float, float]
+"""A centre, and the ends of a 95% interval. NaN where there is none."""
 ProbabilityOrigin = Literal["stated", "prior mass", "assumed equal"]
 
 
@@ -57,6 +59,18 @@ class SampleFacts:
     """As in the provenance; None for data in the spec itself."""
     totals: dict[str, float]
     """Empty if nothing has been seen."""
+    is_pooled: bool
+    """Whether several rows are taken to share one parameter."""
+
+
+@dataclass(frozen=True)
+class Component:
+    """A part of a mixture prior, with its log weight before the data and after."""
+
+    arm: str | None
+    resolved: str
+    log_before: float | None
+    log_after: float | None
 
 
 @dataclass(frozen=True)
@@ -74,8 +88,58 @@ class PriorFacts:
     proper: bool
     figures: dict[str, SummaryStatistics]
     """By parameter."""
-    size: float | None
-    """The equivalent sample size."""
+    sizes: dict[str, float] = field(default_factory=dict)
+    """The equivalent sample size, by method."""
+    components: list[Component] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Groups side by side, each by its name."""
+
+    parameter: str
+    averaged: bool
+    """Over the hypotheses."""
+    own: dict[str, Located]
+    """The peak of each group's likelihood, and its likelihood interval."""
+    shrunken: dict[str, Located]
+    """The median and interval, given all the groups."""
+    overall: dict[str, Located]
+    """The centre of the groups' prior, and a new group."""
+    log_weights: dict[str, list[float]]
+    """Under a mixture prior, of the components in each group."""
+    count: int
+    ranked: int
+    """Of too many, the highest and lowest are kept, among this many that were compared."""
+
+
+@dataclass(frozen=True)
+class LearnedPrior:
+    """A prior, or a component of one, beside the earlier data that it came from."""
+
+    key: str
+    parameter: str
+    is_history: bool
+    """Whether those data had the same parameter, and not one each."""
+    earlier: dict[str, Located]
+    count: int
+    """Of the earlier groups, of which `earlier` may be a sample."""
+    present: Located | None
+    """The spec's own data."""
+    prior: Located
+    curve: Curve
+
+
+@dataclass(frozen=True)
+class Exchangeable:
+    """Groups or arms that draw their parameters from one prior with hyperparameters."""
+
+    prior: str
+    """Its key in the spec."""
+    hyperparameters: tuple[str, ...]
+    arms: list[str]
+    groups: int
+    earlier_groups: int
 
 
 @dataclass(frozen=True)
@@ -163,6 +227,11 @@ class PrimaryAnalysis:
     """What it calls the amount of data, such as "trials"."""
     observed: float | None
     forecast: Forecast | None
+    hyperparameters: list[Estimate]
+    exchangeable: list[Exchangeable]
+    forests: list[Forest]
+    learned: list[LearnedPrior]
+    is_hierarchical: bool
     random_count: int
     """How many parameters or arms the spec has. Long lists above are cut, so these say so."""
     prior_count: int

@@ -1,0 +1,205 @@
+"""Groups side by side: their own data, their shrunken estimates, and the priors that they teach."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from priorsweep.analysis.analysis import Analysis
+from priorsweep.arrays import Array, Index, floats
+from priorsweep.describe.curves import MOST_DRAWN, attempt, curve_of, single, window
+from priorsweep.describe.priors import alone, arms_under, log_weights_of, owned_priors, user_of
+from priorsweep.distributions.base import Distribution
+from priorsweep.errors import dotted
+from priorsweep.formulas.tree import names_in
+from priorsweep.model.approximation import likelihood_peak
+from priorsweep.model.family import Family
+from priorsweep.model.hierarchical import new_name
+from priorsweep.plan.plan import Plan
+from priorsweep.plan.priors import SCALES, MixturePrior, NamedPrior, PriorPlan
+from priorsweep.plan.samples import Sample
+from priorsweep.results.primary import Exchangeable, Forest, LearnedPrior, Located
+
+MOST_ROWS = 30
+MOST_RANKED = 500
+DROP = float(special.chdtri(1, 0.05)) / 2
+"""Of the log-likelihood at the ends of a 95% likelihood interval: 1.96 se, if it is normal."""
+LOG_REACH, HALVINGS = 100.0, 50  # an end is sought by bisection of its log distance from the peak
+
+
+def exchangeable_of(plan: Plan) -> list[Exchangeable]:
+    found = []
+    for owner, name, prior in owned_priors(plan):
+        tables = (part.similar.observed for part in prior.walk() if part.similar)
+        earlier = max((table.count for table in tables if table), default=0)
+        arms = [arm for arm in arms_under(plan, owner, name) if arm]
+        if prior.hyperparameters and (earlier or len(arms) > 1 or plan.shape[0] > 1):
+            key = dotted(prior.key)
+            found.append(Exchangeable(key, prior.hyperparameters, arms, plan.shape[0], earlier))
+    return found
+
+
+def forests_of(analysis: Analysis) -> list[Forest]:
+    """For the parameter, or for each arm whose prior has hyperparameters."""
+    plan, found = analysis.plan, []
+    if plan.hierarchy is None or plan.shape[0] == 1:
+        return []
+    for arm in list(plan.samples)[:MOST_DRAWN]:
+        common = list(plan.priors.values())[analysis.prior_index :]
+        if prior := plan.arm_priors.get(arm or "") or next(iter(common), None):
+            users = [(analysis, prior)]
+        else:
+            users = [(analysis.given(h.name), h.prior) for h in plan.hypotheses.values() if h.prior]
+        users = [(user, prior) for user, prior in users if prior.hyperparameters]
+        found += [attempt(_forest, user, prior, arm) for user, prior in users[:MOST_DRAWN]]
+    return [forest for forest in found if forest]
+
+
+def _forest(user: Analysis, prior: PriorPlan, arm: str | None) -> Forest:
+    plan, name = user.plan, arm or user.model.parameters[0]
+    sample, count = plan.samples[arm], plan.shape[0]
+    has_own_priors = bool(plan.hierarchy and plan.hierarchy.has_own_priors)
+
+    def blocks(groups: Index) -> list[Analysis]:
+        units = np.split(groups, len(groups)) if has_own_priors else [groups]
+        each = (Analysis(plan, unit, user.prior_index, user.variables) for unit in units)
+        return [block.given(user.name) for block in each]
+
+    def row(block: Analysis, values: Array) -> Array:
+        return floats(np.broadcast_to(values, block.unit.shape))
+
+    groups, ranked = np.arange(count), count
+    if count > (most := MOST_ROWS if has_own_priors else MOST_RANKED):
+        groups, ranked = _both_ends(np.argsort(-_departures(user, sample, count)), most), most
+    if count > MOST_ROWS:
+        means = np.concatenate([row(b, b.joint.marginal(name).mean()) for b in blocks(groups)])
+        groups = _both_ends(groups[np.argsort(-means, kind="stable")], MOST_ROWS)
+    shown, labels = blocks(groups), _labels(plan.units.rows() if plan.units is not None else [])
+    names = [labels[group] for group in groups]
+    shrunken = [each for b in shown for each in _located(b.joint.marginal(name), len(b.unit))]
+    weights = {}
+    if isinstance(prior, MixturePrior) and not (plan.averages and not user.name):
+        each = [floats([row(b, w) for w in log_weights_of(b.joint, name)]).T for b in shown]
+        weights = dict(zip(names, np.concatenate(each).tolist(), strict=False))
+    overall = attempt(_centre, user, prior) or {}
+    if not has_own_priors and (new := attempt(user.joint.marginal, new_name(name))):
+        overall["A new group"] = _located(new, 1)[0]
+    return Forest(
+        f"{name} under {user.name}" if user.name else name,
+        plan.averages and not user.name and len(plan.hypotheses) > 1,
+        dict(zip(names, _own(user, sample, groups), strict=True)),
+        dict(zip(names, shrunken, strict=True)),
+        overall,
+        weights,
+        count,
+        ranked,
+    )
+
+
+def _both_ends(order: Index, most: int) -> Index:
+    return order if len(order) <= most else np.append(order[: most // 2], order[-(most // 2) :])
+
+
+def _labels(rows: Sequence[tuple[object, ...]]) -> list[str]:
+    return [", ".join(map(str, row)) for row in rows]
+
+
+def _rows(columns: Sequence[Array], count: int) -> list[Located]:
+    rows = zip(*(np.broadcast_to(np.ravel(x), count) for x in columns), strict=True)
+    return [(float(centre), float(low), float(high)) for centre, low, high in rows]
+
+
+def _located(distribution: Distribution, count: int) -> list[Located]:
+    ends = distribution.interval(0.95)
+    return _rows([distribution.quantile(0.5), ends.low, ends.high], count)
+
+
+def _centre(user: Analysis, prior: PriorPlan) -> dict[str, Located]:
+    """The prior's mean or location, if that is a formula of hyperparameters."""
+    for part in prior.walk():
+        arguments = part.arguments if isinstance(part, NamedPrior) else {}
+        for key in arguments.keys() & {"mean", "location", "log_mean"}:
+            node = arguments[key].bound(user.values, user.plan.hyperparameters)
+            if names_in(node):
+                (found,) = _located(user.variable(node).distribution(), 1)
+                if scale := SCALES.get("log" if key == "log_mean" else part.on or ""):
+                    (found,) = _rows([scale.position(floats(x)) for x in found], 1)
+                    return {f"Overall, from {arguments[key].text}": found}
+                return {f"Overall mean, {arguments[key].text}": found}
+    return {}
+
+
+def _peak(user: Analysis, data: Family) -> Array:
+    name = (*user.plan.arms, *user.model.parameters)[0]
+    if (peak := data.mle()) is None:
+        found = attempt(likelihood_peak, data, lambda: user.joint_prior.stated(name))
+        peak = found[0] if found else floats(np.nan)
+    return floats(np.where(data.informative, peak, np.nan))
+
+
+def _departures(user: Analysis, sample: Sample, count: int) -> Array:
+    """Each group's log likelihood ratio against the median group's estimate, with its sign."""
+    data = user.model.likelihood(sample, user.values, np.arange(count))
+    if np.isnan(peak := _peak(user, data)).all():
+        return np.zeros(count)
+    middle = floats(np.nanmedian(peak))
+    ratio = data.log_likelihood(np.where(np.isnan(peak), middle, peak)) - data.log_likelihood(
+        middle
+    )
+    return floats(np.nan_to_num(np.sign(peak - middle) * ratio))
+
+
+def _own(user: Analysis, sample: Sample, groups: Index) -> list[Located]:
+    """The peak of each group's likelihood, and the ends of its likelihood interval."""
+    data = user.model.likelihood(sample, user.values, groups)
+    peak, (limits,) = _peak(user, data) + 0 * groups, data.parameters.values()
+    if np.isnan(peak).all():
+        return _rows([peak] * 3, len(groups))
+    start = np.where(np.isnan(peak), np.nanmax(peak), peak)
+    level, ends = data.log_likelihood(start) - DROP, []
+    for side in (-1, 1):
+        near, far = np.full(len(groups), -LOG_REACH), np.full(len(groups), LOG_REACH)
+        for _ in range(HALVINGS):
+            middle = (near + far) / 2
+            inside = data.log_likelihood(np.clip(start + side * np.exp(middle), *limits)) > level
+            near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+        ends.append(np.clip(peak + side * np.where(far < LOG_REACH, np.exp(near), np.inf), *limits))
+    return _rows([peak, *ends], len(groups))
+
+
+def learned_of(analysis: Analysis) -> list[LearnedPrior]:
+    found = []
+    for owner, name, prior in owned_priors(analysis.plan):
+        user, arms = user_of(analysis, owner, name), arms_under(analysis.plan, owner, name)
+        for part in prior.walk() if len(user.model.parameters) == 1 and arms else ():
+            tables = filter(None, (part.history, part.similar))
+            found += [attempt(_learned, user, part, table, arms) for table in tables]
+    return [each for each in found if each][:MOST_DRAWN]
+
+
+def _learned(
+    user: Analysis, prior: PriorPlan, table: Sample, arms: list[str | None]
+) -> LearnedPrior:
+    joint, is_history = alone(user, prior, arms[0]), table is prior.history
+    distribution, unit = joint.marginal(joint.names[0]), np.ravel(user.unit)
+    if is_history or not table.observed or table.observed.units is None:
+        count, earlier = 1, {"Earlier data": _own(user, table, unit)[0]}
+    else:
+        count, labels = table.observed.count, _labels(table.observed.units.rows())
+        groups = np.unique(np.linspace(0, count - 1, MOST_ROWS).round().astype(np.intp))
+        earlier = dict(zip((labels[g] for g in groups), _own(user, table, groups), strict=True))
+    has_data = len(arms) == 1 and np.any(user.data[arms[0]].informative)
+    present = _own(user, user.plan.samples[arms[0]], unit)[0] if has_data else None
+    (located,) = _located(distribution, 1)
+    low, high = map(single, distribution.support())
+    span = window((located[1], located[2]), (low, high))
+    return LearnedPrior(
+        dotted(prior.key),
+        (len(arms) == 1 and arms[0]) or user.model.parameters[0],
+        is_history,
+        earlier,
+        count,
+        present,
+        located,
+        curve_of(distribution, span),
+    )

@@ -1,0 +1,141 @@
+"""Each prior with its formulas worked out: what it expects, its size and its components."""
+
+import numpy as np
+
+from priorsweep.analysis.analysis import Analysis
+from priorsweep.analysis.hierarchy import hierarchical_prior, hyperprior
+from priorsweep.arrays import Array, floats
+from priorsweep.describe.curves import MOST_DRAWN, attempt, defined, single, statistics_of
+from priorsweep.describe.prior_text import component_texts, resolved, symbolic
+from priorsweep.model.conjugate import Conjugate
+from priorsweep.model.evidence import posterior_weights
+from priorsweep.model.hierarchical import Hierarchical
+from priorsweep.model.joint import Joint
+from priorsweep.model.prior_size import METHODS, prior_size
+from priorsweep.plan.plan import Plan
+from priorsweep.plan.priors import MixturePrior, PriorPlan
+from priorsweep.results.primary import Component, Owner, PriorFacts
+
+MOST_PRIORS = 40
+
+
+def owned_priors(plan: Plan) -> list[tuple[Owner, str, PriorPlan]]:
+    owned: list[tuple[Owner, str, PriorPlan]] = [
+        ("named" if name else "spec", name, prior) for name, prior in plan.priors.items()
+    ]
+    owned += [("arm", name, prior) for name, prior in plan.arm_priors.items()]
+    owned += [("hypothesis", name, h.prior) for name, h in plan.hypotheses.items() if h.prior]
+    return owned[:MOST_PRIORS]
+
+
+def priors_of(analysis: Analysis) -> list[PriorFacts]:
+    plan = analysis.plan
+    found = [attempt(_prior, analysis, *entry) for entry in owned_priors(plan)]
+    found += [attempt(_hyperprior, analysis, name) for name in plan.hyperparameters]
+    return [facts for facts in found if facts]
+
+
+def user_of(analysis: Analysis, owner: Owner, name: str) -> Analysis:
+    """The analysis that uses a prior. A spec with no likelihood lends its own to the hypotheses."""
+    plan = analysis.plan
+    if owner == "hypothesis":
+        return analysis.given(name)
+    if owner == "named" and (index := plan.prior_names.index(name)) != analysis.prior_index:
+        analysis = Analysis(plan, analysis.unit, index, analysis.variables)
+    has_likelihood = plan.model.family or plan.model.formula
+    return analysis if has_likelihood else analysis.given(next(iter(plan.hypotheses)))
+
+
+def arms_under(plan: Plan, owner: Owner, name: str) -> list[str | None]:
+    """The arms that draw from a prior; without arms, None."""
+    return [name] if owner == "arm" else [a for a in plan.samples if a not in plan.arm_priors]
+
+
+def alone(user: Analysis, prior: PriorPlan, arm: str | None) -> Joint:
+    """One prior by itself, averaged over any hyperparameters. Its own parameters come first."""
+    if prior.hyperparameters:
+        return hierarchical_prior(user, {arm or next(iter(user.plan.samples)): prior})
+    return prior.joint(user.values, user.space(arm))
+
+
+def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> PriorFacts:
+    plan, user = analysis.plan, user_of(analysis, owner, name)
+    arm = name if owner == "arm" else None
+    space, joint = user.space(arm), alone(user, prior, arm)
+    names, proper = space.names, bool(np.all(joint.prior_is_proper))
+    own = dict(zip(names, joint.names, strict=False)) if prior.hyperparameters else {}
+    if prior.hyperparameters:
+        text = symbolic(prior, user)
+    elif isinstance(joint, Conjugate) and proper:
+        text = resolved(joint.prior)
+    else:
+        lead = "{} ~ " if len(names) > 1 else ""
+        text = "; ".join(lead.format(each) + resolved(joint.stated(each)) for each in names)
+    cut_to = plan.hypotheses[name].where if owner == "hypothesis" and not plan.arms else None
+    if cut_to:
+        joint = user.joint_prior
+        proper = bool(np.all(joint.prior_is_proper))
+    marginals = {each: joint.marginal(own.get(each, each)) for each in names} if proper else {}
+    figures = {each: statistics_of(marginal) for each, marginal in marginals.items()}
+    is_mixture, sizes = isinstance(prior, MixturePrior), dict[str, float | None]()
+    if proper and len(names) == 1 and not cut_to:
+        family, only = space.likelihood, marginals[names[0]]
+        for method in METHODS if is_mixture else METHODS[:1]:
+            sizes[method] = defined(attempt(prior_size, only, family, method))
+    arms = arms_under(plan, owner, name)[:MOST_DRAWN] if is_mixture and not cut_to else []
+    each_arm = (attempt(_components, user, prior, arm) for arm in arms)
+    return PriorFacts(
+        owner,
+        name,
+        prior.written,
+        text,
+        prior.why,
+        cut_to,
+        proper,
+        figures,
+        {method: size for method, size in sizes.items() if size is not None},
+        [component for found in each_arm for component in found or ()],
+    )
+
+
+def _hyperprior(analysis: Analysis, name: str) -> PriorFacts:
+    assert analysis.plan.hierarchy
+    prior, joint = analysis.plan.hierarchy.hyperpriors[name], hyperprior(analysis, name)
+    proper = bool(np.all(joint.prior_is_proper))
+    figures = {name: statistics_of(joint.marginal(name))} if proper else {}
+    text = symbolic(prior, analysis, resolved(joint.stated(name)))
+    return PriorFacts("hyperparameter", name, prior.written, text, prior.why, None, proper, figures)
+
+
+def _components(user: Analysis, prior: PriorPlan, arm: str | None) -> list[Component]:
+    if prior.hyperparameters:
+        name = arm or user.model.parameters[0]
+        after = list(map(single, log_weights_of(user.posterior, name)))
+        before = list(map(single, attempt(log_weights_of, user.joint_prior, name) or ()))
+        texts = component_texts(prior, user, len(after))
+    else:
+        logs, leaves = zip(*alone(user, prior, arm).prior_parts(), strict=True)
+        updated = [leaf.updated({None: user.data[arm]}) for leaf in leaves]
+        before, after = (list(map(single, w)) for w in (logs, posterior_weights(logs, updated)))
+        texts = [
+            resolved(leaf.prior)
+            if isinstance(leaf, Conjugate)
+            else "; ".join(resolved(leaf.stated(name)) for name in leaf.names)
+            for leaf in leaves
+        ]
+    return [
+        Component(arm, text, defined(before[index]) if before else None, defined(after[index]))
+        for index, text in enumerate(texts[: len(after)])
+    ]
+
+
+def log_weights_of(joint: Joint, name: str) -> list[Array]:
+    """Of the components of a parameter's prior, summed over those of the hyperpriors."""
+    each = [
+        [w + share for share, _ in part.components(name)]
+        for w, part in joint.parts()
+        if isinstance(part, Hierarchical)
+    ]
+    if len(each) != len(joint.parts()) or len(set(map(len, each))) != 1:
+        return []
+    return [floats(np.logaddexp.reduce(np.broadcast_arrays(*w))) for w in zip(*each, strict=True)]
