@@ -19,6 +19,7 @@ from priorsweep.describe.curves import (
 )
 from priorsweep.describe.hypotheses import is_point, marks_of
 from priorsweep.describe.predictions import calls_of
+from priorsweep.describe.priors import groups_teach
 from priorsweep.distributions.base import Distribution
 from priorsweep.formulas.tree import Name, Node, call, names_in
 from priorsweep.model.family import Family
@@ -102,8 +103,8 @@ def _estimate(evaluator: Evaluator, name: str, given: str | None) -> Estimate | 
     given_each = _given_each(evaluator, node, opens)
     if core[0] == core[1]:  # a point mass holds the whole interval
         core = next(filter(None, map(interval_of, given_each.values())), core)
-    prior = attempt(_prior, evaluator, name, given)
     is_own = name in plan.parameters
+    prior = None if is_own and groups_teach(plan) else attempt(_prior, evaluator, name, given)
     likelihood = attempt(_likelihood, evaluator, name, given) if is_own else None
 
     marks = [

@@ -46,6 +46,12 @@ def user_of(analysis: Analysis, owner: Owner, name: str) -> Analysis:
     return analysis if has_likelihood else analysis.given(next(iter(plan.hypotheses)))
 
 
+def groups_teach(plan: Plan) -> bool:
+    """Whether a group's prior comes from the others. Its average before all data is then left
+    out of a report: no group is analysed under it, and it can cost more than the whole run."""
+    return plan.hierarchy is not None and plan.shape[0] > 1
+
+
 def arms_under(plan: Plan, owner: Owner, name: str) -> list[str | None]:
     """The arms that draw from a prior; without arms, None."""
     return [name] if owner == "arm" else [a for a in plan.samples if a not in plan.arm_priors]
@@ -75,10 +81,11 @@ def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> Pri
     if cut_to:
         joint = user.joint_prior
         proper = bool(np.all(joint.prior_is_proper))
-    marginals = {each: joint.marginal(own.get(each, each)) for each in names} if proper else {}
+    shown = names if proper and not (prior.hyperparameters and groups_teach(plan)) else ()
+    marginals = {each: joint.marginal(own.get(each, each)) for each in shown}
     figures = {each: statistics_of(marginal) for each, marginal in marginals.items()}
     is_mixture, sizes = isinstance(prior, MixturePrior), dict[str, float | None]()
-    if proper and len(names) == 1 and not cut_to:
+    if len(shown) == 1 and not cut_to:
         family, only = space.likelihood, marginals[names[0]]
         for method in METHODS if is_mixture else METHODS[:1]:
             sizes[method] = defined(attempt(prior_size, only, family, method))
