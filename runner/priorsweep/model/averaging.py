@@ -136,26 +136,37 @@ class Averaging:
         if lattice.inner.is_table or not isinstance(prior, Normal) or np.ndim(log_weight):
             return None
         centres, widths = (x + 0 * lattice.log_weights for x in prior.bulk()[0])
-        middle, sd = centres.mean(axis=0), centres.std(axis=0)
-        slope = (centres[-1] - centres[0]) / (lattice.inner_nodes[-1] - lattice.inner_nodes[0])
-        z, line = (centres - middle) / sd, slope * (lattice.inner_nodes - lattice.inner_nodes[0])
-        if not (
-            np.all(widths == widths[0]) and np.all(abs(centres - centres[0] - line) < 1e-9 * sd)
-        ):
+        middle, sd, values = (
+            centres.mean(axis=0),
+            centres.std(axis=0),
+            lattice.nodes[lattice.inner.name],
+        )
+        slope = (centres[-1] - centres[0]) / (values[-1] - values[0])
+        z, line = (centres - middle) / sd, centres[0] + slope * (values - values[0])
+        if not (np.all(widths == widths[0]) and np.all(abs(centres - line) < 1e-9 * sd)):
             return None
-        density = lattice.log_weights - lattice.slices.log_steps - np.log(abs(slope) / sd)
+        link = lattice.inner.link
+        ends = [
+            (centres[0] + slope * (end - values[0]) - middle) / sd for end in (link.low, link.high)
+        ]
+        first, last = np.sort(ends, axis=0)[..., None, None]
+        stretch = link.log_jacobian(lattice.inner_nodes) + np.log(abs(slope) / sd)
+        density = lattice.log_weights - lattice.slices.log_steps - stretch
         logs = (log_weight + density)[..., None] + self.log_factors
         powers = np.stack([z**0, z, -z * z / 2], axis=-1).swapaxes(0, 1)
         fit = np.linalg.pinv(powers) @ logs.swapaxes(0, 1)
         if not np.all(abs(powers @ fit - logs.swapaxes(0, 1)) < 1e-9 + 1e-14 * abs(logs).max()):
             return None
         level, rise, bend = fit.swapaxes(0, 1)[:, :, None]
-        variance = np.square(widths[0] / sd)[:, None, None]
+        variance = np.square(np.maximum(widths[0], NARROWEST * self._bulk[1]) / sd)[:, None, None]
         widening = 1 + bend * variance
 
         def at(u: Array) -> Array:
             z = ((u - middle[:, None]) / sd[:, None])[..., None]
             exponent = (z * (rise - bend * z / 2) + rise**2 * variance / 2) / widening
+            if link.curved:  # the hyperprior is cut, and so is that normal
+                given = Normal((z + rise * variance) / widening, np.sqrt(variance / widening))
+                exponent = exponent + given.log_between(first, last)
             return floats(level + exponent - np.log(sd[:, None, None] * np.sqrt(widening)))
 
         return at if np.all(bend > 1e-6) else None

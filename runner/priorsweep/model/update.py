@@ -1,7 +1,7 @@
 """Bayes' rule for one parameter and one component of the prior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -189,8 +189,9 @@ def tilt(
         def log_f(link: Link, u: Array) -> Array:
             return prior.link_logpdf(link, u) + log_weight(link, u)
 
-        cuts = prior.cuts if isinstance(prior, Density) else ()
-        found = Numerical(log_f, support, (link.low, link.high), rough_bulk, cuts=cuts)
+        found = Numerical(log_f, support, (link.low, link.high), rough_bulk, cuts=prior.cuts)
+        if isinstance(prior, Density):  # it can be no better than its prior
+            found = replace(found, tolerance=prior.tolerance, promise=prior.promise)
         found = searched(found, formula, prior) if formula else found
         if not np.all(prior.proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)

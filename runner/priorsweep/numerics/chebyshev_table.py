@@ -60,10 +60,9 @@ class ChebyshevTable:
         for side, end in ((-1, 0), (1, -1)):
             ends = np.sort(side * floats([self.starts[end], self.stops[end]]))
             if np.any(beyond := side * t > ends[1]):
-                logs = self.logs[:: side * (NODES // 2), end][:, column]
-                found = np.where(
-                    beyond, extended(np.linspace(ends[0], ends[1], 3), logs, side * t), found
-                )
+                logs = self.logs[:: side * (NODES // 2), end][:, column[beyond]]
+                found = np.array(found)
+                found[beyond] = extended(np.linspace(ends[0], ends[1], 3), logs, side * t[beyond])
         return found
 
 

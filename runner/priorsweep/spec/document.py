@@ -63,6 +63,8 @@ class Document:
                 else replace(p, file=name, line=self.line_of(p.key))
                 for p in error.problems
             ]
+            if len({p.file for p in error.problems}) == 1:
+                error.problems.sort(key=lambda problem: problem.line or 0)
             raise
 
 
