@@ -36,7 +36,8 @@ def exchangeable(grid: Grid) -> Iterator[Paragraph]:
         if each.earlier_groups:
             who += f" and {counted(each.earlier_groups, 'earlier group')}"
         yield Paragraph(
-            f"Under {quoted(each.prior)}, {who} are taken as exchangeable: each draws a "
+            f"Under {quoted(each.prior)}, {who} are taken as exchangeable: "
+            "each draws a "
             "parameter of its own from that prior, and they inform each other only through "
             f"{listed(each.hyperparameters, 'and')}.",
             "Exchangeable",
@@ -55,7 +56,8 @@ def learned(grid: Grid) -> Iterator[Part]:
         cut = f" Only {len(each.earlier)} groups are drawn." * (len(each.earlier) < each.count)
         yield Figure(
             f"learned-{number}",
-            f"What {quoted(each.key)} has learned from {origin}{at}. Its median and 95% "
+            f"What {quoted(each.key)} has learned from {origin}{at}. "
+            "Its median and 95% "
             f"interval are {_told(each.prior)}. {OWN_DATA}.{cut}",
             f"The learned prior of {each.parameter}, at {_told(each.prior)}, below its data.",
             svg_of(forests.learned_chart(each.parameter, each.earlier, prior, present, each.curve)),

@@ -51,7 +51,14 @@ def _pooled(sample: SampleFacts, has_groups: bool) -> str:
     if not sample.is_pooled:
         return ""
     rows = "The rows of each group" if has_groups else "The rows"
-    return f" {rows} are pooled: they are taken to share one value of each parameter."
+    text = f" {rows} are pooled: they are taken to share one value of each parameter."
+    if sample.dispersion:
+        statistic, freedom = sample.dispersion
+        text += (
+            f" Their variance is {statistic / freedom:.2f} times what that implies (chi-squared "
+            f"{statistic:,.1f} on {freedom:,} degrees of freedom)."
+        )
+    return text
 
 
 def _totals(sample: SampleFacts) -> dict[str, str]:

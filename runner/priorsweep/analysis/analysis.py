@@ -279,7 +279,7 @@ class Analysis:
 
     def log_p_value(self) -> Array:
         prior, data, parameters = self.joint_prior, self.data.get(None), self.model.parameters
-        fixed = prior.names if prior.is_point else self.hypothesis and self.hypothesis.fixed
+        fixed = parameters if prior.is_point else self.hypothesis and self.hypothesis.fixed
         if data is None or not fixed:
             raise Unavailable(
                 f"a p-value needs a point hypothesis (such as {parameters[0]} == 0.5) and one "

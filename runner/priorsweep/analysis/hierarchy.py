@@ -113,7 +113,8 @@ def _require_defined(
     cause = next((message for point, message in faults if list(point) == [name]), faults[0][1])
     raise SpecError(
         f"the hyperprior of {name} has mass where {dotted(prior.key)} is undefined "
-        f"({cause.rstrip('.')}). Keep {name} to its range: for an sd, use a half distribution such "
+        f"({cause.rstrip('.').split(', not ')[0]}). "
+        f"Keep {name} to its range: for an sd, use a half distribution such "
         "as half_normal or half_cauchy.",
         ("hyperpriors", name),
     )

@@ -40,6 +40,8 @@ class Observed:
     stop: Index = field(default_factory=lambda: np.zeros(0, np.intp))
     warnings: list[str] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
+    dispersion: tuple[float, int] | None = None
+    """Pearson's chi-squared of the pooled rows, and its degrees of freedom."""
 
 
 @np.errstate(all="ignore")
@@ -94,6 +96,7 @@ def _reduced(row_filter: RowFilter, layout: Rows, source: Source) -> Observed:
         labels if options.by else None,
         len(row_filter.groups),
         provenance=_provenance(source, row_filter),
+        dispersion=dispersion.total() if dispersion else None,
     )
     if streamed:
         observed = replace(observed, statistics=reduction.result())

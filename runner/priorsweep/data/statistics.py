@@ -101,9 +101,20 @@ class DispersionTest:
         self.moments.add(estimates, weights, groups, count)
         self.rows = _added(self.rows, np.sign(weights), groups, count)
 
+    def _by_group(self) -> tuple[Array, Array]:
+        variance = self.dispersion.variance(self.moments.mean())
+        return self.moments.squares() / variance, self.rows - 1
+
+    def total(self) -> tuple[float, int] | None:
+        """Chi-squared and its degrees of freedom, over the groups that can have them."""
+        statistic, freedom = self._by_group()
+        counts = (freedom > 0) & np.isfinite(statistic)
+        return (
+            (float(statistic[counts].sum()), int(freedom[counts].sum())) if counts.any() else None
+        )
+
     def warnings(self, origin: str, labels: pl.DataFrame, data: str) -> Iterator[str]:
-        freedom = self.rows - 1
-        statistic = self.moments.squares() / self.dispersion.variance(self.moments.mean())
+        statistic, freedom = self._by_group()
         p = special.chdtrc(freedom, statistic)
         failing = np.flatnonzero((freedom > 0) & (p < DISPERSION_LEVEL))
         if not len(failing):

@@ -18,7 +18,13 @@ def sample_of(analysis: Analysis, arm: str | None) -> SampleFacts:
     rows = observed.provenance["rows_kept"] if observed else 0
     is_pooled = observed is not None and (observed.cumulative or rows > observed.count)
     is_pooled = is_pooled and rows > 1 and analysis.model.family is not None
-    return SampleFacts(arm, observed.provenance if observed else None, totals, is_pooled)
+    return SampleFacts(
+        arm,
+        observed.provenance if observed else None,
+        totals,
+        is_pooled,
+        observed.dispersion if observed else None,
+    )
 
 
 def _totals(analysis: Analysis, arm: str | None) -> dict[str, Array]:

@@ -223,9 +223,11 @@ def refine(
         error = np.where(top + np.log(error) < log_negligible, 0.0, error)
         count = np.bincount(cell, minlength=cells)
         # Rounding in the integrand sets a floor; a cell that has needed many panels is near it.
+        # So far down that the logs have no decimals left, only the log itself can be of use.
+        rounding = 30 * EPSILON * abs(top)
         goal = np.maximum(
             tolerance * np.clip((count / 40) ** 3, 1, 200),
-            np.minimum(30 * EPSILON * abs(top), 1e-3),
+            np.where(rounding > 1e-2, np.inf, np.minimum(rounding, 1e-3)),
         )
         wanting = (error > goal * size) & (count < MOST_PANELS) & (attempt > 0)
         split = wanting[cell] & (unit * sums[3] >= (goal * size / count)[cell]) & panels.divisible

@@ -61,6 +61,8 @@ class SampleFacts:
     """Empty if nothing has been seen."""
     is_pooled: bool
     """Whether several rows are taken to share one parameter."""
+    dispersion: tuple[float, int] | None
+    """How far they differ: Pearson's chi-squared, and its degrees of freedom."""
 
 
 @dataclass(frozen=True)
