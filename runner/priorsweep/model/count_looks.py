@@ -20,6 +20,8 @@ from priorsweep.numerics.subdivision import Classes
 
 MOST_TOTALS = 250_000_000  # at one look: a byte each
 MOST_PATHS = 30_000_000  # totals that are carried from one look to the next
+REFERENCES = np.linspace(-30, 30, 121)  # on the link's scale: the values that `reference` tries
+DENSE = 1 / 8  # a matrix with more of its entries filled multiplies faster as an array
 TOO_MANY = (
     "this design has too many likely outcomes at a look ({count:,}; the limit is {limit:,}). Fix "
     "the true values, give a narrower design prior, or use normal-normal on the counts' scale."
@@ -29,7 +31,7 @@ Window = tuple[Index, Index]
 """The least and the greatest new count of each arm."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CountLook:
     low: Index
     decisions: Classes
@@ -40,7 +42,7 @@ class CountLook:
     def counts(self, arm: int) -> Array:
         return floats(self.low[arm] + np.arange(self.decisions.shape[arm]))
 
-    def weights(self, chosen: Mask, rows: slice | Index = slice(None)) -> Array:
+    def weights(self, chosen: Array | Mask, rows: slice | Index = slice(None)) -> Array:
         """`chosen` is for these rows of the first arm."""
         return floats(chosen if self.reach is None else chosen * self.reach[rows])
 
@@ -85,9 +87,16 @@ def count_looks(
 def reference(arm: Family, size: float, count: float) -> Array:
     """A parameter that makes about this count likely. Any would do, but for rounding."""
     (ends,) = arm.parameters.values()
-    tried = Link(*ends).inside(np.linspace(-30, 30, 121))
+    tried = Link(*ends).inside(REFERENCES)
     centres = adopt(arm.future(size or 1.0).sampling(tried)).bulk()[0][0]
     return floats(tried[np.nanargmin(abs(np.log(centres / max(count, 0.5))))])
+
+
+def greatest_count(arm: Family, size: float) -> float:
+    """That so much more data can add."""
+    (ends,) = arm.parameters.values()
+    anywhere = Link(*ends).position(0.0)
+    return float(adopt(arm.future(size).sampling(anywhere)).support()[1]) if size else 0.0
 
 
 def _bridge(
@@ -100,26 +109,21 @@ def _bridge(
             return np.where(counts == 0, 0.0, -np.inf)
         return adopt(arm.future(size).sampling(theta)).logpdf(counts)
 
-    most = (
-        float(adopt(arm.future(after - before).sampling(theta)).support()[1])
-        if after > before
-        else 0.0
-    )
+    most = greatest_count(arm, after - before)
     low = int(max(low, earlier.min(initial=high)))
     high = int(max(min(high, earlier.max(initial=0) + most), low))
-    steps = floats(
-        np.arange(
-            max(low - earlier.max(initial=0), 0), min(most, high - earlier.min(initial=0)) + 1
-        )
-    )
+    least_step = max(low - earlier.max(initial=0), 0)
+    greatest_step = min(most, high - earlier.min(initial=0))
+    steps = floats(np.arange(least_step, greatest_step + 1))
     _require_few(len(earlier) * len(steps), MOST_PATHS)
     later = (earlier[:, None] + steps - low).astype(np.intp)
     column, step = np.nonzero((later >= 0) & (later <= high - low))
     row = later[column, step]
     logs = log_chance(before, earlier)[column] + log_chance(after - before, steps)[step]
-    chances = np.nan_to_num(np.exp(logs - log_chance(after, floats(np.arange(low, high + 1)))[row]))
+    log_later = log_chance(after, floats(np.arange(low, high + 1)))
+    chances = np.nan_to_num(np.exp(logs - log_later[row]))
     matrix = sparse.csr_array((chances, (row, column)), (high - low + 1, len(earlier)))
-    return matrix.toarray() if 8 * len(steps) > len(earlier) else matrix, low, high
+    return matrix.toarray() if len(steps) > DENSE * len(earlier) else matrix, low, high
 
 
 def _require_few(count: int, limit: int) -> None:

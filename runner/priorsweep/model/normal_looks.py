@@ -49,8 +49,9 @@ class NormalLook:
     def going_hull(self) -> Array:
         """The same for the chance of going on from it."""
         inner, (low, high) = self.edges[1:-1], self.hull
-        low = inner[0] if len(inner) and (self.decisions[0] or inner[0] < low) else low
-        high = inner[-1] if len(inner) and (self.decisions[-1] or inner[-1] > high) else high
+        if len(inner):  # beyond the outermost boundary of a decision it is 0
+            low = inner[0] if self.decisions[0] else low
+            high = inner[-1] if self.decisions[-1] else high
         return floats([min(low, inner.min(initial=np.inf)), max(high, inner.max(initial=-np.inf))])
 
     @cached_property
@@ -84,9 +85,8 @@ class NormalLook:
         for part in (slice(i, i + size) for i in range(0, len(flat), size)):
             near = np.minimum(first[part], len(nodes) - len(band)) + band
             z = (nodes[near] - flat[part]) / self.step
-            found[part] += np.sum(weights[near] * np.exp(-z * z / 2), 0) / (
-                self.step * np.sqrt(2 * np.pi)
-            )
+            densities = np.exp(-z * z / 2) / (self.step * np.sqrt(2 * np.pi))
+            found[part] += np.sum(weights[near] * densities, axis=0)
         return floats(found.reshape(x.shape))
 
     def chance(self, low: float, high: float, means: Distribution) -> Array:
@@ -109,8 +109,7 @@ def normal_looks(sds: Array, boundaries: Sequence[tuple[Array, Index]]) -> list[
     for (sd, next_sd), (edges, decisions) in zip(pairwise([*sds, 0.0]), boundaries, strict=True):
         if looks and np.isfinite(looks[-1].going_hull).all():
             _ = looks[-1]._going  # in order, so that no chain of looks is recursed through
-        looks.append(
-            look := NormalLook(sd, edges, decisions, looks[-1] if looks else None, next_sd)
-        )
+        look = NormalLook(sd, edges, decisions, looks[-1] if looks else None, next_sd)
+        looks.append(look)
         _ = look.levels, look.going_hull
     return looks

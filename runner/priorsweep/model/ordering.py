@@ -29,7 +29,8 @@ RULES = ((0.35, 19), (0.2, 50))
 """Steps, each with the number of nodes on either side."""
 TOLERANCE = 1e-10
 CELLS_AT_ONCE = 512
-LOG_LOPSIDED = float(np.log(0.9))
+LOG_LOPSIDED = float(np.log(0.9))  # past this, a chance leaves too few digits for its complement
+CLEARANCE = 1 / 8  # of the width of the peak: how far off a corner must lie
 
 
 def chances_of_order(event: Node, factors: Mapping[str, Distribution]) -> Chances | None:
@@ -103,9 +104,8 @@ class _Excess:
             (~is_narrower, _Excess(self.b, self.y, self.a, self.x, self.c)),
         ):
             for some in np.array_split(np.flatnonzero(cells), cells.sum() // CELLS_AT_ONCE + 1):
-                lesser[some] = (
-                    way.taken(shape, some)._log_mean_tail(is_likely[some]) if len(some) else 0
-                )
+                if len(some):
+                    lesser[some] = way.taken(shape, some)._log_mean_tail(is_likely[some])
         found = np.where(is_likely, [log1mexp(lesser), lesser], [lesser, log1mexp(lesser)])
         if np.any(unsure := ~(lesser < LOG_LOPSIDED)):
             found[:, unsure] = stacked(
@@ -147,7 +147,7 @@ class _Excess:
                 heavy = np.where(logs > logs.max(axis=0) + LOG_NEGLIGIBLE, u, np.nan)
                 first, last = np.fmin.reduce(heavy, axis=0), np.fmax.reduce(heavy, axis=0)
                 gaps = np.maximum(first - corners[:, todo], corners[:, todo] - last)
-                is_smooth = np.all(gaps > (last - first) / 8, axis=0)
+                is_smooth = np.all(gaps > CLEARANCE * (last - first), axis=0)
                 is_good = is_smooth & (relative_error(logs) < TOLERANCE)
                 found[todo[is_good]] = log_sum(logs)[is_good]
                 todo = todo[is_smooth & ~is_good]

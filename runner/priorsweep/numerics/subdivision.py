@@ -57,9 +57,8 @@ def classified(
             classes[square(corner)] = kind
         side //= 2
         corners = (corners[:, None, ~is_plain] + halves[..., None] * side).reshape(len(low), -1)
-        corners = corners[
-            :, np.all((corners <= high[:, None]) & (corners + side > low[:, None]), 0)
-        ]
+        overlaps = (corners <= high[:, None]) & (corners + side > low[:, None])
+        corners = corners[:, overlaps.all(axis=0)]
     return classes
 
 

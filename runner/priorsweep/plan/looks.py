@@ -14,7 +14,8 @@ from priorsweep.plan.expressions import Expression, Scope, Values, parsed
 from priorsweep.plan.forms import choose_form
 
 MOST_LOOKS = 100_000
-MOST_DECISIONS = 100
+MOST_DECISIONS = 100  # their numbers are kept in a byte
+ROUNDING = 1e-9  # of a step, by which the last look may pass `to`
 SPAN = ("from", "to", "step")
 
 
@@ -54,7 +55,7 @@ class LookPlan:
                     f"{MOST_LOOKS:,} looks.",
                     (*self.key, "size"),
                 )
-            sizes = sizes[0] + step * np.arange(int(count + 1e-9) + 1)[:, None]
+            sizes = sizes[0] + step * np.arange(int(count + ROUNDING) + 1)[:, None]
         return [Look(each, self.decisions, (*self.key, "size")) for each in sizes]
 
 

@@ -95,6 +95,7 @@ class _Builder:
         keys["sweep"] |= _each(self.variable)
         hyperprior = self._prior("hyperparameter", vocabulary.hyperprior_kinds(self.registry), ON)
         keys["hyperpriors"] |= _each(hyperprior) | {"maxProperties": MOST_HYPERPARAMETERS}
+        keys["looks"]["items"] = self._look()
         for section in ("hypotheses", "checks"):
             keys[section] |= _each({"anyOf": [TEXT, keys[section]["additionalProperties"]]})
         self.definitions["Report"]["properties"]["formats"] = {
@@ -128,6 +129,17 @@ class _Builder:
         )
         self.definitions |= schema.pop("$defs", {})
         return schema
+
+    def _look(self) -> Schema:
+        by_arm = {"type": "object", "minProperties": 1, **_each(NUMBER)}  # or from, to and step
+        one = {"anyOf": [NUMBER, by_arm]}
+        size = {
+            "anyOf": [one, {"type": "array", "items": one, "minItems": 1}],
+            "description": "The total by then: one, a list, or { from, to, step }. "
+            "With arms, each may be a table by arm.",
+        }
+        decision = TEXT | {"description": "A decision: the condition on which the study ends."}
+        return _with_value("size", size) | _each(decision)
 
     def _family(self, family: type[Family]) -> Schema:
         # A grid's data depend on the spec's likelihood, which a prior's own schema cannot see.
@@ -193,12 +205,11 @@ class _Builder:
             name: NUMBER | {"description": f"Must be {kind.value}."}
             for name, kind in family.settings.items()
         }
-        return {
-            "allOf": [
-                _having(model=_or_empty(_table(settings | more_settings))),
-                _data_everywhere(self._data(family)),
-            ]
-        }
+        models = _having(
+            model=_or_empty(_table(settings | more_settings)),
+            arms=_each(_having(model=_table(settings))),
+        )
+        return {"allOf": [models, _data_everywhere(self._data(family))]}
 
     def _rows(self, columns: Schema) -> list[Schema]:
         """One for each source."""

@@ -8,22 +8,24 @@ import numpy as np
 
 from priorsweep.analysis.design.study import Boundary, Study
 from priorsweep.analysis.design.truth import Truth
-from priorsweep.arrays import Array, Index, Mask, floats, leading
+from priorsweep.analysis.design.weighing import POINTS_AT_ONCE, means_at_look
+from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
-from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.tree import Node
-from priorsweep.model.count_looks import CountLook, Window, count_looks, reference
-from priorsweep.numerics.batches import block_of, spend
-from priorsweep.numerics.link import Link
+from priorsweep.model.count_looks import CountLook, Window, count_looks, greatest_count, reference
+from priorsweep.numerics.batches import block_of
 from priorsweep.numerics.subdivision import FEW, Classes, classified
 
 LEFT_OUT = (1e-17, 1e-60, 1e-300)
 """The tails of the outcomes that are tried in turn, until they are small beside the result."""
+SMALL = 1e-9  # beside the result
+TOLERANCE = 1e-8  # of the total chance of all endings
 WHOLE = {1: 20_000, 2: 300}
 """By the number of arms: the greatest count up to which every outcome is taken."""
-POINTS_AT_ONCE, TOTALS_AT_ONCE = 4096, 2**22
+NOT_FINITE = (np.nan, np.inf, -np.inf)
 KEY = 2**31  # a pair of counts is known by the first times this, plus the second
 
 
@@ -39,47 +41,40 @@ class CountStudy:
         data = self.truth.analysis.data if truth else self.study.data
         return [floats(getattr(data[arm], data[arm].outcome)) for arm in self.study.arms]
 
-    @property
+    @cached_property
     def _leads(self) -> list[Array]:
         """Of each cell's counts over those of that one."""
         return [
             own - first for own, first in zip(self._start(True), self._start(False), strict=True)
         ]
 
-    def _outcomes(self, look: int, axis: int) -> Counts | None:
-        arm, size = self.study.arms[axis], self.study.added[look, axis]
-        found = (
-            self.truth.outcomes(arm, self.truth.analysis.data[arm].future(size)) if size else None
-        )
-        assert found is None or isinstance(found, Counts)
-        return found
-
     def _window(self, look: int, left_out: float) -> Window:
         ends = []
         for axis, lead in enumerate(self._leads):
-            low, high = 0.0, self._most(look, axis)
+            arm, size = self.study.arms[axis], self.study.added[look, axis]
+            low, high = 0.0, greatest_count(self.study.data[arm], size)
             if high > WHOLE[len(self.study.arms)]:
                 each = self._likely_outcomes(look, axis)
                 low = min(float(np.min(d.quantile(left_out))) for d in each)
                 top = min(KEY, max(float(np.max(d.quantile(left_out, upper=True))) for d in each))
-                unit = 2 ** int(np.log2((top - low) / 8 + 1))  # round ends serve again
+                # Ends are rounded, by an eighth of the width at most, so that they serve again.
+                unit = 2 ** int(np.log2((top - low) / 8 + 1))
                 low, high = low // unit * unit, min((top // unit + 1) * unit, high)
             ends.append((np.min(low + lead), np.max(high + lead)))
         lows, highs = np.array(ends).astype(np.intp).T
         return lows, highs
 
-    def _most(self, look: int, axis: int) -> float:
-        """The greatest count that an arm can add."""
-        data, size = self.study.data[self.study.arms[axis]], self.study.added[look, axis]
-        (ends,) = data.parameters.values()
-        anywhere = Link(*ends).position(0.0)
-        return float(adopt(data.future(size).sampling(anywhere)).support()[1]) if size else 0.0
+    @cached_property
+    def _most(self) -> list[float]:
+        """The greatest count that each arm can add by the end."""
+        each = zip(self.study.arms, self.study.added[-1], strict=True)
+        return [greatest_count(self.study.data[arm], size) for arm, size in each]
 
     def _likely_outcomes(self, look: int, axis: int) -> list[Distribution]:
         """For arms that depend on each other: at the far ends of where this one's value lies."""
         arm, size = self.study.arms[axis], self.study.added[look, axis]
         if self.truth.is_independent(self.study.arms):
-            return list(filter(None, [self._outcomes(look, axis)]))
+            return [self.truth.outcomes(arm, self.truth.analysis.data[arm].future(size))]
         extents = (part.extent(arm or "") for _, part in self.truth.analysis.joint.parts())
         future = self.study.data[arm].future(size)
         return [adopt(future.sampling(x)) for extent in extents for x in extent.likely]
@@ -90,7 +85,7 @@ class CountStudy:
         if not conditions:
             return np.zeros(tuple(high - low + 1), dtype=np.int8)
         study, start = self.study, np.array(self._start(False), dtype=np.intp).reshape(-1, 1)
-        place = ("classes", tuple(conditions), tuple(study.looks[look].sizes))
+        place = "classes", tuple(conditions), tuple(study.looks[look].sizes), study.finished
         known: dict[int, list[float]] = study.keep(place, dict)
 
         def classify(points: Index) -> tuple[Classes, Array]:
@@ -106,14 +101,19 @@ class CountStudy:
             rows = floats([known[key] for key in keys]).T
             return rows[0].astype(np.int8), rows[1:]
 
-        spacing = np.inf
-        for arm, size, middle in zip(study.arms, study.added[look], (low + high) / 2, strict=True):
-            if size and (wanted is None or wanted.sum() > FEW):
-                usual = (
-                    study.data[arm].future(size).sampling(reference(study.data[arm], size, middle))
-                )
-                spacing = min(spacing, float(adopt(usual).bulk()[0][1]))
-        return classified(classify, low, high, 2 * spacing, wanted)
+        is_few = wanted is not None and wanted.sum() <= FEW
+        spacing = np.inf if is_few else 2 * self._narrowest(look, (low + high) / 2)
+        return classified(classify, low, high, spacing, wanted)
+
+    def _narrowest(self, look: int, counts: Array) -> float:
+        """The least sd of an arm's count, where these counts are usual."""
+        study, sds = self.study, []
+        for arm, size, count in zip(study.arms, study.added[look], counts, strict=True):
+            if size:
+                data = study.data[arm]
+                usual = adopt(data.future(size).sampling(reference(data, size, count)))
+                sds.append(float(usual.bulk()[0][1]))
+        return min(sds)
 
     def _looks(self, left_out: float) -> list[CountLook]:
         study = self.study
@@ -126,50 +126,6 @@ class CountStudy:
         key = "pass", study.key, np.array(windows).tobytes()
         arms = [study.data[arm] for arm in study.arms]
         return study.keep(key, partial(count_looks, arms, study.added, windows, decide))
-
-    def _weighed(self, index: int, look: CountLook, masks: Sequence[Array | Mask]) -> list[Array]:
-        """For each function of the totals: its mean, where the study gets so far."""
-        study, cells, shape = self.study, self.truth.analysis.shape, look.decisions.shape
-        used = np.any([mask != 0 for mask in masks], axis=0)
-        used = used if look.reach is None else used & (look.reach > 0)
-        if not self.truth.is_independent(study.arms):
-            points = np.nonzero(used)
-            counts = [look.counts(axis)[own] for axis, own in enumerate(points)]
-            anywhere = [
-                reference(study.data[arm], size, look.counts(axis).mean())
-                for axis, (arm, size) in enumerate(zip(study.arms, study.added[index], strict=True))
-            ]
-            logs = [
-                self.truth.log_chance(
-                    study.more(index, [x[i : i + POINTS_AT_ONCE] for x in counts]), anywhere
-                )
-                for i in range(0, len(counts[0]), POINTS_AT_ONCE)
-            ]
-            chances = look.weights(used)[points] * np.exp(
-                np.concatenate([[], *map(np.ravel, logs)])
-            )
-            return [floats(np.sum(chances * mask[points], where=chances > 0)) for mask in masks]
-        rows = [
-            np.flatnonzero(used.any(axis=tuple(set(range(used.ndim)) - {axis})))
-            for axis in range(used.ndim)
-        ]
-        chances_by_arm = []
-        for axis, lead in enumerate(self._leads):
-            counts_ = leading(look.counts(axis)[rows[axis]], cells) - lead
-            outcomes = self._outcomes(index, axis)
-            own = np.exp(outcomes.logpdf(counts_)) if outcomes else floats(counts_ == 0)
-            chances_by_arm.append(np.broadcast_to(own, (len(own), *cells)).reshape(len(own), -1))
-            spend(chances_by_arm[-1].size)
-        first, totals = chances_by_arm[0], np.zeros((len(masks), chances_by_arm[0].shape[1]))
-        size = TOTALS_AT_ONCE * shape[0] // look.decisions.size + 1
-        for part in (slice(i, i + size) for i in range(0, len(first), size)):
-            for total, mask in zip(totals, masks, strict=True):
-                weights = look.weights(mask[rows[0][part]], rows[0][part])  # type: ignore[arg-type]
-                inner = (
-                    weights[:, rows[1]] @ chances_by_arm[1] if len(rows) > 1 else weights[:, None]
-                )
-                total += np.sum(first[part] * inner, axis=0)
-        return list(totals.reshape(len(masks), *cells))
 
     def _values(
         self, index: int, look: CountLook, node: Node, is_condition: bool
@@ -192,52 +148,50 @@ class CountStudy:
             else:
                 points = np.array(np.nonzero(chosen))
                 for some in np.array_split(points, points.shape[1] // POINTS_AT_ONCE + 1, axis=1):
-                    values[tuple(some)] = study.at(index, floats(some + look.low[:, None])).value(
-                        own
-                    )
+                    later = study.at(index, floats(some + look.low[:, None]))
+                    values[tuple(some)] = later.value(own)
         return ends, values
+
+    def _shares(self, index: int, look: CountLook, node: Node, is_condition: bool) -> Array:
+        """Rows for one look: its share in the mean of the formula's finite values; and the chances
+        of ending there, and of ending with each value of NOT_FINITE."""
+        study, shares = self.study, np.zeros((2 + len(NOT_FINITE), *self.truth.analysis.shape))
+        weighed = partial(means_at_look, study, self.truth, self._leads, index, look)
+        is_null = look.decisions < 0
+        if is_null.any() and np.any(weighed([is_null])[0] > 0):
+            points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
+            study.require_decided(study.at(index, floats(points)), study.looks[index].decisions)
+        key = "values", look, node, is_condition
+        ends, values = study.keep(key, partial(self._values, index, look, node, is_condition))
+        if not ends.any():
+            return shares
+        functions = [values, ends]
+        if not (is_finite := np.isfinite(values)).all():
+            functions[0] = np.where(is_finite, values, 0)
+            functions += [np.isclose(values, x, equal_nan=True) for x in NOT_FINITE]
+        shares[: len(functions)] = weighed(functions)
+        return shares
 
     def by_look(self, node: Node, is_condition: bool) -> Array:
         """The share of each look to come in the mean of a formula at the end."""
         study, cells = self.study, self.truth.analysis.shape
+        is_whole = max(self._most) <= WHOLE[len(study.arms)]
         for left_out in LEFT_OUT:
-            looks, found = self._looks(left_out), np.zeros((4, len(study.looks), *cells))
-            for index, look in enumerate(looks):
-                key = "values", id(look), node, is_condition
-                ends, values = study.keep(
-                    key, partial(self._values, index, look, node, is_condition)
-                )
-                is_null = look.decisions < 0
-                if ends.any() or is_null.any():
-                    is_lost = ~np.isfinite(values)
-                    masks = [
-                        np.where(is_lost, 0, values) if is_lost.any() else values,
-                        ends,
-                        is_lost,
-                        is_null,
-                    ]
-                    used = [i for i, mask in enumerate(masks) if i < 2 or mask.any()]
-                    for i, total in zip(
-                        used, self._weighed(index, look, [masks[i] for i in used]), strict=True
-                    ):
-                        found[i, index] = total
-                if np.any(found[3, index] > 0):
-                    points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
-                    study.require_decided(
-                        study.at(index, floats(points)), study.looks[index].decisions
-                    )
+            found = np.zeros((2 + len(NOT_FINITE), len(study.looks), *cells))
+            for index, look in enumerate(self._looks(left_out)):
+                found[:, index] = self._shares(index, look, node, is_condition)
+            shares, endings, *others = found
             require(
-                ~(abs(found[1].sum(axis=0) - 1) > 1e-8),
+                ~(abs(endings.sum(axis=0) - 1) > TOLERANCE),
                 "the chances of this design's endings do not add up to 1. Its family's outcome may "
                 "not be a sufficient total, or its design prior too wide: fix the true values.",
                 Inexact,
             )
-            is_whole = all(
-                self._most(-1, axis) <= WHOLE[len(study.arms)] for axis in range(len(study.arms))
-            )
-            if is_whole or not is_condition or not np.any(found[0].sum(axis=0) < 1e9 * left_out):
+            if is_whole or not is_condition or not np.any(SMALL * shares.sum(axis=0) < left_out):
                 break
-        return np.where(found[2].sum(axis=0) > LEFT_OUT[0], np.nan, found[0])
+        for value, chances in zip(NOT_FINITE, others, strict=True):
+            shares = shares + np.where(chances > LEFT_OUT[0], value, 0.0)
+        return floats(shares)
 
     def boundaries(self) -> Iterator[list[Boundary]]:
         """For each look that can be reached: among the totals that can be, and are not remote."""
@@ -250,9 +204,9 @@ class CountStudy:
             yield [
                 Boundary(
                     planned.decisions[lines[row, low] - 1].name,
-                    first[0] + low,
-                    first[0] + high - 1,
-                    first[1] + row if len(first) > 1 else None,
+                    float(first[0] + low),
+                    float(first[0] + high - 1),
+                    float(first[1] + row) if len(first) > 1 else None,
                 )
                 for row, low, high, following in zip(line, place, place[1:], line[1:], strict=False)
                 if row == following and lines[row, low] > 0

@@ -78,7 +78,8 @@ class Forecast:
             keys += [getattr(data, data.outcome) for data in analysis.data.values()]
         rows = floats([np.broadcast_to(key, analysis.shape).ravel() for key in keys])
         kind = np.unique(rows, axis=1, return_inverse=True)[1].ravel()
-        return iter(np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1]))
+        by_kind, ends = np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))
+        return iter(np.split(by_kind, ends[:-1]))
 
     def study(self, evaluator: "Evaluator") -> Study:
         """For cells that are alike."""
@@ -99,11 +100,8 @@ class Forecast:
         node = study.with_decisions(self.node, look.decisions)
         sizes = dict(zip(study.arms, study.added[0], strict=True))
         check = partial(study.require_decided, decisions=look.decisions)
-        return floats(
-            np.broadcast_to(
-                ahead(evaluator, node, self.is_condition, sizes, truth, check), (1, *cells)
-            )
-        )
+        mean = ahead(evaluator, node, self.is_condition, sizes, truth, check)
+        return floats(np.broadcast_to(mean, (1, *cells)))
 
 
 def forecast_of(node: Call) -> Forecast:
@@ -126,9 +124,8 @@ def study_of(
         looks = [Look(now + size * grows, (), ())]
     names = plan.design_variables | (reads or set()) & plan.variables.keys()
     values = tuple((name, float(analysis.values[name])) for name in sorted(names))
-    return Study(
-        evaluator, looks, plan.kept.get((values, int(analysis.unit), analysis.prior_index), dict)
-    )
+    design = values, int(analysis.unit), analysis.prior_index, analysis.sees_data
+    return Study(evaluator, looks, plan.kept.get(design, dict))
 
 
 def engine_of(

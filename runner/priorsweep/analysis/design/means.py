@@ -20,6 +20,7 @@ from priorsweep.numerics.crossings import Verdicts, solved_changes
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
 
+LIKELY = 8.0  # widths on either side of a peak of the means
 REACH = 40.0  # sds on either side of the likely means, within which the scan is even
 STEP, MOST_STEPS = 0.25, 2048  # of the scan, in sds
 FAR = 10.0 ** np.arange(0.5, 7, 0.5)  # beyond it, in half its length
@@ -45,9 +46,9 @@ class MeanStudy:
     def _window(self) -> tuple[float, float]:
         """About the true values or the design prior, with round ends so that it serves again."""
         bulk, sd = self._means(-1).bulk(), self._sd(0)
-        low = min(float(np.min(centre - 8 * width)) for centre, width in bulk)
-        high = max(float(np.max(centre + 8 * width)) for centre, width in bulk)
-        unit = 2 ** np.ceil(np.log2(max(high - low, 16 * sd)))
+        low = min(float(np.min(centre - LIKELY * width)) for centre, width in bulk)
+        high = max(float(np.max(centre + LIKELY * width)) for centre, width in bulk)
+        unit = 2 ** np.ceil(np.log2(max(high - low, 2 * LIKELY * sd)))
         return np.floor(low / unit) * unit, np.ceil(high / unit) * unit
 
     def _stretches(
@@ -61,9 +62,8 @@ class MeanStudy:
 
         def classes(x: Array) -> tuple[Index, Array]:
             found, margins = study.classes(study.at(look, [x, *others]), conditions)
-            return np.broadcast_to(found, x.shape).astype(np.intp), margins.reshape(
-                len(margins), -1
-            ) + 0 * x
+            rows = margins.reshape(len(margins), -1) + np.zeros_like(x)
+            return np.broadcast_to(found, x.shape).astype(np.intp), rows
 
         def verdicts(x: Array, _: Index) -> Verdicts:
             found, margins = classes(x)
@@ -72,16 +72,10 @@ class MeanStudy:
         if not conditions:
             return floats([-np.inf, np.inf]), np.zeros(1, dtype=np.intp)
         places = solved_changes(grid, verdicts)
-        between = np.concatenate([grid[:1], places, grid[-1:]])
-        inside = np.clip(
-            (between[1:] + between[:-1]) / 2,
-            None,
-            between[1:] - np.minimum(sd, np.diff(between) / 2),
-        )
+        inside = floats([(low + high) / 2])
         if len(places):
-            inside[0], inside[-1] = places[0] - sd / 2, places[-1] + sd / 2
-        else:
-            inside[0] = (low + high) / 2
+            middles = (places[1:] + places[:-1]) / 2
+            inside = floats([places[0] - sd / 2, *middles, places[-1] + sd / 2])
         found = classes(inside)[0]
         changes = np.flatnonzero(np.diff(found))
         return floats([-np.inf, *places[changes], np.inf]), found[np.append(0, changes + 1)]
@@ -114,9 +108,10 @@ class MeanStudy:
                 if not study.reads_outcomes(own):
                     value = study.at(index, [floats(0.0)]).value(own)
                     if value := floats(value == 1) if is_condition else value:
-                        found[index] += value * look.chance(low, high, means)
+                        chance = look.chance(low, high, means)
+                        found[index] += np.where(chance == 0, 0.0, value * chance)
                 elif is_condition:
-                    key = "holds", id(look), own
+                    key = "holds", look, own
                     edges, holds = study.keep(
                         key, partial(self._stretches, index, [own], self._window)
                     )

@@ -26,14 +26,15 @@ if TYPE_CHECKING:
     from priorsweep.analysis.evaluator import Evaluator
 
 Kept = TypeVar("Kept")
-SAME_SIZE = 1e-9
+SAME_SIZE = 1e-9  # the relative gap within which data are at a look
+ANY_SIZE = 10.0  # enough for every family: a t test needs 3
 LOOK_EFFORT = 5000  # what setting up an analysis costs, in nodes of quadrature
 
 
 def sampling_of(data: Family) -> Distribution:
-    """Of a unit of further data, at some value of the parameter. It shows their kind."""
+    """Of some further data, at some value of the parameter. It shows their kind."""
     ends = next(iter(data.parameters.values()))
-    return adopt(data.future(1.0).sampling(Link(*ends).position(0.0)))
+    return adopt(data.future(ANY_SIZE).sampling(Link(*ends).position(0.0)))
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ class Study:
     def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         if key not in self.kept:
             # It is done once, unless a range changes the design: then a search must count it.
-            with unmeasured(
-                not set(self.evaluator.plan.ranges) & self.evaluator.plan.design_variables
-            ):
-                self.kept[key] = make()
+            plan = self.evaluator.plan
+            with unmeasured(plan.design_variables.isdisjoint(plan.ranges)):
+                self.kept.setdefault(key, make())  # of two threads, both use the first
         found: Kept = self.kept[key]
         return found
 
@@ -132,6 +132,12 @@ class Study:
         """What tells it from the other studies of its design."""
         outcomes = floats([getattr(data, data.outcome) for data in self.data.values()])
         return self.looks[0].key, self.sizes.tobytes(), self.added.tobytes(), outcomes.tobytes()
+
+    @cached_property
+    def finished(self) -> Hashable:
+        """The arms that will have no more data, with their outcomes."""
+        rest = {arm: data for arm, data in self.data.items() if arm not in self.arms}
+        return tuple((arm, float(getattr(data, data.outcome))) for arm, data in rest.items())
 
     def more(self, look: int, outcomes: Sequence[Array] | Array) -> dict[Arm, Family]:
         each = zip(self.arms, self.added[look], outcomes, strict=True)
