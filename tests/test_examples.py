@@ -21,6 +21,7 @@ PAGES = [
     "README.md",
     "docs/spec.md",
     "docs/comparisons.md",
+    "docs/designs.md",
     "docs/hierarchies.md",
     "docs/results.md",
 ]
