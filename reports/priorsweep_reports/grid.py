@@ -88,6 +88,13 @@ class Grid:
         """The cells in which a heading's values may differ."""
         return self._overall if heading.is_overall and self.results.by else self
 
+    @property
+    def is_plan(self) -> bool:
+        """Whether the spec is about a study that has no data yet."""
+        results = self.results
+        asks = results.design or any(h.planned_size is not None for h in results.headings)
+        return bool(asks) and not results.portrait.has_data
+
     @cached_property
     def _overall(self) -> "Grid":
         return Grid(self.results, is_overall=True)

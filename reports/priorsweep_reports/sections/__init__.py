@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Part, Section
 from priorsweep_reports.sections.answer import answer
+from priorsweep_reports.sections.design import boundaries, operating
 from priorsweep_reports.sections.hierarchy import groups, hyperparameters, learned
 from priorsweep_reports.sections.inference import hypotheses, posterior, predictions
 from priorsweep_reports.sections.inputs import data, model
@@ -14,6 +15,8 @@ from priorsweep_reports.sections.sensitivity import sensitivity
 
 SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
     "answer": ("The answer", answer),
+    "boundaries": ("Rules and boundaries", boundaries),
+    "operating": ("Operating characteristics", operating),
     "data": ("Data", data),
     "model": ("Model and priors", model),
     "learned": ("Priors from earlier data", learned),

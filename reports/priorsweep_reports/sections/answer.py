@@ -4,11 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorsweep.plugin.internal import CheckResult, Estimate, PrimaryAnalysis, SummaryStatistics
+from priorsweep.plugin.internal import (
+    CheckResult,
+    Estimate,
+    PrimaryAnalysis,
+    SummaryStatistics,
+    decision_now,
+)
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
 from priorsweep_reports.parts import Paragraph, Part, ReportTable
 from priorsweep_reports.ranges import passing, passing_sentence, sizes_for
+from priorsweep_reports.sections.design import outline, overall
 from priorsweep_reports.sections.evidence import disagreements, evidence_sentence, weighing
 from priorsweep_reports.sections.movements import movements
 from priorsweep_reports.sections.sweep_tables import MOST_FOLLOWED, groups_table
@@ -27,9 +34,14 @@ def answer(grid: Grid) -> Iterator[Part]:
     whose = "" if portrait.is_hierarchical else only  # its hypotheses are about all the groups
     if evidence:
         details.append(Paragraph(evidence_sentence(evidence, results), f"Evidence{whose}"))
-    if estimates := _estimates(grid):
+    if not grid.is_plan and (estimates := _estimates(grid)):
         text = " ".join(estimates) + _ignored(portrait) + phrases.units(portrait)
         details.append(Paragraph(text, ("Estimate" if portrait.has_data else "Prior") + only))
+    if now := decision_now(results.design):
+        yield Paragraph(clipped(now[1], 1500), now[0])
+    elif results.design:
+        yield Paragraph(clipped(outline(results.design), 1500), "Design")
+        yield from overall(grid)
     summaries_lead = not results.axes and not has_groups
     if summaries_lead:
         yield from _summaries(grid)
@@ -53,12 +65,16 @@ def answer(grid: Grid) -> Iterator[Part]:
 
 def headline(grid: Grid) -> str:
     """A sentence or two, for an index."""
+    if now := decision_now(grid.results.design):
+        return clipped(". ".join(now), 1500)
     for check in grid.results.checks.values():
         if text := _along_sizes(grid, check) or _failing_groups(grid, check):
             return f"The check {check.name} is {clipped(check.that, 200)}. {text}"
     if not _has_one_answer(grid):
         for paragraph in movements(grid, 1):
             return paragraph.text
+    if grid.results.design:
+        return clipped(outline(grid.results.design), 1500)
     if evidence := weighing(grid):
         return evidence.in_brief
     return next(iter(_estimates(grid)), "")
@@ -73,6 +89,8 @@ def _has_one_answer(grid: Grid) -> bool:
 def _scope(grid: Grid) -> Iterator[Paragraph]:
     results, portrait = grid.results, grid.results.portrait
     at = phrases.place(portrait.at)
+    if grid.is_plan and results.design:
+        return  # its captions say where they are taken
     if not portrait.is_baseline:
         text = f"The spec names no primary analysis, so the details below are for {at}."
         yield Paragraph(text, "First cell")
@@ -84,7 +102,7 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
         yield Paragraph(text, "First group")
     elif at:
         yield Paragraph(f"{at}.", "Primary analysis")
-    if not portrait.has_data:
+    if not portrait.has_data and not grid.is_plan:
         there = " there" if results.rows > 1 and results.document.content.get("data") else ""
         yield Paragraph(f"Nothing has been seen{there}, so only the prior speaks.", "No data")
 

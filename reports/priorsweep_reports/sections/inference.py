@@ -28,6 +28,8 @@ def _at(portrait: PrimaryAnalysis) -> str:
 
 def posterior(grid: Grid) -> Iterator[Part]:
     portrait = grid.results.portrait
+    if grid.results.design and grid.is_plan:
+        return
     estimates, stage = portrait.estimates, "posterior" if portrait.has_data else "prior"
     has_arms = len(portrait.samples) > 1
     if has_arms and (arms := estimates[:MOST_SERIES]):
@@ -147,7 +149,7 @@ def predictions(grid: Grid) -> Iterator[Part]:
             svg_of(distributions.predictions_chart(curves, outcome, observed)),
             distributions.csv_of(curves),
         )
-    if forecast and outcome and forecast.curve.height:
+    if not grid.results.design and forecast and outcome and forecast.curve.height:
         stated = phrases.stated(forecast.figures)
         averaged = any(estimate.averaged for estimate in portrait.estimates)
         text = (

@@ -15,6 +15,7 @@ from priorsweep.cli import github
 from priorsweep.cli.github import MOST_PROBLEMS
 from priorsweep.errors import SpecError
 from priorsweep.results import Results
+from priorsweep.results.decision import decision_now
 from priorsweep.results.findings import Heading
 from priorsweep.results.words import (
     aligned,
@@ -93,6 +94,8 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
 
 def lines_of(results: Results) -> Iterator[Line]:
     yield Line(results.title, bold=True)
+    if now := decision_now(results.design):
+        yield from [Line(), Line(f"{now[0]}.", bold=True), Line(now[1])]
     yield from _row_lines(results, overall=True)
     yield from _row_lines(results, overall=False)
     yield from _extreme_lines(results)

@@ -9,14 +9,16 @@ from priorsweep.describe.estimates import contrasts_of, estimates_of, hyperparam
 from priorsweep.describe.groups import exchangeable_of, forests_of, learned_of
 from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilities
 from priorsweep.describe.inputs import sample_of
+from priorsweep.describe.operating import operating_of
 from priorsweep.describe.predictions import forecast_of, outcome_of
 from priorsweep.describe.priors import priors_of
+from priorsweep.results.design import Design
 from priorsweep.results.findings import Label
 from priorsweep.results.primary import PrimaryAnalysis
 
 
 @np.errstate(all="ignore")
-def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
+def describe(evaluator: Evaluator, at: Label, design: Design | None) -> PrimaryAnalysis:
     analysis, plan = evaluator.analysis, evaluator.plan
     values = {name: single(value) for name, value in analysis.values.items()}
     samples = [sample_of(analysis, arm) for arm in plan.samples]
@@ -56,6 +58,7 @@ def describe(evaluator: Evaluator, at: Label) -> PrimaryAnalysis:
         + len(plan.hyperparameters)
         + sum(h.prior is not None for h in plan.hypotheses.values()),
         hypothesis_count=len(plan.hypotheses),
+        operating=operating_of(evaluator, design) if design else None,
     )
 
 

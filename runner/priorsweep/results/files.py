@@ -131,6 +131,7 @@ def _index(results: "Results", files: Iterable[str]) -> dict[str, Any]:
             }
             for name, check in results.checks.items()
         },
+        **({"design": asdict(results.design)} if results.design else {}),
         **({"cut": cut} if cut else {}),
         "warnings": results.warnings,
         "provenance": results.provenance,

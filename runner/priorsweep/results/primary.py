@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from priorsweep.arrays import Array
+from priorsweep.results.design import OperatingCharacteristics
 from priorsweep.results.findings import Label
 
 Owner = Literal["spec", "named", "hypothesis", "arm", "hyperparameter"]
@@ -238,3 +239,4 @@ class PrimaryAnalysis:
     """How many parameters or arms the spec has. Long lists above are cut, so these say so."""
     prior_count: int
     hypothesis_count: int
+    operating: OperatingCharacteristics | None

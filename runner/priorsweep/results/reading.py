@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from priorsweep.errors import SpecError
 from priorsweep.model.summary import Gives
 from priorsweep.plan.columns import PARTS, scale_of
+from priorsweep.results.design import Design
 from priorsweep.results.files import FORMAT, INDEX
 from priorsweep.results.findings import (
     CheckResult,
@@ -94,6 +95,7 @@ def read_results(folder: Path) -> Results:
             long_lists=lists,
             warnings=index["warnings"],
             provenance=index["provenance"],
+            design=_records(Design, index["design"]) if "design" in index else None,
         )
 
 

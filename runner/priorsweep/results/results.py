@@ -12,6 +12,7 @@ from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
 from priorsweep.plan.plan import Plan
 from priorsweep.registry import Catalogue
+from priorsweep.results.design import Design
 from priorsweep.results.files import write_files
 from priorsweep.results.findings import CheckResult, Extreme, Heading, SweepAxis
 from priorsweep.results.folder import replacing
@@ -47,6 +48,8 @@ class Results:
     """Lists that were cut at 1,000 entries, whole."""
     warnings: list[str]
     provenance: Mapping[str, Any]
+    design: Design | None = None
+    """With looks: the boundaries and the decision now, in the cell that reports describe."""
     template: Path | None = None
     formats: Sequence[str] = ()
     plan: Plan | None = field(default=None, repr=False)
@@ -100,7 +103,7 @@ class Results:
                 "results that were read from a folder have no portrait, which the html and md "
                 "reports need. Run the spec again."
             )
-        return primary_analysis(self.plan)
+        return primary_analysis(self.plan, self.design)
 
     @property
     def holds(self) -> bool:

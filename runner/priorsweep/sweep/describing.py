@@ -14,6 +14,7 @@ from priorsweep.model.summary import Takes
 from priorsweep.plan.columns import FORECASTS, Column, arguments_of, forecast_arguments, outermost
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
+from priorsweep.results.design import Design
 from priorsweep.results.findings import Heading, SweepAxis
 from priorsweep.results.primary import PrimaryAnalysis
 from priorsweep.sweep.cells import Cells
@@ -22,9 +23,9 @@ from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
 
 
-def primary_analysis(plan: Plan) -> PrimaryAnalysis:
+def primary_analysis(plan: Plan, design: Design | None) -> PrimaryAnalysis:
     cells = Cells.focus(plan)
-    return describe(evaluator_at(plan, cells), cells.labels(plan)[0])
+    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], design)
 
 
 def _where(plan: Plan, name: str, tally: Tally) -> str:

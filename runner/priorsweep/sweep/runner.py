@@ -10,6 +10,7 @@ import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Index
+from priorsweep.describe.design import design_of
 from priorsweep.numerics.batches import measured_effort
 from priorsweep.plan.plan import Plan
 from priorsweep.results import Results
@@ -145,6 +146,9 @@ def run_prepared(
             *findings.warnings(),
         ],
         provenance=provenance_of(prepared),
+        design=design_of(pilot.evaluator, Cells.focus(plan).labels(plan)[0])
+        if plan.looks
+        else None,
         template=prepared.template,
         formats=prepared.formats,
         plan=plan,

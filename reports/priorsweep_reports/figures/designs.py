@@ -1,0 +1,70 @@
+"""Figures of a design: its boundaries, and how it ends against the true value."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from priorsweep.plugin import Array
+from priorsweep.plugin.internal import Design, PlannedLook, Region
+from priorsweep_reports.figures.chart import INK, Chart, Layer, Marks, Polyline, Strokes
+from priorsweep_reports.figures.scales import ChartAxis, linear_scale
+
+ACROSS = 340  # about the plot's width, in points
+WIDEST = 9
+THINNEST = 1 / 100  # of the height, so that a single outcome shows
+
+
+def boundaries_chart(design: Design, path: Array) -> Chart:
+    """One sample: an upright bar for the outcomes that lead to each decision, at each look."""
+    placed = [(look.sizes[0], r) for look in design.looks for r in look.boundaries or ()]
+    sizes = np.array([0, *(look.sizes[0] for look in design.looks)])
+    x = linear_scale(design.size, sizes, 0.03)
+    return _regions_chart(design, placed, x, design.outcome, path[0], path[1])
+
+
+def two_arms_chart(design: Design, look: PlannedLook, seen: Array) -> Chart:
+    """One look: the first arm's outcomes that lead to each decision, against the second's."""
+    placed = [(region.other or 0.0, region) for region in look.boundaries or ()]
+    first, second = (f"{design.outcome} in {arm}" for arm in design.arms)
+    x = linear_scale(second, np.array([*(at for at, _ in placed), *seen[2]]), 0.04, design.is_count)
+    return _regions_chart(design, placed, x, first, seen[2], seen[1])
+
+
+def _regions_chart(
+    design: Design,
+    placed: Sequence[tuple[float, Region]],
+    x: ChartAxis,
+    title: str,
+    across: Array,
+    up: Array,
+) -> Chart:
+    ends = np.array([*(end for _, r in placed for end in (r.low, r.high)), *up])
+    y = linear_scale(title, ends, 0.04 if design.is_count else 0.25, design.is_count)
+    gap = np.min(np.diff(np.unique(x.share(np.array([at for at, _ in placed])))), initial=1)
+    width = float(np.clip(0.85 * ACROSS * gap, 1, WIDEST))
+    half = max(0.5, THINNEST * (y.high - y.low) / 2) * design.is_count
+    layers: list[Layer] = []
+    for style, name in enumerate(design.decisions):
+        if own := [(at, r.low - half, r.high + half) for at, r in placed if r.decision == name]:
+            at, low, high = np.transpose(own)
+            low, high = np.clip([low, high], y.low, y.high)
+            layers.append(Strokes((at, low), (at, high), style, name, width, style % 2 == 1))
+    if len(across):
+        layers += [Polyline(across, up, INK)] * (len(across) > 1)
+        layers.append(Marks(across[-1], up[-1], "diamond", INK, "the data now"))
+    return Chart(x, y, layers)
+
+
+def chances_chart(name: str, x: Array, chances: Mapping[str, Array]) -> Chart:
+    lines = [Polyline(x, y, style, label) for style, (label, y) in enumerate(chances.items())]
+    return Chart(linear_scale(name, x), linear_scale("Chance", np.array([0, 1]), 0.03), lines)
+
+
+def size_chart(name: str, x: Array, title: str, sizes: Array, most: float) -> Chart:
+    y = linear_scale(title, np.array([0, most]), 0.03)
+    return Chart(linear_scale(name, x), y, [Polyline(x, sizes, INK)])
+
+
+def columns_csv(columns: Mapping[str, Array]) -> str:
+    rows = (",".join(f"{x:.8g}" for x in row) for row in zip(*columns.values(), strict=True))
+    return "\n".join([",".join(columns), *rows]) + "\n"

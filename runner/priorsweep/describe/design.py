@@ -1,0 +1,155 @@
+"""A design's boundaries, and what it decides now."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from priorsweep.analysis.design.forecast import Forecast, engine_of, forecast_of, study_of
+from priorsweep.analysis.design.study import Study, sampling_of
+from priorsweep.analysis.design.truth import Arm, Truth
+from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.arrays import Array, floats
+from priorsweep.describe.curves import attempt, defined, single
+from priorsweep.describe.predictions import calls_of
+from priorsweep.formulas.tree import Name, Node
+from priorsweep.model.family import Family
+from priorsweep.numerics.link import Link
+from priorsweep.plan.columns import FORECASTS
+from priorsweep.plan.usage import names_reached
+from priorsweep.results.design import Design, PlannedLook, Region, Standing
+from priorsweep.results.findings import Label
+
+MOST_SCENARIOS = 6
+FEW_LOOKS = 20  # up to here each look's rule is applied to every outcome, reachable or not
+
+
+class Source(NamedTuple):
+    """Of a study's data: true values, and the hypothesis under which any others are drawn."""
+
+    values: dict[Arm, float]
+    given: str | None
+    at: dict[str, float]
+    """The swept variables that set those values."""
+
+
+@np.errstate(all="ignore")
+def design_of(evaluator: Evaluator, at: Label) -> Design | None:
+    study, planned = study_of(evaluator), study_of(evaluator.before)
+    data = planned.data[planned.arms[0]]
+    if not hasattr(data, "outcome") or (sampling := attempt(sampling_of, data)) is None:
+        return None
+    is_long = len(planned.looks) > FEW_LOOKS
+    values = likely_values(evaluator, planned.arms)
+    found = list[list[Region] | None]()
+    for part in [planned.looks] if is_long else [[look] for look in planned.looks]:
+        each = attempt(_boundaries, replace(planned, every_look=part), values)
+        found.extend(each or [None] * len(part))
+    grows = [arm in planned.arms for arm in study.data]
+    swept = {name: single(evaluator.analysis.values[name]) for name in evaluator.plan.variables}
+    bearing = evaluator.plan.design_variables
+    return Design(
+        at={k: v for k, v in (swept | dict(at)).items() if k in bearing or k not in swept},
+        arms=[arm for arm in planned.arms if arm],
+        outcome=data.outcome,
+        size=data.size if type(data).amount is Family.amount else "size",
+        is_count=bool(sampling.discrete),
+        is_reachable_only=is_long and bool(sampling.discrete),
+        looks=[
+            PlannedLook(look.sizes[grows].tolist(), {d.name: d.text for d in look.decisions}, own)
+            for look, own in zip(planned.looks, found, strict=True)
+        ],
+        now=_standing(study, planned.arms) if study.sizes.any() else None,
+    )
+
+
+def _boundaries(study: Study, values: Mapping[Arm, Array]) -> list[list[Region]] | None:
+    engine = engine_of(study, Truth(study.evaluator.analysis, values), for_boundaries=True)
+    if engine is None:
+        return None
+    found = [
+        [Region(b.decision, float(b.low), float(b.high), defined(b.other)) for b in look]
+        for look in engine.boundaries()
+    ]
+    return found + [[] for _ in study.looks[len(found) :]]
+
+
+def _standing(study: Study, arms: list[Arm]) -> Standing:
+    each = [study.data[arm] for arm in arms]
+    numbers = (n for n, look in enumerate(study.every_look, 1) if look is study.present)
+    return Standing(
+        sizes=[single(data.amount) for data in each],
+        observed=[defined(getattr(d, d.outcome)) if np.any(d.informative) else None for d in each],
+        look=next(numbers, None),
+        decision=study.decision.name if study.decision else None,
+        looks_left=len(study.looks),
+        endings={
+            name: np.ravel(chances).tolist()
+            for name, chances in (attempt(endings_of, study.evaluator, {}) or {}).items()
+        }
+        if study.looks
+        else {},
+    )
+
+
+def endings_of(evaluator: Evaluator, keywords: Mapping[str, Node]) -> dict[str, Array]:
+    """By decision, its chance at each look to come."""
+    return {
+        name: np.clip(Forecast(Name(name), True, keywords).by_look(evaluator), 0, 1)
+        for name in evaluator.plan.decision_names
+    }
+
+
+def sources_of(evaluator: Evaluator) -> list[Source]:
+    """Those that the spec asks about, also at the listed values and the ends of its sweeps."""
+    found: dict[object, Source] = {}
+    calls = (call for name in FORECASTS for call in calls_of(evaluator.plan, name))
+    for forecast in map(forecast_of, calls):
+        given = forecast.keywords.get("given")
+        for cell, at in () if "after" in forecast.keywords else _cells_of(evaluator, forecast):
+            if truth := attempt(forecast.truth, cell):
+                values = {arm: single(x) for arm, x in truth.values.items()}
+                source = Source(values, given.name if isinstance(given, Name) else None, at)
+                key = tuple(f"{arm} {x:.12g}" for arm, x in values.items()), given
+                if key not in found or not found[key].at:
+                    found[key] = source
+    return list(found.values())[:MOST_SCENARIOS]
+
+
+def _cells_of(
+    evaluator: Evaluator, forecast: Forecast
+) -> Iterator[tuple[Evaluator, dict[str, float]]]:
+    """This cell, and those of the same design with other true values."""
+    analysis, plan = evaluator.analysis, evaluator.plan
+    reached = names_reached(plan, forecast.keywords.values()) - plan.design_variables
+    swept = {
+        name: v.at(np.array([0, v.count - 1])) if v.listed is None else v.listed
+        for name, v in plan.variables.items()
+        if name in reached
+    }
+    yield evaluator, {name: single(analysis.values[name]) for name in swept}
+    for values in islice(product(*swept.values()), MOST_SCENARIOS if swept else 0):
+        moved = dict(zip(swept, map(floats, values), strict=True))
+        cell = Evaluator(replace(analysis, variables={**analysis.variables, **moved}))
+        yield cell, {name: single(x) for name, x in moved.items()}
+
+
+def likely_values(evaluator: Evaluator, arms: list[Arm]) -> dict[Arm, Array]:
+    """Of each arm: the spec's true values, or else the posterior's median and 95% interval."""
+    analysis, sources = evaluator.analysis, sources_of(evaluator)
+
+    def believed(arm: Arm) -> Array:
+        marginal = analysis.joint.marginal(arm or analysis.model.parameters[0])
+        return floats([single(marginal.quantile(floats(p))) for p in (0.5, 0.025, 0.975)])
+
+    found = {}
+    for arm in arms:
+        stated = [source.values[arm] for source in sources if arm in source.values]
+        own = floats(stated) if stated else attempt(believed, arm)
+        if own is None or not np.all(np.isfinite(own)):
+            ends = next(iter(analysis.data[arm].parameters.values()))
+            own = np.atleast_1d(Link(*ends).position(0.0))
+        found[arm] = own
+    return found
