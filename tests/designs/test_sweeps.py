@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 from asking import run
 
@@ -93,3 +93,24 @@ def test_a_finished_arm_and_the_plan_before_any_data():
     (row,) = run(spec).table.to_dicts()
     assert row["now"] == pytest.approx(1 / 16)
     assert row["planned"] == pytest.approx((1 - 70 / 256) / 2)
+
+
+DRIFT = """
+family = "beta-binomial"
+arms = { a.prior = "flat", b.prior.beta = { a = 5, b = 15 } }
+sweep.usual = { from = 0.05, to = 0.95, points = 4 }
+looks = [{ size = { a = 12, b = 30 }, success = "mean(a) - mean(b) > 0.45" }]
+summaries.error = "chance(success, at=usual)"
+"""
+
+
+def test_the_worst_type_1_error_over_a_drifting_rate():
+    a, b = np.arange(13), np.arange(31)
+    wins = (a[:, None] + 1) / 14 - (b + 5) / 50 > 0.45
+
+    def error(usual):
+        return stats.binom.pmf(a, 12, usual) @ wins @ stats.binom.pmf(b, 30, usual)
+
+    worst = optimize.minimize_scalar(lambda x: -error(x), bounds=(0.05, 0.95), method="bounded")
+    (found,) = run(DRIFT).extremes["error"]
+    assert found.max == pytest.approx(-worst.fun, rel=1e-7)
