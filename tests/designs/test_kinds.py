@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft7Validator
 from scipy import stats
 
-from asking import expect, table_of
+from asking import ask, expect, table_of
 from priorsweep.plugin.loading import load_registry
 from priorsweep.scaffold.schema import spec_schema
 
@@ -70,6 +70,21 @@ arms.b.prior = { beta = { a = 1, b = 1 }, history = { successes = 8, trials = 40
 )
 def test_value(spec, formula, wanted):
     expect(spec, formula, wanted, 1e-8)
+
+
+def test_two_arms_by_quadrature_decide_as_in_closed_form():
+    design = """
+    arms = { a = {}, b = {} }
+    looks = [{ size = [10, 16], success = "prob(a > b) > 0.9" }]
+    """
+    conjugate = 'family = "beta-binomial"\nprior = "flat"'
+    numerical = """
+    family = "grid"
+    model.likelihood = "binomial"
+    prior.density = { formula = "1", low = 0, high = 1 }
+    """
+    power = "chance(success, a=0.5, b=0.3)"
+    expect(numerical + design, power, ask(conjugate + design, power))
 
 
 @pytest.mark.parametrize(

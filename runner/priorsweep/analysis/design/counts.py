@@ -92,7 +92,7 @@ class CountStudy:
             keys = (KEY ** np.arange(len(points)) @ (points + start)).tolist()
             new = list({key: i for i, key in enumerate(keys) if key not in known}.values())
             for some in (new[i : i + POINTS_AT_ONCE] for i in range(0, len(new), POINTS_AT_ONCE)):
-                with block_of(1):
+                with block_of(1), study.allowance(conditions):
                     found, margins = study.classes(
                         study.at(look, floats(points[:, some])), conditions
                     )

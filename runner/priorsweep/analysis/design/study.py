@@ -1,6 +1,7 @@
 """A study from its present data to its end, for any source of the data to come."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,8 +16,9 @@ from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import SpecError, located, require
 from priorsweep.formulas.algebra import ONE, ZERO, substituted
 from priorsweep.formulas.evaluate import OPERATIONS
-from priorsweep.formulas.tree import Call, Name, Node, call, walk
+from priorsweep.formulas.tree import COMPARISONS, Call, Name, Node, call, is_call, walk
 from priorsweep.model.family import Family
+from priorsweep.numerics.allowance import Allowance
 from priorsweep.numerics.batches import spend, unmeasured
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.subdivision import Classes
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 Kept = TypeVar("Kept")
 SAME_SIZE = 1e-9  # the relative gap within which data are at a look
 ANY_SIZE = 10.0  # enough for every family: a t test needs 3
+ABSOLUTE_ERROR = 1e-9  # allowed in a remote probability that is only compared with a threshold
+MODERATE = 1e-4  # the least distance of such a threshold from 0 and from 1
 LOOK_EFFORT = 5000  # what setting up an analysis costs, in nodes of quadrature
 
 
@@ -179,6 +183,30 @@ class Study:
                 and self.reads_outcomes(columns[part.name].node)
             ):
                 return True
+        return False
+
+    def allowance(self, conditions: Sequence[Node]) -> AbstractContextManager[object]:
+        """Spare remote probabilities their relative precision, if no comparison can turn on it."""
+        atoms = (atom for condition in conditions for atom in self.evaluator.atoms(condition))
+        # Under a hypothesis, a moderate probability may be the ratio of two remote ones.
+        if not self.evaluator.plan.hypotheses and all(map(self._has_moderate_threshold, atoms)):
+            return Allowance(np.log(ABSOLUTE_ERROR)).granted()
+        return nullcontext()
+
+    def _has_moderate_threshold(self, atom: Node) -> bool:
+        """Whether it compares a `prob` with a number that is near neither 0 nor 1."""
+        if not isinstance(atom, Call) or not is_call(atom, *COMPARISONS):
+            return False
+        columns = self.evaluator.plan.columns
+        sides = [
+            columns[side.name].node if isinstance(side, Name) and side.name in columns else side
+            for side in atom.arguments
+        ]
+        for chance, threshold in (sides, sides[::-1]):
+            is_fixed = not isinstance(threshold, Call) and not self.reads_outcomes(threshold)
+            if is_call(chance, "prob") and is_fixed:
+                value = self.evaluator.value(threshold)
+                return bool(np.all(np.minimum(value, 1 - value) >= MODERATE))
         return False
 
     @staticmethod
