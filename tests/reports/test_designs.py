@@ -93,3 +93,14 @@ def test_a_pickle_keeps_the_design():
     results = priorsweep.run(tomllib.loads(TWO_STAGES))
     copy = pickle.loads(pickle.dumps(results))
     assert copy.design == results.design and copy.portrait.operating.curve
+
+
+def test_a_boundary_of_unlimited_counts_has_no_upper_end(tmp_path):
+    spec = """
+    family = "gamma-poisson"
+    prior.gamma = { shape = 1, rate = 1 }
+    summaries.power = "chance(alarm, at=3)"
+    looks = [{ size = 5, alarm = "prob(theta > 2) > 0.95" }]
+    """
+    least = np.argmax(stats.gamma.sf(2, 1 + np.arange(100), scale=1 / 6) > 0.95)
+    assert f"| 1 | 5 | from {least} |" in report_of(spec, tmp_path).read("report.md")

@@ -11,6 +11,7 @@ from priorsweep_reports.figures.scales import ChartAxis, linear_scale
 
 ACROSS = 340  # about the plot's width, in points
 WIDEST = 9
+MOST_COUNTS = 300  # of more, the axis need not reach the last
 THINNEST = 1 / 100  # of the height, so that a single outcome shows
 
 
@@ -39,7 +40,10 @@ def _regions_chart(
     up: Array,
 ) -> Chart:
     ends = np.array([*(end for _, r in placed for end in (r.low, r.high)), *up])
-    y = linear_scale(title, ends, 0.04 if design.is_count else 0.25, design.is_count)
+    tops = [r.high for _, r in placed]
+    if len(design.arms) > 1 and design.is_count and max(tops) > 2 * max(r.low for _, r in placed):
+        ends = ends[ends < max(tops)] if max(tops) > MOST_COUNTS else ends
+    y = linear_scale(title, ends, 0.04 if np.all(np.isfinite(ends)) else 0.25, design.is_count)
     gap = np.min(np.diff(np.unique(x.share(np.array([at for at, _ in placed])))), initial=1)
     width = float(np.clip(0.85 * ACROSS * gap, 1, WIDEST))
     half = max(0.5, THINNEST * (y.high - y.low) / 2) * design.is_count

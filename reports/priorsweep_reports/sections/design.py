@@ -48,8 +48,8 @@ def _at(design: Design) -> str:
 def _span(design: Design, indices: Sequence[int]) -> dict[str, str]:
     """The first columns of a row for one look, or for several in a row."""
     ends = dict.fromkeys([indices[0], indices[-1]])
-    sizes = (" and ".join(map(phrases.exactly, design.looks[i].sizes)) for i in ends)
-    title = f"Size ({', '.join(design.arms)})" if design.arms else "Size"
+    sizes = ("/".join(map(phrases.exactly, design.looks[i].sizes)) for i in ends)
+    title = f"Size ({'/'.join(design.arms)})" if design.arms else "Size"
     return {"Look": " to ".join(str(i + 1) for i in ends), title: " to ".join(sizes)}
 
 
@@ -107,7 +107,7 @@ def _left_out(design: Design, look: PlannedLook) -> str:
     is_large = design.is_count and (design.size != "trials" or max(look.sizes) > LARGE_COUNT)
     return (
         " Outcomes that an earlier look rules out are left out." * design.is_reachable_only
-        + " A range may end where counts become too remote to matter." * is_large
+        + " Counts too remote to matter may be left out." * is_large
     )
 
 

@@ -14,6 +14,7 @@ from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, floats
 from priorsweep.describe.curves import attempt, defined, single
 from priorsweep.describe.predictions import calls_of
+from priorsweep.distributions.foreign import adopt
 from priorsweep.formulas.tree import Name, Node
 from priorsweep.model.family import Family
 from priorsweep.numerics.link import Link
@@ -23,6 +24,7 @@ from priorsweep.results.design import Design, PlannedLook, Region, Standing
 from priorsweep.results.findings import Label
 
 MOST_SCENARIOS = 6
+PROBES, FAR = 6, 100  # remote counts tried; without a limit, up to this many times the likely ones
 FEW_LOOKS = 20  # up to here each look's rule is applied to every outcome, reachable or not
 
 
@@ -49,9 +51,9 @@ def design_of(evaluator: Evaluator, at: Label) -> Design | None:
         found.extend(each or [None] * len(part))
     grows = [arm in planned.arms for arm in study.data]
     swept = {name: single(evaluator.analysis.values[name]) for name in evaluator.plan.variables}
-    bearing = evaluator.plan.design_variables
+    aside = {*swept, "step"} - evaluator.plan.design_variables
     return Design(
-        at={k: v for k, v in (swept | dict(at)).items() if k in bearing or k not in swept},
+        at={k: v for k, v in (swept | dict(at)).items() if k not in aside},
         arms=[arm for arm in planned.arms if arm],
         outcome=data.outcome,
         size=data.size if type(data).amount is Family.amount else "size",
@@ -73,7 +75,35 @@ def _boundaries(study: Study, values: Mapping[Arm, Array]) -> list[list[Region]]
         [Region(b.decision, float(b.low), float(b.high), defined(b.other)) for b in look]
         for look in engine.boundaries()
     ]
+    if len(study.looks) == 1 and found[0] and sampling_of(study.data[study.arms[0]]).discrete:
+        return [attempt(_extended, study, found[0], values) or found[0]]
     return found + [[] for _ in study.looks[len(found) :]]
+
+
+def _extended(study: Study, regions: list[Region], values: Mapping[Arm, Array]) -> list[Region]:
+    """Of large counts only the likely ones are decided. A region at their edge runs on to the
+    last possible count, if its decision holds at the next one and at others on the way."""
+    first, decisions = study.arms[0], study.looks[0].decisions
+    outcomes = adopt(study.data[first].future(study.added[0, 0]).sampling(values[first][0]))
+    names, regions = (
+        floats([[d.name for d in decisions].index(r.decision) + 1 for r in regions]),
+        [*regions],
+    )
+    for side, limit, outermost in zip(("low", "high"), outcomes.support(), (min, max), strict=True):
+        end, edge = single(limit), outermost(getattr(region, side) for region in regions)
+        if edge == end:
+            continue
+        rows = [i for i, region in enumerate(regions) if getattr(region, side) == edge]
+        steps = np.geomspace(1, abs(end - edge) if np.isfinite(end) else FAR * (edge + 1), PROBES)
+        counts, others = np.meshgrid(
+            edge + np.sign(end - edge) * steps.round(), [regions[i].other or 0.0 for i in rows]
+        )
+        there = study.at(0, [counts.ravel(), others.ravel()][: len(study.arms)])
+        found = np.broadcast_to(study.classes(there, [d.node for d in decisions])[0], counts.size)
+        for i, own in zip(rows, found.reshape(counts.shape), strict=True):
+            if np.all(own == names[i]):
+                regions[i] = replace(regions[i], **{side: end})  # type: ignore[arg-type]
+    return regions
 
 
 def _standing(study: Study, arms: list[Arm]) -> Standing:
