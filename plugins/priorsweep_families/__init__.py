@@ -2,6 +2,7 @@
 
 from priorsweep.plugin import Family, Prior, hookimpl
 from priorsweep_families.beta_binomial import BetaBinomial
+from priorsweep_families.dirichlet_multinomial import DIRICHLET, DirichletMultinomial
 from priorsweep_families.gamma_poisson import GammaPoisson
 from priorsweep_families.grid import GridFamily
 from priorsweep_families.normal_inverse_gamma import NormalInverseGamma, normal_inverse_gamma
@@ -14,9 +15,17 @@ API_VERSION = 1
 
 @hookimpl
 def priorsweep_families() -> list[type[Family]]:
-    return [BetaBinomial, GammaPoisson, NormalNormal, NormalInverseGamma, TTest, GridFamily]
+    return [
+        BetaBinomial,
+        GammaPoisson,
+        NormalNormal,
+        NormalInverseGamma,
+        TTest,
+        DirichletMultinomial,
+        GridFamily,
+    ]
 
 
 @hookimpl
 def priorsweep_priors() -> list[Prior]:
-    return [*PRIORS, Prior("normal_inverse_gamma", [normal_inverse_gamma])]
+    return [*PRIORS, DIRICHLET, Prior("normal_inverse_gamma", [normal_inverse_gamma])]

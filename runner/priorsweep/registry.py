@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
+UNRESERVED = (
+    *("half_normal", "half_cauchy", "exponential", "inverse_gamma"),
+    *("dirichlet", "dirichlet-multinomial"),
+)
+"""Built-in names that came after version 1 of the plugin API. A plugin's own comes first."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -42,6 +48,11 @@ class Catalogue(Generic[Item]):
     origins: dict[str, list[Origin]] = field(default_factory=dict)
 
     def add(self, name: str, item: Item, origin: Origin) -> None:
+        if name in UNRESERVED and name in self.items:
+            if origin.is_built_in:
+                return
+            if self.origins[name][0].is_built_in:
+                del self.items[name], self.origins[name]
         self.items.setdefault(name, item)
         self.origins.setdefault(name, []).append(origin)
 

@@ -227,7 +227,7 @@ class Analysis:
         return self.data[None]
 
     def _one_parameter(self) -> Family:
-        if len(self.likelihood.parameters) > 1:
+        if len(self.likelihood.parameters) != 1:
             raise Unavailable("this needs a model with one parameter.")
         return self.likelihood
 
@@ -280,6 +280,8 @@ class Analysis:
     def log_p_value(self) -> Array:
         prior, data, parameters = self.joint_prior, self.data.get(None), self.model.parameters
         fixed = parameters if prior.is_point else self.hypothesis and self.hypothesis.fixed
+        if data and data.has_categories:
+            raise data.lacks("p-value")
         if data is None or not fixed:
             raise Unavailable(
                 f"a p-value needs a point hypothesis (such as {parameters[0]} == 0.5) and one "

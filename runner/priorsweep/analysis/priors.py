@@ -7,6 +7,7 @@ import numpy as np
 from priorsweep.analysis.hierarchy import hierarchical_prior
 from priorsweep.arrays import Array, floats
 from priorsweep.distributions.atoms import Atoms
+from priorsweep.distributions.dirichlet import Dirichlet
 from priorsweep.errors import SpecError, located, require
 from priorsweep.formulas.isolation import Span
 from priorsweep.formulas.tree import (
@@ -26,6 +27,7 @@ from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Integrand
 from priorsweep.model.joint import Joint
 from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.shares import Shares
 from priorsweep.numerics.link import Link
 from priorsweep.plan.hypotheses import HypothesisPlan, equated
 from priorsweep.plan.priors import PriorPlan
@@ -77,6 +79,8 @@ def _uncut(analysis: "Analysis", hypothesis: HypothesisPlan) -> Joint:
         return analysis.given(None).joint_prior
     if plan.hierarchy:
         return hierarchical_prior(analysis, dict.fromkeys(plan.samples))
+    if analysis.model.has_categories:
+        return Shares(hypothesis.parameters, Dirichlet([1.0] * len(hypothesis.parameters)))
     points = dict.fromkeys(hypothesis.parameters, Atoms.point(0.0))  # the region replaces them
     if plan.arms:
         return Independent.of(points)
@@ -91,7 +95,9 @@ def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, regi
     point, events = {}, []
     for term in operands(region, "and"):
         names = equated(term, (*hypothesis.parameters, *hypothesis.hyperparameters))
-        if len(names) == 2 and set(names) <= set(hypothesis.shared):
+        if len(names) == 2 and (
+            set(names) <= set(hypothesis.shared) or analysis.model.has_categories
+        ):
             prior = prior.sharing(*names)
         elif len(names) == 1 and names[0] not in point:
             point[names[0]] = _solution(term, _range_of(analysis, names[0]))
@@ -111,6 +117,8 @@ def _within(analysis: "Analysis", hypothesis: HypothesisPlan, prior: Joint, regi
 def _range_of(analysis: "Analysis", name: str) -> tuple[float, float]:
     if name in analysis.plan.hyperparameters:
         return -np.inf, np.inf
+    if analysis.model.has_categories:
+        return 0.0, 1.0
     space = analysis.space(name)
     index = space.names.index(name) if name in space.names else 0
     return list(space.likelihood.parameters.values())[index]

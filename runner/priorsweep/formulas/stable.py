@@ -6,16 +6,13 @@ overflow nor underflow. Logs and lgammas of nearly equal arguments are subtracte
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
 from itertools import permutations
 
 import numpy as np
 
 from priorsweep.formulas.algebra import ONE, ZERO, applied, constant
-from priorsweep.formulas.tree import Call, Known, Node, call, is_call, walk
-
-Terms = dict[Node, float]
-"""A sum, as the coefficient of each term. The constant is that of ONE."""
+from priorsweep.formulas.linear import Terms, number_in, plus, sum_of, terms_of
+from priorsweep.formulas.tree import Call, Node, call, is_call, walk
 
 Test = Callable[[Node], bool]
 
@@ -27,44 +24,12 @@ def stable(formula: Node, varies: Test, is_positive: Test) -> Node:
     return _Speller(varies, is_positive).plain(formula)
 
 
-def _number(node: Node) -> float | None:
-    is_number = isinstance(node, Known) and node.value.size == 1 and np.isfinite(node.value).all()
-    return float(node.value.item()) if isinstance(node, Known) and is_number else None
-
-
-def _plus(one: Terms, other: Terms, times: float = 1.0) -> Terms:
-    total = {term: one.get(term, 0.0) + times * other.get(term, 0.0) for term in one | other}
-    return {term: coefficient for term, coefficient in total.items() if coefficient}
-
-
-def _terms(node: Node) -> Terms:
-    if (number := _number(node)) is not None:
-        return _plus({}, {ONE: number})
-    match node:
-        case Call("+" | "-" as operator, (x, y)):
-            return _plus(_terms(x), _terms(y), 1.0 if operator == "+" else -1.0)
-        case Call("neg", (x,)):
-            return _plus({}, _terms(x), -1.0)
-        case Call("*", (x, y)) if number := _number(x) or _number(y):
-            return _plus({}, _terms(y if _number(x) else x), number)
-        case Call("/", (x, y)) if number := _number(y):
-            return _plus({}, _terms(x), 1 / number)
-    return {node: 1.0}
-
-
-def _sum(terms: Terms) -> Node:
-    each = (
-        constant(c) if term is ONE else applied("*", constant(c), term) for term, c in terms.items()
-    )
-    return reduce(partial(applied, "+"), each) if terms else ZERO
-
-
 def _excess(whole: Node, part: Node) -> Node | None:
     """whole - part, if every term of the part cancels."""
-    own = _terms(part)
-    rest = _plus(_terms(whole), own, -1.0)
+    own = terms_of(part)
+    rest = plus(terms_of(whole), own, -1.0)
     cancels = set(own) - {ONE} or set(own)
-    return _sum(rest) if cancels and rest and not cancels & set(rest) else None
+    return sum_of(rest) if cancels and rest and not cancels & set(rest) else None
 
 
 def _is_wide(node: Node) -> bool:
@@ -77,15 +42,15 @@ def _is_wide(node: Node) -> bool:
 
 
 def _is_modest(power: Node) -> bool:
-    return (number := _number(power)) is not None and abs(number) <= MODEST_POWER
+    return (number := number_in(power)) is not None and abs(number) <= MODEST_POWER
 
 
 def _without_complement(node: Node) -> Node:
     """1 - expit(x) as expit(-x), and 1 - p / (p + q) as q / (p + q)."""
     match node:
-        case Call("-", (one, Call("expit", (x,)))) if _number(one) == 1:
+        case Call("-", (one, Call("expit", (x,)))) if number_in(one) == 1:
             return call("expit", call("neg", x))
-        case Call("-", (one, Call("/", (p, whole)))) if _number(one) == 1:
+        case Call("-", (one, Call("/", (p, whole)))) if number_in(one) == 1:
             return call("/", rest, whole) if (rest := _excess(whole, p)) else node
     return node
 
@@ -95,14 +60,14 @@ def _factored(term: Node) -> tuple[Terms, Call] | None:
     if isinstance(term, Call) and term.function == "*":
         for multiplier, other in permutations(term.arguments):
             if isinstance(other, Call) and other.function in ("log", "lgamma"):
-                return _terms(multiplier), other
+                return terms_of(multiplier), other
     return ({ONE: 1.0}, term) if isinstance(term, Call) and is_call(term, "log", "lgamma") else None
 
 
 def _paired(terms: Terms, varies: Test) -> Terms | None:
     """With one c f(x + n) - c f(x), for f log or lgamma, as a single function of x and n."""
     multiples = [
-        (term, _plus({}, found[0], c), found[1])
+        (term, plus({}, found[0], c), found[1])
         for term, c in terms.items()
         if (found := _factored(term))
     ]
@@ -112,13 +77,13 @@ def _paired(terms: Terms, varies: Test) -> Terms | None:
         if f.function != g.function or not common or (n := _excess(whole, x)) is None:
             continue
         # An n that varies may be as huge as x, and a negative one is the other order's to take.
-        if (f.function == "lgamma" and varies(n)) or (_number(n) or 0) < 0:
+        if (f.function == "lgamma" and varies(n)) or (number_in(n) or 0) < 0:
             continue
         ratio = call("log", call("+", ONE, call("/", n, x)))
         pair = call(":log_rising", x, n) if f.function == "lgamma" else ratio
         others = {term: c for term, c in terms.items() if term not in (first, second)}
-        for left, h in ((common, pair), (_plus(upper, common, -1), f), (_plus(lower, common), g)):
-            others = _plus(others, {applied("*", _sum(left), h): 1.0} if left else {})
+        for left, h in ((common, pair), (plus(upper, common, -1), f), (plus(lower, common), g)):
+            others = plus(others, {applied("*", sum_of(left), h): 1.0} if left else {})
         return others
     return None
 
@@ -144,8 +109,8 @@ class _Speller:
                 return self._through_logs(node)
             case Call("**", (x, y)) if _is_wide(x) and not _is_modest(y):
                 return self._through_logs(node)
-            case Call("+" | "-", _) if terms := _paired(_terms(node), self.varies):
-                return self.plain(_sum(terms))
+            case Call("+" | "-", _) if terms := _paired(terms_of(node), self.varies):
+                return self.plain(sum_of(terms))
             case Call(function, arguments):
                 return Call(function, tuple(map(self.plain, arguments)))
         return node
@@ -183,7 +148,7 @@ class _Speller:
             case Call("**", (x, y)):
                 (size, sign), power = self._signed(x), self.plain(y)
                 return call("*", power, size), ONE if sign is ONE else call("**", sign, power)
-            case Call("-", (one, Call("exp", (x,)))) if _number(one) == 1 and _is_wide(x):
+            case Call("-", (one, Call("exp", (x,)))) if number_in(one) == 1 and _is_wide(x):
                 size, sign = self._signed(x)
                 return call(":log_expm1", size, sign), applied("*", constant(-1.0), sign)
             case Call("/", (x, y)) if x is not ONE and not _is_wide(y) and (rest := _excess(y, x)):
@@ -191,7 +156,9 @@ class _Speller:
             case Call("*" | "/" as operator, (x, y)) if x is ONE or _is_wide(node):
                 (first, s), (second, t) = self._signed(x), self._signed(y)
                 return applied("+" if operator == "*" else "-", first, second), applied("*", s, t)
-            case Call("+" | "-" as operator, (x, y)) if _is_wide(node) or 1 in map(_number, (x, y)):
+            case Call("+" | "-" as operator, (x, y)) if _is_wide(node) or 1 in map(
+                number_in, (x, y)
+            ):
                 (first, s), (second, t) = self._signed(x), self._signed(y)
                 t = t if operator == "+" else applied("*", constant(-1.0), t)
                 sign = s if s is t else call(":sign_of_sum", first, second, s, t)
@@ -200,7 +167,7 @@ class _Speller:
                 sizes, signs = zip(*map(self._signed, each), strict=True)
                 if all(sign is ONE for sign in signs):
                     return call(extreme, *sizes), ONE
-        if _number(node) == 1:
+        if number_in(node) == 1:
             return ZERO, ONE
         x = self.plain(node)
         if self.is_positive(node):

@@ -94,7 +94,8 @@ class Conjugate(Joint):
         return whole + self._cut(self._posterior)[1] - self._cut(self.prior)[1]
 
     def updated(self, data: Data) -> Joint:
-        return replace(self, likelihood=data[None])
+        (likelihood,) = data.values()
+        return replace(self, likelihood=likelihood)
 
     def given(self, event: Node) -> tuple[Joint, Array]:
         if self.limit or len(names_in(event)) > 1:

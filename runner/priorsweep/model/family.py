@@ -51,6 +51,10 @@ class Family:
     borrows_likelihood: ClassVar[bool] = False
     """Whether the spec names the likelihood, as for `grid`."""
 
+    has_categories: ClassVar[bool] = False
+    """Whether its parameters are the shares of categories that the spec names. Then `of` is given
+    `counts`, a list in their order, and the conjugate prior is a Dirichlet."""
+
     may_vanish: ClassVar[bool] = False
     """Whether the likelihood can be 0 over a whole stretch of its parameter's range."""
 

@@ -1,6 +1,7 @@
 """A prior updated with earlier data on the same parameter: the power prior."""
 
 from dataclasses import replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from priorsweep.model.formula_likelihood import formula_of
 from priorsweep.model.joint import Joint, Values
 from priorsweep.model.mixture import renormalised
 from priorsweep.model.one_parameter import OneParameter
+from priorsweep.model.shares import Shares
 from priorsweep.model.support import may_jump
 from priorsweep.model.update import is_conjugate, tilt
 
@@ -45,10 +47,10 @@ def _updated(prior: Joint, data: Family, power: Array) -> Joint:
     tempered = data if np.all(power == 1) else data.tempered(power)
     if isinstance(prior, OneParameter):
         return replace(prior, prior=_updated_one(prior, data, tempered, power))
-    if isinstance(prior, Conjugate) and tempered:
+    if isinstance(prior, Conjugate | Shares) and tempered:
         posterior = tempered.update(prior.prior)
         assert isinstance(posterior, JointPrior)
-        return replace(prior, prior=posterior)
+        return replace(prior, prior=posterior)  # type: ignore[arg-type]
     if isinstance(prior, Dependent):
 
         def dependence(point: Values) -> Array:
@@ -81,8 +83,9 @@ def _log_evidence(before: Joint, after: Joint, data: Family, power: Array) -> Ar
     """Likelihood x prior / posterior, at any point that the posterior allows."""
     if isinstance(after, Dependent):
         return after.log_total
-    if isinstance(before, Conjugate) and isinstance(after, Conjugate):
-        x = [typical(after.marginal(name)) for name in after.names]
+    if isinstance(before, Conjugate | Shares) and isinstance(after, Conjugate | Shares):
+        centre = typical if isinstance(after, Conjugate) else methodcaller("mean")
+        x = [centre(after.marginal(name)) for name in after.names]
         return floats(
             _tempered_log(data, power, *x) + before.prior.logpdf(*x) - after.prior.logpdf(*x)
         )

@@ -92,6 +92,10 @@ class Joint(ABC):
         """Of the cell's own data, given all the others."""
         return self.log_evidence
 
+    def separated(self, formula: Node) -> tuple[Node, Mapping[str, Distribution] | None]:
+        """The formula in independent quantities, and their distributions; or None for those."""
+        return formula, self.factors(names_in(formula))
+
     def merged(self, formula: Node) -> Node:
         """The formula with one name for quantities that are the same."""
         return formula

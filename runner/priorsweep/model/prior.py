@@ -16,6 +16,8 @@ class Prior:
 
     name: str
     forms: Sequence[Form]
+    by_category: bool = False
+    """Whether each argument is a list with a number for each category."""
 
     def keys(self) -> list[tuple[str, ...]]:
         return [tuple(inspect.signature(form).parameters) for form in self.forms]

@@ -32,8 +32,8 @@ Inner = Callable[[Point, Numbers], SignedLog]
 
 MOST_NESTED = 3
 TOO_MANY = (
-    "this formula ties together more than three random quantities. Of more arms, ask for the "
-    "chance that one is best, as in a > max(b, c, d), or for a loss, max(a, b, c, d) - a."
+    "this formula ties together more than three random quantities. Of more, ask for the chance "
+    "that one is best, as in a > max(b, c, d), or for a loss, max(a, b, c, d) - a."
 )
 SLACK = (1.0, 100.0, 100.0, 1000.0)
 """By how many integrals lie within, if there are three: they need only be good to 1e-6."""

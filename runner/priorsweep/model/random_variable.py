@@ -105,7 +105,8 @@ class _Component:
         count, formula = len(names_in(formula)), joint.merged(formula)
         if len(names_in(formula)) == 1 < count and not _is_event(formula):
             formula = shortcuts.constant_if_level(joint, formula)
-        if (factors := joint.factors(names_in(formula))) is None:
+        formula, factors = joint.separated(formula)
+        if factors is None:
             return cls(joint, formula, None, log_weight)
         formula, factors = shortcuts.with_extrema(formula, factors)
         return cls(Independent.of(factors), formula, factors, log_weight)

@@ -332,7 +332,7 @@ class Compiler:
     def _parameters(
         self, model: Model, shared: list[PriorPlan], own: list[PriorPlan]
     ) -> tuple[str, ...]:
-        default = tuple(model.family.parameters) if model.family else ("theta",)
+        default = model.parameters or tuple(model.family.parameters if model.family else ["theta"])
         if self.spec.parameter and (len(default) > 1 or any(prior.names for prior in shared)):
             raise SpecError(
                 "parameter names the one parameter of a model, and this one names its own. "
@@ -352,8 +352,8 @@ class Compiler:
                     f"{listed(names, 'and')}. Give them the same parameters.",
                     prior.key,
                 )
-        if self.spec.arms and len(names) > 1:
-            raise SpecError("arms need a family with one parameter.", ("arms",))
+        if self.spec.arms and len(names) > 1 and not model.conjugate:
+            raise SpecError("arms need one parameter, or a conjugate prior of several.", ("arms",))
         return names
 
     def _declare(
@@ -438,6 +438,13 @@ class Compiler:
             written.why,
             tuple(self.spec.hyperpriors),
         )
+        if plan.shared and len(parameters) > 1:
+            raise SpecError(
+                f"{name} makes two arms equal, but each has {listed(parameters, 'and')} of "
+                "its own. To "
+                'test whether two means are equal, use family = "t-test" with a column in group.',
+                key,
+            )
         arms_own = [arm for arm, written_arm in arms.items() if written_arm.prior is not None]
         if prior and arms_own:
             raise SpecError(

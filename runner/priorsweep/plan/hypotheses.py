@@ -58,7 +58,10 @@ class HypothesisPlan:
 
     @property
     def needs_prior(self) -> bool:
-        return set(self.fixed) != set(self.parameters)
+        free = set(self.parameters) - set(self.fixed)
+        if self.parameters != self.model.parameters and len(self.model.parameters) > 1:
+            return True  # an arm's name stands for only the first of its parameters
+        return len(free) > self.model.has_categories  # the last share is what the others leave
 
 
 def equated(term: Node, parameters: Collection[str]) -> list[str]:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorsweep.arrays import Index
+from priorsweep.arrays import Index, floats
 from priorsweep.errors import Problems, SpecError, Unavailable, located, suggestion
 from priorsweep.formulas.row_sum import RowSum
 from priorsweep.formulas.tree import names_in
 from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import FormulaLikelihood
+from priorsweep.plan.categories import categories_of
 from priorsweep.plan.expressions import Expression, Scope, Values
 from priorsweep.registry import Origin, Registry
 from priorsweep.spec.models import Spec
@@ -40,6 +41,10 @@ class Model:
                 name: setting.at(values)
                 for name, setting in {**self.settings, **sample.settings}.items()
             }
+            if self.has_categories:
+                given = sample.given(values, unit)
+                counts = [given.get(name, floats(0.0)) for name in self.parameters]
+                return self.family.of(settings, counts=counts)  # type: ignore[arg-type]
             return sample.likelihood(self.family, settings, values, unit)
         if self.formula is None:
             raise Unavailable(
@@ -50,6 +55,10 @@ class Model:
         if not rows and set(names_in(formula)) <= set(self.parameters):
             repeats = np.ones(1)  # its data are written into it
         return FormulaLikelihood(total=RowSum(formula, self.parameters, rows, repeats))
+
+    @property
+    def has_categories(self) -> bool:
+        return self.family is not None and self.family.has_categories
 
     @property
     def has_one_parameter(self) -> bool:
@@ -88,7 +97,8 @@ def compile_model(spec: Spec, registry: Registry, scope: Scope) -> Model:
                 )
                 problems.add(f'model has no "{name}". {remedy}', ("model", name))
     problems.raise_any()
-    return Model(spec.family, family, conjugate, settings, tuple(origins))
+    categories = categories_of(spec) if family and family.has_categories else ()
+    return Model(spec.family, family, conjugate, settings, tuple(origins), categories)
 
 
 def likelihoods(registry: Registry) -> dict[str, type[Family]]:

@@ -14,6 +14,7 @@ from priorsweep.plan.forms import choose_form
 from priorsweep.plan.model import Model
 from priorsweep.plan.priors import (
     SCALES,
+    CategoryPrior,
     DensityPrior,
     IndependentPrior,
     MixturePrior,
@@ -63,7 +64,7 @@ class PriorCompiler:
         joint = {
             family.conjugate
             for family in self.registry.families.items.values()
-            if not family.borrows_likelihood and len(family.parameters) > 1
+            if not family.borrows_likelihood and len(family.parameters) != 1
         }
         return [
             *(name for name in self.registry.priors.items if name not in joint),
@@ -130,6 +131,11 @@ class PriorCompiler:
             prior = self.registry.priors.get(kind, key)
             self.origins.extend(self.registry.priors.origins[kind])
             form = prior.forms[choose_form(body, prior.keys(), key)]
+            if prior.by_category:
+                arguments = {
+                    name: self._by_category(raw, (*key, name)) for name, raw in body.items()
+                }
+                return CategoryPrior(**common, form=form, arguments=arguments)
             return NamedPrior(**common, form=form, arguments=self._numbers(body, key))
         choose_form(body, CORE_FORMS[kind], key)
         if kind == "density":
@@ -197,6 +203,13 @@ class PriorCompiler:
                 numbers[name] = self.scope.compile(raw, (*key, name), kind)
         problems.raise_any()
         return numbers
+
+    def _by_category(self, raw: Any, key: Key) -> list[Expression]:
+        categories = self.model.parameters
+        if not isinstance(raw, dict):
+            return [self.scope.compile(raw, key)] * len(categories)
+        choose_form(raw, [categories], key)
+        return [self.scope.compile(raw[name], (*key, name)) for name in categories]
 
     def _components(
         self, body: Any, key: Key, on: str | None

@@ -12,6 +12,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Density
+from priorsweep.distributions.dirichlet import Dirichlet
 from priorsweep.distributions.foreign import adopt, components
 from priorsweep.distributions.numerical import Improper, OnScale
 from priorsweep.distributions.region import Region
@@ -29,6 +30,7 @@ from priorsweep.model.joint import Joint
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.prior import Form
+from priorsweep.model.shares import Shares
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.roots import first_whole
@@ -112,6 +114,8 @@ class _SinglePrior(PriorPlan):
     def _joint(self, values: Values, space: Space) -> Joint:
         with located((*self.key, self.kind)):
             stated = self._stated(values, space)
+            if isinstance(stated, Dirichlet):
+                return Shares(space.names, stated)
             if not isinstance(stated, Distribution):
                 return Conjugate(space.names, stated)
             if len(space.names) > 1:
@@ -188,6 +192,17 @@ def _off_limits(argument: Expression, values: Values) -> Array:
     if x.ndim == 0 and (np.isnan(x) or (x != 0 and not names_in(argument.node))):
         return argument.at(values)
     return np.where((x >= 0) & (x < NEAR_ZERO), NEAR_ZERO, np.where(x == 1, np.nextafter(1, 0), x))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CategoryPrior(_SinglePrior):
+    form: Form
+    arguments: Mapping[str, Sequence[Expression]]
+    """Each has a number for every category."""
+
+    def _stated(self, values: Values, space: Space) -> Distribution | JointPrior:
+        each = self.arguments.items()
+        return _adopted(self.form(**{name: [x.at(values) for x in own] for name, own in each}))
 
 
 def _adopted(prior: Any) -> Distribution | JointPrior:

@@ -138,6 +138,13 @@ class SampleCompiler:
             raise SpecError(
                 f"{dotted(key)}.{for_rows[0]} needs a source of rows. {remedy}", (*key, for_rows[0])
             )
+        if self.model.has_categories:
+            choose_form(raw, [["counts"]], key)
+            choose_form(raw["counts"], [self.model.parameters], key := (*key, "counts"))
+            counts = raw["counts"].items()
+            return Sample(
+                key[:-1], {n: self.scope.compile(x, (*key, n), Kind.COUNT) for n, x in counts}
+            )
         return self._inline(raw, key) if self.model.family else self._free_lists(raw, key)
 
     def _inline_layouts(self) -> list[tuple[tuple[str, ...], Inline | Rows]]:

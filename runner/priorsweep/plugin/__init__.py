@@ -17,6 +17,7 @@ from priorsweep.data.layouts import (
 )
 from priorsweep.data.source import LINE, Reading, Request, Source
 from priorsweep.distributions.base import Chances, Distribution, Interval
+from priorsweep.distributions.dirichlet import Dirichlet
 from priorsweep.distributions.named import Beta, Gamma, InverseGamma, Normal, StudentT
 from priorsweep.distributions.named_counts import Binomial, Poisson
 from priorsweep.distributions.numerical import Improper
@@ -43,6 +44,7 @@ __all__ = [
     "Binomial",
     "Chances",
     "Count",
+    "Dirichlet",
     "Dispersion",
     "Distribution",
     "Family",
