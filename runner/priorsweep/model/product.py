@@ -96,6 +96,7 @@ class _Product:
             -ties if count > 2 and integrand.is_event else 0,
             -integrand.difficulty(name) if count > 1 else 0,
             isinstance(factor, ClosedForm),
+            -getattr(factor, "tolerance", 0),  # inside, a rough one would be noise
         )
 
 
