@@ -1,6 +1,6 @@
 """A standardised effect, seen through the t statistic. The variance has the prior 1 / sigma2."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from priorsweep.plugin import (
     Numbers,
     Remainder,
     Rows,
+    SpecError,
     Squares,
     StudentT,
     Unavailable,
@@ -46,6 +47,7 @@ def _sample(values: pl.Expr, suffix: str = "") -> dict[str, Statistic]:
 class TTest(Family):
     name = "t-test"
     parameters = {"theta": (-np.inf, np.inf)}
+    settings = {"against": NUMBER}
     outcome, size = "t", "n1"
     layouts = (
         Inline({"t": NUMBER, "n": COUNT}),
@@ -68,12 +70,20 @@ class TTest(Family):
     def of(cls, model: Mapping[str, Array], **given: Array) -> Self:
         data = cls(given.get("t", 0.0), given.get("n1", given.get("n", 0.0)), given.get("n2"))
         data._require_enough()
+        if "t" in given and "against" in model and np.any(data.informative):
+            raise SpecError(
+                "model.against has no effect beside a given t, which already has its null value "
+                "taken off. Remove it.",
+                ("model", "against"),
+            )
         if not given or "t" in given:
             return data
+        against = model.get("against", 0.0)
         if data.n2 is None:
-            difference, squares, size = given["mean"], given["squares"], abs(given["mean"])
+            difference = (given["mean"] - against) + given["remainder"]
+            squares, size = given["squares"], abs(given["mean"])
         else:
-            difference = (given["mean1"] - given["mean2"]) + (
+            difference = (given["mean1"] - given["mean2"] - against) + (
                 given["remainder1"] - given["remainder2"]
             )
             squares, size = given["squares1"] + given["squares2"], abs(given["mean1"])
@@ -86,6 +96,16 @@ class TTest(Family):
             TooLittleData,
         )
         return replace(data, t=np.where(data.informative, difference / sd * data.root_size, 0.0))
+
+    @classmethod
+    def why_not_an_arm(cls, given: Collection[str]) -> str | None:
+        if "mean" not in given:
+            return None
+        return (
+            "arms of t-test would compare mean / sd, and can name the wrong winner. To compare "
+            'means, use family = "normal-inverse-gamma". To test their difference, use the '
+            "two-sample t test: no arms, and a column in columns.group."
+        )
 
     def _require_enough(self) -> None:
         empty = np.equal(self.n1 + (0 if self.n2 is None else self.n2), 0)

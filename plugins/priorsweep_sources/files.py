@@ -1,7 +1,10 @@
 """The `file` source. A file's extension gives its format; any unknown one is a text table."""
 
+import glob
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -40,10 +43,21 @@ NOT_TEXT = {
 Sheet = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 
 
+def _files(written: object) -> object:
+    each = written if isinstance(written, list) else [written]
+    if not each or not all(isinstance(name, str) for name in each):
+        raise ValueError("must be text in quotes, or a list of such names.")
+    return written
+
+
+Files = Annotated[str | list[str], BeforeValidator(_files)]
+FILE_COLUMN = "file"
+
+
 class FileOptions(Table):
-    file: str = Field(
+    file: Files = Field(
         description="Relative to the spec: CSV, TSV or space-aligned text (also gzipped), "
-        "Parquet, JSON, JSON Lines or xlsx."
+        "Parquet, JSON, JSON Lines or xlsx. Or a list of them, or a pattern with *."
     )
     sheet: Sheet | None = Field(None, description="The name of a workbook's sheet.")
     encoding: str | None = Field(None, description='Of a text file, like "cp1252". Default UTF-8.')
@@ -53,28 +67,79 @@ class FileOptions(Table):
 
 
 def read_file(options: FileOptions, request: Request) -> Reading:
-    path = request.path("file", options.file)
+    if isinstance(options.file, str) and not _is_pattern(options.file, request):
+        return _read_one(options.file, options, request, [])
+    written = [options.file] if isinstance(options.file, str) else options.file
+    names = [name for each in written for name in _matches(each, request)]
+    paths = [request.path("file", name) for name in names]
+    seen: dict[Path, str] = {}
+    for name, path in zip(names, paths, strict=True):
+        if path.resolve() in seen:
+            raise request.error(
+                "file", f"names {name} twice, so its rows would count twice. Name it once."
+            )
+        seen[path.resolve()] = name
+    folder = os.path.commonpath([os.path.normpath(path.parent) for path in paths])
+    own = replace(request, columns=[c for c in request.columns if folded(c) != FILE_COLUMN])
+    warnings: list[str] = []
+    parts = [_read_one(name, options, own, warnings) for name in names]
+    if own.columns != list(request.columns):
+        labels = (Path(os.path.relpath(path, folder)).as_posix() for path in paths)
+        parts = [
+            replace(part, batches=_labelled(part.batches, label))
+            for part, label in zip(parts, labels, strict=True)
+        ]
+    typed = any(part.fixed_decimal for part in parts)
+    return Reading(", ".join(written), (), warnings=warnings, fixed_decimal=typed, parts=parts)
+
+
+def _is_pattern(written: str, request: Request) -> bool:
+    return "*" in written and not (request.folder / written).is_file()
+
+
+def _matches(written: str, request: Request) -> list[str]:
+    """In sorted order. A spreadsheet's lock file is no match."""
+    if not _is_pattern(written, request):
+        return [written]
+    pattern = "*".join(map(glob.escape, written.split("*")))
+    # Path.glob takes no absolute pattern, and matches hidden files.
+    found = map(Path, glob.glob(pattern, root_dir=request.folder))  # noqa: PTH207
+    files = [x for x in found if (request.folder / x).is_file() and not x.name.startswith("~$")]
+    if not files:
+        raise request.error(
+            "file", f'is "{written}", which matches no file. A path is relative to the spec.'
+        )
+    return sorted(path.as_posix() for path in files)
+
+
+def _labelled(batches: Iterable[pl.DataFrame], label: str) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        has_own = FILE_COLUMN in map(folded, batch.columns)
+        yield batch if has_own else batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
+
+
+def _read_one(written: str, options: FileOptions, request: Request, warnings: list[str]) -> Reading:
+    path = request.path("file", written)
     name = path.name.lower()
     if options.sheet is not None and not name.endswith(WORKBOOKS):
-        raise request.error("sheet", f"has no effect: {options.file} is no workbook. Remove it.")
+        raise request.error("sheet", f"has no effect: {written} is no workbook. Remove it.")
     if options.encoding is not None and name.endswith(WORKBOOKS + PARQUET):
-        raise request.error("encoding", f"has no effect: {options.file} is not text. Remove it.")
-    warnings: list[str] = []
+        raise request.error("encoding", f"has no effect: {written} is not text. Remove it.")
     if name.endswith(WORKBOOKS):
-        batches = workbook_batches(path, options.file, options.sheet, request, warnings)
+        batches = workbook_batches(path, written, options.sheet, request, warnings)
     elif name.endswith(PARQUET):
-        batches = _parquet_batches(path, options.file, request)
+        batches = _parquet_batches(path, written, request)
     else:
         if not name.endswith(".gz"):
-            _require_text(path, options.file, request)
-        text = TextFile(path, options.file, options.encoding, request)
+            _require_text(path, written, request)
+        text = TextFile(path, written, options.encoding, request)
         if name.removesuffix(".gz").endswith(JSON):
             batches = read_ahead(json_batches(text))
         else:
             marks_given = bool(options.decimal or options.thousands)
             batches = read_ahead(delimited_batches(text, marks_given, warnings))
     typed = name.removesuffix(".gz").endswith(WORKBOOKS + JSON)
-    return Reading(options.file, batches, file=path, warnings=warnings, fixed_decimal=typed)
+    return Reading(written, batches, file=path, warnings=warnings, fixed_decimal=typed)
 
 
 def _require_text(path: Path, written: str, request: Request) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from priorsweep.data.frames import with_frame
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
-from priorsweep.spec.document import read_document
+from priorsweep.spec.document import plain, read_document
 from priorsweep.sweep.preparing import prepare
 from priorsweep.sweep.runner import Progress, check_cells, run_prepared
 
@@ -18,6 +19,7 @@ SpecSource = str | Path | Mapping[str, Any]
 def run(
     spec: SpecSource,
     *,
+    data: object = None,
     set: Mapping[str, float | str] | None = None,
     jobs: int | None = None,
     dask: str | None = None,
@@ -27,12 +29,15 @@ def run(
 ) -> Results:
     """Run a spec, from a TOML or YAML file or a dict. A mistake raises SpecError.
 
+    `data` is a polars or pandas DataFrame or an Arrow table, to read as the source of [data].
     `set` fixes values or swept variables. `plugins` are modules with hooks, beside the installed
     ones. `scratch` gives a folder for a table too large for memory, in place of a temporary one.
     """
     document, plugins = read_document(spec), tuple(plugins)
     with document.locating():
-        prepared = prepare(document, load_registry(plugins), set or {})
+        registry = load_registry(plugins)
+        document = document if data is None else with_frame(document, registry, data)
+        prepared = prepare(document, registry, plain(set or {}))
         return run_prepared(prepared, plugins, jobs, dask, scratch, progress)
 
 

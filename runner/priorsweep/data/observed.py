@@ -144,6 +144,7 @@ def _provenance(source: Source, row_filter: RowFilter) -> dict[str, Any]:
     batches, options = row_filter.batches, row_filter.options
     where_they_apply = {
         "query": batches.reading.query,
+        "files": {_public(name): sha256 for name, sha256 in batches.files.items()},
         "columns": options.columns,
         **{side: sorted(words) for side, words in row_filter.fields.counted.items()},
         "order": [text_of(label) for label in options.order],

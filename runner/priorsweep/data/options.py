@@ -70,7 +70,9 @@ class RowOptions(Table):
     totals: Literal["error", "drop", "keep"] = Field(
         "error", description="What to do with a row that seems to be a total of others."
     )
-    sha256: str | None = Field(None, description="Refuse the data unless they have this hash.")
+    sha256: str | list[str] | None = Field(
+        None, description="Refuse the data unless they have this hash; a list for several files."
+    )
 
     @property
     def used_columns(self) -> list[str]:

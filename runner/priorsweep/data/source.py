@@ -91,6 +91,8 @@ class Reading:
     """Doubts about the source, to which reading its batches may add."""
     fixed_decimal: bool = False
     """Whether typed numbers are given as text, with the request's decimal mark."""
+    parts: Sequence["Reading"] = ()
+    """In place of its own batches: those of several files, each with its own lines and hash."""
 
 
 @dataclass(frozen=True)

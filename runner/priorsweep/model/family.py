@@ -1,6 +1,6 @@
 """A family says what only it knows: its likelihood, and any conjugate prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
@@ -64,6 +64,11 @@ class Family:
     def of(cls, model: Mapping[str, Array], **given: Array) -> Self:
         """From the fields of an `Inline` layout, or the statistics of a `Rows` layout."""
         return cls(**given, model=model)
+
+    @classmethod
+    def why_not_an_arm(cls, given: Collection[str]) -> str | None:
+        """If data with these fields must not be compared as arms: the reason, and what to do."""
+        return None
 
     @property
     def informative(self) -> Mask:

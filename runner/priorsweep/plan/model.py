@@ -45,6 +45,9 @@ class Model:
                 given = sample.given(values, unit)
                 counts = [given.get(name, floats(0.0)) for name in self.parameters]
                 return self.family.of(settings, counts=counts)  # type: ignore[arg-type]
+            is_arm = sample.key[0] == "arms" and sample.key[-1] == "data"
+            if is_arm and (reason := self.family.why_not_an_arm(sample.given(values, unit))):
+                raise SpecError(reason, ("family",))
             return sample.likelihood(self.family, settings, values, unit)
         if self.formula is None:
             raise Unavailable(

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import tomli
 
 from priorsweep.caching import cached_property
@@ -71,6 +73,7 @@ class Document:
 def read_document(source: str | Path | Mapping[str, Any]) -> Document:
     if isinstance(source, Mapping):
         _check_nesting(source, None)
+        source = cast(Mapping[str, Any], plain(source))
         text = json.dumps(source, indent=2, ensure_ascii=False, default=str)
         return Document(None, text, hashlib.sha256(text.encode()).hexdigest(), dict(source))
     path, name = Path(source), str(source)
@@ -99,6 +102,19 @@ def read_document(source: str | Path | Mapping[str, Any]) -> Document:
     content, lines = read_yaml(text, name)
     _check_nesting(content, name)
     return Document(path, text, digest, content, lines)
+
+
+def plain(value: Any) -> Any:
+    """With numpy's numbers and arrays, tuples and paths as a spec's file would have them."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(each) for key, each in value.items()}
+    if isinstance(value, np.datetime64):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, list | tuple | range):
+        return list(map(plain, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _read_toml(text: str, name: str) -> dict[str, Any]:
