@@ -58,8 +58,10 @@ def cell(heading: Heading, value: Any, log: float | None = None, digits: int = 4
     if heading.scale is Scale.PROBABILITY and log == 0:
         return "> 1 - 1e-300"
     if isinstance(value, list):
-        return "; ".join(f"{words.number(a)} to {words.number(b)}" for a, b in value) or "none"
-    return words.value_of(heading.scale, value, None if value is None else log, digits)
+        return (
+            "; ".join(" to ".join(words.shown(heading, x) for x in gap) for gap in value) or "none"
+        )
+    return words.shown(heading, value, None if value is None else log, digits)
 
 
 def share(log: float | None, log_rest: float | None = None) -> str:
@@ -93,7 +95,9 @@ def verdict(log_bf: float, first: str, second: str) -> str:
 
 
 def meaning(heading: Heading) -> str:
-    """A Bayes factor with both its sides; any other summary by its formula."""
+    """A Bayes factor with both its sides; any other summary by its formula. A label wins."""
+    if heading.label:
+        return clipped(heading.label, 200)
     if heading.scale is Scale.BAYES_FACTOR and not heading.within:
         return f"the Bayes factor of {' over '.join(map(quoted, heading.hypotheses))}"
     return clipped(heading.formula, 200)

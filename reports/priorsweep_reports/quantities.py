@@ -38,7 +38,20 @@ class Quantity:
         return self.heading.scale.is_ratio
 
     @property
+    def factor(self) -> float:
+        """Shares whose unit is "%" are drawn as percentages."""
+        return 100.0 if self.heading.unit == "%" and not self.is_ratio else 1.0
+
+    @property
     def title(self) -> str:
+        unit = self.heading.unit
+        is_drawn = unit and (unit != "%" or not self.is_ratio)
+        return f"{self._name} ({unit})" if is_drawn else self._name
+
+    @property
+    def _name(self) -> str:
+        if self.heading.label:
+            return self.heading.label
         if self.heading.scale is Scale.BAYES_FACTOR:
             return f"Bayes factor, {' over '.join(self.heading.hypotheses)}"
         heading = self.heading
@@ -51,11 +64,13 @@ class Quantity:
 
     def coordinates(self, excerpt: Excerpt, column: str) -> Array:
         """Ratios are drawn as their common logarithms."""
-        return excerpt.log(column) / np.log(10) if self.is_ratio else excerpt.numbers(column)
+        if self.is_ratio:
+            return excerpt.log(column) / np.log(10)
+        return np.asarray(self.factor * excerpt.numbers(column))
 
     def coordinate_of(self, value: float | None, log: float | None = None) -> float:
         if value is None or not self.is_ratio:
-            return np.nan if value is None else value
+            return np.nan if value is None else self.factor * value
         return float((np.log(value) if log is None else log) / np.log(10))
 
     def scale(self, coordinates: Array) -> ChartAxis:
@@ -73,7 +88,7 @@ class Quantity:
             words.from_log(end * np.log(10), 3) if self.is_ratio else words.number(end, 3)
             for end in (float(finite.min()), float(finite.max()))
         )
-        return f"from {low} to {high}"
+        return f"from {low} to {high}" + " percent" * (self.factor != 1)
 
     def checks(self, results: Results) -> list[CheckResult]:
         """Those that read it, or that read no summary at all."""

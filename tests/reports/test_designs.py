@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import priorsweep
-from priorsweep.cli.terminal import lines_of
+from priorsweep.results.brief import lines_of
 from reports.reading import SPECS, report_of
 
 TWO_STAGES = (SPECS / "two_stage_trial.toml").read_text()

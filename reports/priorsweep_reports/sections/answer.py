@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from priorsweep.plugin import words
 from priorsweep.plugin.internal import (
     CheckResult,
     Estimate,
@@ -69,7 +70,7 @@ def headline(grid: Grid) -> str:
         return clipped(". ".join(now), 1500)
     for check in grid.results.checks.values():
         if text := _along_sizes(grid, check) or _failing_groups(grid, check):
-            return f"The check {check.name} is {clipped(check.that, 200)}. {text}"
+            return f"The check {check.title} is {clipped(check.that, 200)}. {text}"
     if not _has_one_answer(grid):
         for paragraph in movements(grid, 1):
             return paragraph.text
@@ -174,7 +175,7 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
     for check in checks[:MOST_NOTICES]:
         text, tone = phrases.check_sentence(check, results.rows), check.status
         if sizes := _along_sizes(grid, check):
-            head = f"{check.name} ({clipped(check.that, 200)})"
+            head = f"{check.title} ({clipped(check.that, 200)})"
             text = f"{head} fails in {check.failed_rows:,} of {results.rows:,} cells. {sizes}"
         if results.rows > grid.counts[GROUP]:  # or else the cells just named are the groups
             text = f"{text} {_failing_groups(grid, check)}".rstrip()
@@ -186,6 +187,7 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
 def _summaries(grid: Grid) -> Iterator[ReportTable]:
     headings = [h for h in grid.headings if not h.is_check]
     formulas = {h.owner: h.formula for h in headings}
+    titles = words.titles(headings)
     if headings:
         values = grid.primary.record(headings, 0)
         at = phrases.place(grid.results.portrait.at)
@@ -195,7 +197,7 @@ def _summaries(grid: Grid) -> Iterator[ReportTable]:
         yield ReportTable.of(
             caption,
             [
-                {"Summary": name, "Value": values[name], "Formula": formulas[name]}
+                {"Summary": titles[name], "Value": values[name], "Formula": formulas[name]}
                 for name in values
             ],
         )

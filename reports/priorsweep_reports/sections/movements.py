@@ -50,8 +50,12 @@ def _swept(grid: Grid) -> str:
 
 
 def _subject(heading: Heading) -> str:
+    label = heading.label and quoted(heading.label)
     if heading.is_interval:
-        return f"the {heading.name.rpartition('_')[2]} end of {clipped(heading.formula, 100)}"
+        whole = label or clipped(heading.formula, 100)
+        return f"the {heading.name.rpartition('_')[2]} end of {whole}"
+    if label:
+        return label
     is_long = len(heading.formula) > 50 and heading.scale is not Scale.BAYES_FACTOR
     return quoted(heading.name) if is_long else phrases.meaning(heading)
 

@@ -58,7 +58,11 @@ def sensitivity(grid: Grid) -> Iterator[Part]:
             else:
                 yield view
     if len(every) > len(quantities):
-        names = listed((each.heading.owner for each in every[len(quantities) :]), "and", 12)
+        names = listed(
+            (each.heading.label or each.heading.owner for each in every[len(quantities) :]),
+            "and",
+            12,
+        )
         yield Paragraph(f"Not drawn: {names}.")
     yield from sweep_tables(grid)
 

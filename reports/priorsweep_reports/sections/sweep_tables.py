@@ -25,7 +25,7 @@ def sweep_tables(grid: Grid) -> Iterator[ReportTable]:
         yield ReportTable.of(caption, extremes)
     tips = [
         {
-            "Check": check.name,
+            "Check": check.title,
             "Scenario": phrases.place(point.at),
             "Tips at": f"{point.variable} = {words.number(point.value, 6)}",
             "Above that, it": "holds" if point.holds_above else "fails",
@@ -71,7 +71,7 @@ def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
             least = end(e.min, e.log_min, e.argmin, digits)
             greatest = end(e.max, e.log_max, e.argmax, digits)
         yield {
-            "Summary": heading.name,
+            "Summary": heading.title,
             "Scenario": phrases.place(e.at),
             "Least": least,
             "Greatest": greatest,
@@ -94,9 +94,10 @@ def groups_table(grid: Grid) -> ReportTable:
 
 
 def _cells(grid: Grid, excerpt: Excerpt, keys: list[str], caption: str) -> ReportTable:
+    titles = words.titles(grid.headings, keys)
     records = [
         {key: words.number(value, 6) for key, value in excerpt.label(row, keys).items()}
-        | excerpt.record(grid.headings, row)
+        | {titles[name]: text for name, text in excerpt.record(grid.headings, row).items()}
         for row in range(len(excerpt))
     ]
     return ReportTable.of(caption, records)

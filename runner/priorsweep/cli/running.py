@@ -11,7 +11,6 @@ from priorsweep.cli import github
 from priorsweep.cli.refusals import JUNIT, refusal_files
 from priorsweep.cli.terminal import (
     complain,
-    lines_of,
     progress_bar,
     say,
     show_results,
@@ -20,6 +19,7 @@ from priorsweep.cli.terminal import (
 from priorsweep.errors import SpecError, listed
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
+from priorsweep.results.brief import lines_of
 from priorsweep.results.files import INDEX_MARK, REFUSED, write_all
 from priorsweep.results.folder import require_replaceable, scratch_in
 from priorsweep.results.report import Files

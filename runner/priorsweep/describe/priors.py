@@ -12,9 +12,11 @@ from priorsweep.model.evidence import posterior_weights
 from priorsweep.model.hierarchical import Hierarchical
 from priorsweep.model.joint import Joint
 from priorsweep.model.prior_size import METHODS, prior_size
+from priorsweep.model.shares import Shares
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.priors import MixturePrior, PriorPlan
 from priorsweep.results.primary import Component, Owner, PriorFacts
+from priorsweep.results.words import number
 
 MOST_PRIORS = 40
 
@@ -74,6 +76,9 @@ def _prior(analysis: Analysis, owner: Owner, name: str, prior: PriorPlan) -> Pri
         text = symbolic(prior, user)
     elif isinstance(joint, Conjugate) and proper:
         text = resolved(joint.prior)
+    elif plan.model.has_categories:
+        each = ((single(np.exp(log)), _leaf_text(leaf)) for log, leaf in joint.prior_parts())
+        text = " + ".join(part if w == 1 else f"{number(w)} {part}" for w, part in each)
     else:
         lead = "{} ~ " if len(names) > 1 else ""
         text = "; ".join(lead.format(each) + resolved(joint.stated(each)) for each in names)
@@ -124,16 +129,20 @@ def _components(user: Analysis, prior: PriorPlan, arm: str | None) -> list[Compo
         logs, leaves = zip(*alone(user, prior, arm).prior_parts(), strict=True)
         updated = [leaf.updated({None: user.data[arm]}) for leaf in leaves]
         before, after = (list(map(single, w)) for w in (logs, posterior_weights(logs, updated)))
-        texts = [
-            resolved(leaf.prior)
-            if isinstance(leaf, Conjugate)
-            else "; ".join(resolved(leaf.stated(name)) for name in leaf.names)
-            for leaf in leaves
-        ]
+        texts = list(map(_leaf_text, leaves))
     return [
         Component(arm, text, defined(before[index]) if before else None, defined(after[index]))
         for index, text in enumerate(texts[: len(after)])
     ]
+
+
+def _leaf_text(leaf: Joint) -> str:
+    if isinstance(leaf, Shares):
+        each = zip(leaf.names, leaf.prior.a, strict=True)
+        return f"Dirichlet({', '.join(f'{name} = {number(single(a), 6)}' for name, a in each)})"
+    if isinstance(leaf, Conjugate):
+        return resolved(leaf.prior)
+    return "; ".join(resolved(leaf.stated(name)) for name in leaf.names)
 
 
 def log_weights_of(joint: Joint, name: str) -> list[Array]:

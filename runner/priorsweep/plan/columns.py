@@ -44,6 +44,8 @@ class Column:
     node: Node
     gives: Gives
     severity: Literal["error", "warn"] | None = None
+    label: str | None = None
+    unit: str | None = None
 
     @property
     def headings(self) -> list[str]:

@@ -10,13 +10,14 @@ from priorsweep.data.layouts import Kind
 from priorsweep.errors import Key, Problems, SpecError, dotted
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, names_in, walk
+from priorsweep.model.summary import Gives
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.columns import PARTS, with_log_twins
 from priorsweep.plan.expressions import in_order, parsed
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import Variable
 from priorsweep.spec.limits import MOST_CELLS
-from priorsweep.spec.models import Check
+from priorsweep.spec.models import Check, WrittenSummary
 
 ROUNDINGS = ("round", "floor")
 
@@ -31,11 +32,14 @@ def check_size(others: int, variables: Mapping[str, Variable]) -> None:
 
 
 def with_columns(
-    plan: Plan, checker: Checker, summaries: Mapping[str, float | str], checks: Mapping[str, Check]
+    plan: Plan,
+    checker: Checker,
+    summaries: Mapping[str, WrittenSummary],
+    checks: Mapping[str, Check],
 ) -> Plan:
     problems = Problems()
     written: dict[str, tuple[Key, str, Node, Literal["error", "warn"] | None]] = {}
-    entries = [(("summaries", name), raw, None) for name, raw in summaries.items()]
+    entries = [(("summaries", name), each.value, None) for name, each in summaries.items()]
     for key, raw, severity in [
         *entries,
         *((("checks", name), check.that, check.severity) for name, check in checks.items()),
@@ -58,7 +62,16 @@ def with_columns(
     for name in order:
         with problems.gathering():
             if all(used in columns or used not in written for used in needs[name]):
-                columns[name] = column = checker.column(name, *written[name])
+                columns[name] = column = replace(
+                    checker.column(name, *written[name]),
+                    label=(summaries.get(name) or checks[name]).label,
+                    unit=summaries[name].unit if name in summaries else None,
+                )
+                if column.unit and column.gives in (Gives.CONDITION, Gives.TEXT):
+                    raise SpecError(
+                        f"{dotted(column.key)} is not a number, so it has no unit. Remove unit.",
+                        (*column.key, "unit"),
+                    )
                 for heading in column.headings if column.gives in PARTS else ():
                     checker.scope.declare(heading, f"an end of {name}", column.key)
     problems.raise_any()

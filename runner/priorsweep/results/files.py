@@ -118,6 +118,7 @@ def _index(results: "Results", files: Iterable[str]) -> dict[str, Any]:
             name: {
                 "holds": check.holds,
                 "severity": check.severity,
+                "label": check.label,
                 "failed_rows": check.failed_rows,
                 "fails_between": check.fails_between,
                 "line": check.line,

@@ -50,6 +50,16 @@ class Heading:
     """The sweep variables that set the size of the data that it plans for; None if it does not."""
     is_overall: bool = False
     """Whether it is the same for every group. Its extremes and tipping points then name none."""
+    label: str | None = None
+    unit: str | None = None
+    """With "%", its values are shares, which people are shown as percentages."""
+
+    @property
+    def title(self) -> str:
+        """What people are shown in place of its name."""
+        if not self.label:
+            return self.name
+        return f"{self.label}, {self.name.rpartition('_')[2]}" if self.is_interval else self.label
 
     @property
     def is_interval(self) -> bool:
@@ -130,6 +140,11 @@ class CheckResult:
     stretches: list[Stretch] = field(default_factory=list)
     repeats: int = 1
     """The groups down which the table repeats it. Its rows are counted in one of them."""
+    label: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
 
     @property
     def holds(self) -> bool:

@@ -148,6 +148,7 @@ def _check(
     return {
         **entry,
         "name": name,
+        "label": index["columns"][name].get("label"),
         "that": index["columns"][name]["formula"],
         "first_failures": failures_in(rows, name, keys) if entry["failed_rows"] else [],
         "baseline_failures": failures_in(

@@ -1,7 +1,8 @@
 """The results of a run: all that reports, files and programs read."""
 
+import html
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from priorsweep.caching import cached_property
 from priorsweep.errors import SpecError, located
 from priorsweep.plan.plan import Plan
 from priorsweep.registry import Catalogue
+from priorsweep.results.brief import lines_of
 from priorsweep.results.design import Design
 from priorsweep.results.files import write_files
-from priorsweep.results.findings import CheckResult, Extreme, Heading, SweepAxis
+from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis
 from priorsweep.results.folder import replacing
 from priorsweep.results.primary import PrimaryAnalysis
 from priorsweep.results.report import Files, ReportFormat
@@ -22,7 +24,7 @@ from priorsweep.results.storage import StoredTable
 from priorsweep.spec.document import Document
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
     """What a run found, as plain data: it pickles, and `read` opens a stored one."""
 
@@ -52,9 +54,9 @@ class Results:
     """With looks: the boundaries and the decision now, in the cell that reports describe."""
     template: Path | None = None
     formats: Sequence[str] = ()
-    plan: Plan | None = field(default=None, repr=False)
+    plan: Plan | None = None
     """The compiled spec, from which `portrait` is worked out."""
-    plugins: Sequence[object] = field(default=(), repr=False)
+    plugins: Sequence[object] = ()
     """Those given to the run, for their report formats."""
 
     @staticmethod
@@ -64,12 +66,25 @@ class Results:
 
         return read_results(Path(folder))
 
+    def __repr__(self) -> str:
+        statuses = [check.status for check in self.checks.values()]
+        verdict = ", a check fails" if not self.holds else ", checks hold" * bool(self.checks)
+        verdict = ", a check warns" if self.holds and "warns" in statuses else verdict
+        return f"<Results {self.title!r}: {self.rows:,} row{'s' * (self.rows != 1)}{verdict}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: what the terminal shows."""
+        each = ((html.escape(line.text), line.bold) for line in lines_of(self))
+        text = "\n".join(f"<b>{text}</b>" if bold else text for text, bold in each)
+        return f"<pre>{text}</pre>"
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no code of any plugin, so it takes the portrait in place of the plan."""
         state = {name: value for name, value in vars(self).items() if name != "table"}
-        return state | (
-            {"portrait": self.portrait, "plan": None, "plugins": ()} if self.plan else {}
-        )
+        if self.plan is None:
+            return state
+        derived = {"portrait": self.portrait, "arm_sizes": self.arm_sizes}
+        return state | derived | {"plan": None, "plugins": ()}
 
     @property
     def rows(self) -> int:
@@ -104,6 +119,13 @@ class Results:
                 "reports need. Run the spec again."
             )
         return primary_analysis(self.plan, self.design)
+
+    @cached_property
+    def arm_sizes(self) -> tuple[Label, dict[str, float]]:
+        """The portrait's cell, and each arm's size there. A folder keeps neither."""
+        from priorsweep.sweep.describing import arm_sizes
+
+        return arm_sizes(self.plan) if self.plan else ({}, {})
 
     @property
     def holds(self) -> bool:

@@ -3,12 +3,12 @@
 import html
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from priorsweep.errors import listed
 from priorsweep.model.summary import Scale
-from priorsweep.results.findings import FIRST_FEW, CheckResult, Label
+from priorsweep.results.findings import FIRST_FEW, CheckResult, Heading, Label
 
 LARGEST_LOG = 700  # past about this, exp leaves a double's range
 LARGEST_WHOLE = 1e7  # below this, a number is written out and takes no exponent
@@ -63,6 +63,30 @@ def value_of(scale: Scale, value: Any, log: float | None = None, digits: int = 4
     return number(value, digits) if log is None else from_log(log, digits)
 
 
+def shown(heading: Heading, value: Any, log: float | None = None, digits: int = 4) -> str:
+    """A column's value in its unit. What needs an exponent is no clearer as a percentage."""
+    text = value_of(heading.scale, value, log, digits)
+    if not heading.unit or value is None or value != value:
+        return text
+    if heading.unit != "%":
+        return f"{text} {heading.unit}"
+    if isinstance(value, list):
+        return f"[{', '.join(shown(heading, item, None, digits) for item in value)}]"
+    if "e" in text or not math.isfinite(value):
+        return text
+    return f"{number(100 * float(text), 15)}%"
+
+
+def titles(headings: Iterable[Heading], taken: Iterable[str] = ()) -> dict[str, str]:
+    """What to call each summary or check. A label that something else has too gets the name."""
+    labels = {heading.owner: heading.label or heading.owner for heading in headings}
+    every = [*taken, *labels.values()]
+    return {
+        name: label if label == name or every.count(label) == 1 else f"{label} ({name})"
+        for name, label in labels.items()
+    }
+
+
 def distinct_digits(centre: float | None, width: float | None, digits: int = 4) -> int:
     """Enough digits to show a width beside a value that is far larger."""
     if not centre or not width or not math.isfinite(centre + width):
@@ -76,7 +100,7 @@ def place(label: Label, digits: int = 6) -> str:
 
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Which check, where it fails, and where it tips."""
-    head, rows = f"{check.name} ({check.that})", rows // check.repeats
+    head, rows = f"{check.title} ({check.that})", rows // check.repeats
     if check.holds:
         everywhere = "" if rows == 1 else f" in all {rows:,} cells"
         between = ", and a search between them found no exception" if check.searched else ""

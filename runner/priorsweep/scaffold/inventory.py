@@ -57,6 +57,12 @@ def _keys(family: type[Family], registry: Registry) -> dict[str, str]:
     if family.borrows_likelihood:
         named = listed(likelihoods(registry), most=100)
         keys = {"model": f"log_likelihood; or likelihood: {named}", "data": "as its likelihood"}
+    elif family.has_categories:
+        keys = {
+            "parameters": "the share of each category that the data name",
+            "model": ", ".join(family.settings),
+            "data": "counts, by category; or a source with categories, a filter for each",
+        }
     else:
         ranges = family.parameters.items()
         keys = {

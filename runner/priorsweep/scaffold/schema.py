@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from priorsweep.data import RowOptions
 from priorsweep.model.family import Family
+from priorsweep.plan.categories import MOST_CATEGORIES
 from priorsweep.plan.hierarchy import MOST_HYPERPARAMETERS
 from priorsweep.plan.model import likelihoods
 from priorsweep.plan.prior_syntax import MOST_PARAMETERS, REFERENCE
@@ -43,6 +44,10 @@ def _table(properties: Mapping[str, Any], required: Iterable[str] = ()) -> Schem
 
 def _each(value: Schema) -> Schema:
     return {"additionalProperties": value}
+
+
+def _by_category(value: Schema) -> Schema:
+    return {"type": "object", "minProperties": 2, "maxProperties": MOST_CATEGORIES, **_each(value)}
 
 
 def _having(**properties: Any) -> Schema:
@@ -98,6 +103,8 @@ class _Builder:
         keys["looks"]["items"] = self._look()
         for section in ("hypotheses", "checks"):
             keys[section] |= _each({"anyOf": [TEXT, keys[section]["additionalProperties"]]})
+        written = keys["summaries"]["additionalProperties"]
+        keys["summaries"] |= _each({"anyOf": [NUMBER, written]})
         self.definitions["Report"]["properties"]["formats"] = {
             "type": "array",
             "items": {"enum": [*self.registry.reports.items, "none"]},
@@ -190,6 +197,11 @@ class _Builder:
         return {"allOf": [priors, formula, *borrowed]}
 
     def _data(self, family: type[Family]) -> Schema:
+        if family.has_categories:
+            forms = [_table({"counts": _by_category(NUMBER)}, ["counts"]), EMPTY]
+            filters = _by_category({"anyOf": [{"const": "rest"}, {"type": "object"}]})
+            forms += self._rows(filters, "categories")
+            return self._define(f"data.{family.name}", {"anyOf": forms})
         lists = vocabulary.list_keys(family)
         inline = [
             _table({key: LIST if key in lists else NUMBER for key in form}, form)
@@ -211,18 +223,18 @@ class _Builder:
         )
         return {"allOf": [models, _data_everywhere(self._data(family))]}
 
-    def _rows(self, columns: Schema) -> list[Schema]:
+    def _rows(self, columns: Schema, key: str = "columns") -> list[Schema]:
         """One for each source."""
         common = {
             name: self._define(f"rows.{name}", schema)
             for name, schema in self._of_model(RowOptions)["properties"].items()
-            if name != "columns"
+            if name not in ("columns", "categories")
         }
         found = []
         for name, source in self.registry.sources.items.items():
             own = self._of_model(source.options)
-            required = dict.fromkeys([name, *own.get("required", ()), "columns"])
-            found.append(_table(own["properties"] | common | {"columns": columns}, required))
+            required = dict.fromkeys([name, *own.get("required", ()), key])
+            found.append(_table(own["properties"] | common | {key: columns}, required))
         return found
 
     def _prior(self, name: str, kinds: list[str], beside: Schema) -> Schema:
@@ -243,8 +255,10 @@ class _Builder:
 
     def _parameters(self, kind: str) -> Schema:
         special = {"values": self.variable, "weights": NUMBERS} if kind == "table" else {}
+        prior = self.registry.priors.items.get(kind)
+        value = {"anyOf": [NUMBER, _by_category(NUMBER)]} if prior and prior.by_category else NUMBER
         forms = [
-            _table({key: special.get(key, NUMBER) for key in form}, form)
+            _table({key: special.get(key, value) for key in form}, form)
             for form in vocabulary.prior_forms(kind, self.registry)
         ]
         return self._define(f"parameters.{kind}", {"anyOf": forms} if forms else EMPTY)

@@ -38,7 +38,7 @@ def starter_spec(name: str, plugins: Iterable[object] = ()) -> str:
             f"the {name} family has no example to start from. Its author can give it one: "
             "a dict with the data and the prior of a small spec."
         )
-    parameter = next(iter(likelihood.parameters)) if len(likelihood.parameters) > 1 else "theta"
+    parameter = vocabulary.parameters_of_example(family, likelihood)[0]
     *swept, fixed = _drafts(family.example["prior"])
     for draft in swept:
         with contextlib.suppress(SpecError):
@@ -89,12 +89,18 @@ def _written(
         columns=[
             {key: f"my_{key}" for key in form} for form in vocabulary.column_forms(likelihood)
         ],
+        categories=_categories(family) if family.has_categories else {},
         settings=listed(likelihood.settings, "and") if likelihood.settings else "",
         stated=stated,
         forms=vocabulary.in_words(vocabulary.prior_forms(stated, registry)),
         others=listed(kind for kind in kinds if kind != stated),
         comment=lambda text: textwrap.fill(text, 98, initial_indent="# ", subsequent_indent="# "),
     )
+
+
+def _categories(family: type[Family]) -> dict[str, Any]:
+    *named, last = family.example["data"]["counts"]
+    return {name: {"my_answer": name} for name in named} | {last: "rest"}
 
 
 def _round_number(low: float, high: float) -> float:

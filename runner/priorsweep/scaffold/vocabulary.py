@@ -19,7 +19,15 @@ def likelihood_of_example(family: type[Family], registry: Registry) -> type[Fami
     return likelihoods(registry).get(family.example.get("model", {}).get("likelihood"))
 
 
+def parameters_of_example(family: type[Family], likelihood: type[Family]) -> list[str]:
+    """As its spec calls them."""
+    names = family.example["data"]["counts"] if family.has_categories else likelihood.parameters
+    return list(names) if len(names) > 1 else ["theta"]
+
+
 def inline_forms(family: type[Family]) -> Forms:
+    if family.has_categories:
+        return [("counts",)]
     numbers = [tuple(layout.fields) for layout in family.layouts if isinstance(layout, Inline)]
     return numbers + [(key,) for key in list_keys(family)]
 

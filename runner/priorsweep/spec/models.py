@@ -64,9 +64,23 @@ class Arm(Table):
     model: dict[str, Number] = Field(default={}, description="Settings of its own, as in [model].")
 
 
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+
+
+class WrittenSummary(Table):
+    value: Number = Field(description="Its formula.")
+    label: Text | None = Field(default=None, description="What reports and the terminal call it.")
+    unit: str | None = Field(default=None, description='"%" shows a share as a percentage.')
+
+
+def _summary_table(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"value": number_or_formula(value)}
+
+
 class Check(Table):
     that: str = Field(description="A condition that must hold throughout the sweep.")
     severity: Literal["error", "warn"] = "error"
+    label: Text | None = Field(default=None, description="What reports and the terminal call it.")
 
 
 class Span(Table):
@@ -86,7 +100,7 @@ class Report(Table):
 
 class Spec(Table):
     spec_version: Annotated[int, PlainValidator(_known_version), WithJsonSchema({"const": 1})] = 1
-    title: Annotated[str, BeforeValidator(_number_as_text)] | None = None
+    title: Text | None = None
     description: str | None = None
     family: str
     parameter: str | None = Field(
@@ -108,6 +122,8 @@ class Spec(Table):
         default=[], description="A design's looks: each a size, and decisions by name."
     )
     sweep: dict[str, Any] = {}
-    summaries: dict[str, Number] = Field(default={}, description="A column of the table for each.")
+    summaries: dict[str, Annotated[WrittenSummary, BeforeValidator(_summary_table)]] = Field(
+        default={}, description="A column of the table for each."
+    )
     checks: dict[str, Annotated[Check, _short_for("that")]] = {}
     report: Report = Report()

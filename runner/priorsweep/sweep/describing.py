@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorsweep.describe import describe
+from priorsweep.describe.curves import single
 from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, walk
@@ -15,7 +16,7 @@ from priorsweep.plan.columns import FORECASTS, Column, arguments_of, forecast_ar
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
 from priorsweep.results.design import Design
-from priorsweep.results.findings import Heading, SweepAxis
+from priorsweep.results.findings import Heading, Label, SweepAxis
 from priorsweep.results.primary import PrimaryAnalysis
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import described, evaluator_at
@@ -26,6 +27,16 @@ from priorsweep.sweep.table import Tally
 def primary_analysis(plan: Plan, design: Design | None) -> PrimaryAnalysis:
     cells = Cells.focus(plan)
     return describe(evaluator_at(plan, cells), cells.labels(plan)[0], design)
+
+
+@np.errstate(all="ignore")
+def arm_sizes(plan: Plan) -> tuple[Label, dict[str, float]]:
+    """The cell that reports describe, and the size of each arm's data there."""
+    if not plan.arms or plan.model.family is None:
+        return {}, {}
+    cells = Cells.focus(plan)
+    data = evaluator_at(plan, cells).analysis.data
+    return cells.labels(plan)[0], {arm: single(data[arm].amount) for arm in plan.arms}
 
 
 def _where(plan: Plan, name: str, tally: Tally) -> str:
@@ -90,6 +101,8 @@ def _heading(plan: Plan, name: str, column: Column) -> Heading:
         hypotheses=tuple(hypotheses),
         planned_size=tuple(each for each in plan.variables if each in sizes) if chances else None,
         is_overall=column.name in plan.overall,
+        label=column.label,
+        unit=column.unit,
     )
 
 

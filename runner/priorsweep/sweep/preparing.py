@@ -8,13 +8,13 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.errors import SpecError, Unavailable, located
-from priorsweep.formulas.tree import Name
+from priorsweep.formulas.tree import Name, call
 from priorsweep.plan.compiler import Compiler, with_settings
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import check_usage, with_columns
 from priorsweep.registry import Registry
 from priorsweep.spec.document import Document
-from priorsweep.spec.models import Spec
+from priorsweep.spec.models import Spec, WrittenSummary
 from priorsweep.spec.validation import validated
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import evaluate
@@ -72,7 +72,7 @@ def prepare(
     return Prepared(document, spec, check_usage(plan, checker), formats, template, settings)
 
 
-def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
+def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, WrittenSummary]:
     """Those that the model defines, under every named prior."""
 
     def defined(probe: Callable[[Evaluator, str], object], name: str = "") -> bool:
@@ -91,15 +91,18 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
     def marginal(evaluator: Evaluator, name: str) -> object:
         return evaluator.analysis.variable(Name(name)).distribution()
 
+    def difference(evaluator: Evaluator, arm: str) -> object:
+        return evaluator.analysis.variable(call("-", Name(arm), Name(plan.arms[0]))).distribution()
+
     def evidence(evaluator: Evaluator, name: str) -> object:
         return evaluator.analysis.given(name).proper_joint
 
-    summaries: dict[str, str] = {}
+    summaries: dict[str, WrittenSummary] = {}
 
     def add(formula: str, *names: str) -> None:
         for name in (*names, *(f"{names[-1]}_{number}" for number in range(2, 1000))):
             if not {name, f"{name}_low", f"{name}_high"} & (taken | summaries.keys()):
-                summaries[name] = formula
+                summaries[name] = WrittenSummary(value=formula)
                 return
 
     for name in plan.random_names:
@@ -110,6 +113,11 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, str]:
                     *([word] if len(plan.random_names) == 1 else []),
                     f"{word}_{name}",
                 )
+    for arm in plan.arms[1:]:
+        if defined(difference, arm):
+            first = plan.arms[0]
+            add(f"prob({arm} > {first})", f"prob_{arm}_above_{first}")
+            add(f"interval({arm} - {first}, 0.95)", f"{arm}_minus_{first}")
     if len(plan.hypotheses) > 1 and defined(
         lambda evaluator, _: evaluator.analysis.comparison.log_probabilities
     ):

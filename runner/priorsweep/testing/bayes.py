@@ -14,7 +14,7 @@ from priorsweep.errors import SpecError, Unavailable, listed
 from priorsweep.model.family import Family
 from priorsweep.testing import quadrature
 from priorsweep.testing.assertions import DoesNotApply, Nonconforming, agree, require_equal
-from priorsweep.testing.example import FamilyExample, marginals, quantiles, stacked_data
+from priorsweep.testing.example import FamilyExample, probes, quantiles, stacked_data
 
 ROW_VALUES: dict[Kind, list[float]] = {
     Kind.COUNT: [1, 2, 3, 5, 8, 13],
@@ -36,7 +36,7 @@ def update_obeys_bayes_rule(example: FamilyExample) -> None:
 
 
 def _require_bayes_rule(data: Family, prior: Any, posterior: Any, culprit: str) -> None:
-    point = np.ix_(*quantiles(posterior))
+    point = probes(posterior)
     if not all(np.isfinite(values).all() for values in point):
         raise Nonconforming(f"{culprit} gives no proper posterior: its quantiles are not finite.")
     learnt = posterior.logpdf(*point) - prior.logpdf(*point)
@@ -84,7 +84,7 @@ def two_updates_equal_one(example: FamilyExample) -> None:
     for culprit, first, second, both in splits:
         in_turn: Any = second.update(first.update(example.prior()))
         at_once: Any = both.update(example.prior())
-        point = np.ix_(*quantiles(in_turn))
+        point = probes(in_turn)
         require_equal(
             at_once.logpdf(*point),
             in_turn.logpdf(*point),
@@ -96,6 +96,9 @@ def two_updates_equal_one(example: FamilyExample) -> None:
 def _splits(example: FamilyExample) -> Iterator[tuple[str, Family, Family, Family]]:
     """Ways to pool data: what to blame for a fault, two parts, and their whole."""
     first, second, _ = example.samples
+    if example.family.has_categories:
+        yield "of", first, second, example.of_counts(example.counts + np.roll(example.counts, 1))
+        return
     with contextlib.suppress(Unavailable):
         yield "pooled (by default it adds every statistic)", first, second, first.pooled(second)
     for layout in example.likelihood.layouts:
@@ -143,7 +146,7 @@ def _gaps_by_updates(example: FamilyExample) -> Iterator[Array]:
     for count in range(1, 513):
         prior = data.update(prior)
         if count in (2, 32, 512):
-            point = [marginal.quantile(0.5) for marginal in marginals(prior)]
+            point = [values[2] for values in quantiles(prior)]
             own = data.log_evidence(prior)
             yield (
                 prior.logpdf(*point) - data.update(prior).logpdf(*point)
@@ -186,7 +189,8 @@ def reference_priors_are_what_they_claim(example: FamilyExample) -> None:
         priors["jeffreys"] = example.data.jeffreys()
     if not (priors := {name: prior for name, prior in priors.items() if prior is not None}):
         raise DoesNotApply("the family has neither flat nor jeffreys.")
-    if "flat" in priors and not _is_constant(priors["flat"].logpdf(*np.ix_(*example.points))):
+    points = example.points if example.family.has_categories else np.ix_(*example.points)
+    if "flat" in priors and not _is_constant(priors["flat"].logpdf(*points)):
         raise Nonconforming("the density that flat gives is not level.")
     if "jeffreys" in priors and len(example.names) == 1:
         with contextlib.suppress(DoesNotApply):

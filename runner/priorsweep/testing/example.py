@@ -15,6 +15,7 @@ from priorsweep.data.layouts import Rows
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
+from priorsweep.distributions.dirichlet import Dirichlet
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import Unavailable
@@ -25,13 +26,13 @@ from priorsweep.plan.priors import SCALES
 from priorsweep.plugin.hooks import API_VERSION, hookimpl
 from priorsweep.plugin.loading import load_registry
 from priorsweep.registry import Registry
-from priorsweep.scaffold.vocabulary import likelihood_of_example
+from priorsweep.scaffold.vocabulary import likelihood_of_example, parameters_of_example
 from priorsweep.spec.document import read_document
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import evaluator_at
 from priorsweep.sweep.preparing import prepare
 from priorsweep.testing.assertions import DoesNotApply
-from priorsweep.testing.quadrature import IntegrationRange, Table, log_integral
+from priorsweep.testing.quadrature import IntegrationRange, Table, log_integral, log_over_shares
 
 LEVELS = floats([0.02, 0.25, 0.5, 0.75, 0.98])
 """Quantile levels. Checks index them: 2 is the median, and 1 and 3 are the quartiles."""
@@ -61,14 +62,26 @@ def marginals(distribution: Any) -> Sequence[Distribution]:
 
 
 def quantiles(distribution: Any) -> list[Array]:
-    """The quantiles of each parameter at LEVELS."""
-    return [marginal.quantile(LEVELS) for marginal in marginals(distribution)]
+    """The quantiles of each parameter at LEVELS. Shares take them in turn, scaled to sum to 1."""
+    each = [marginal.quantile(LEVELS) for marginal in marginals(distribution)]
+    if not isinstance(distribution, Dirichlet):
+        return each
+    shares = floats([np.roll(values, index) for index, values in enumerate(each)])
+    return list(shares / shares.sum(axis=0))
+
+
+def probes(distribution: Any) -> Sequence[Array]:
+    """Points at which to compare densities: every combination of quantiles that is possible."""
+    each = quantiles(distribution)
+    return each if isinstance(distribution, Dirichlet) else np.ix_(*each)
 
 
 def stacked_data(samples: Sequence[Family]) -> Family:
     """One likelihood with a cell for each sample."""
     names = [name for name, value in samples[0].statistics().items() if value is not None]
     cells: dict[str, Any] = {name: floats([getattr(s, name) for s in samples]) for name in names}
+    if samples[0].has_categories:  # a list by category, each with its cells
+        cells = {name: list(x.T) if x.ndim > 1 else x for name, x in cells.items()}
     return replace(samples[0], **cells)
 
 
@@ -119,8 +132,7 @@ class FamilyExample:
     @property
     def names(self) -> list[str]:
         """The parameters, as a spec calls them."""
-        names = list(self.likelihood.parameters)
-        return names if len(names) > 1 else ["theta"]
+        return parameters_of_example(self.family, self.likelihood)
 
     @cached_property
     def model(self) -> dict[str, Array]:
@@ -129,11 +141,20 @@ class FamilyExample:
 
     @cached_property
     def data(self) -> Family:
+        if self.family.has_categories:
+            return self.of_counts(self.counts)
         given = {key: floats(value) for key, value in self.spec["data"].items()}
         for layout in self.likelihood.layouts:
             if isinstance(layout, Rows) and layout.list_key in given:
                 return self.of_rows(layout, dict.fromkeys(layout.fields, given[layout.list_key]))
         return self.likelihood.of(self.model, **given)
+
+    @property
+    def counts(self) -> Array:
+        return floats(list(self.spec["data"]["counts"].values()))
+
+    def of_counts(self, counts: Array) -> Family:
+        return self.family.of(self.model, counts=list(counts))  # type: ignore[arg-type]
 
     def of_rows(self, layout: Rows, columns: Mapping[str, Array]) -> Family:
         return self.likelihood.of(self.model, **reduce_lists(layout, columns))
@@ -148,7 +169,14 @@ class FamilyExample:
             raise DoesNotApply("the example's prior is not a named distribution.")
         named = self.registry.priors.get(kind)
         form = named.forms[choose_form(written[kind], named.keys(), ("example", "prior", kind))]
-        prior = form(**{key: floats(value * factor) for key, value in written[kind].items()})
+
+        def scaled(value: Any) -> Array | list[Array]:
+            if not named.by_category:
+                return floats(value * factor)
+            each = value if isinstance(value, Mapping) else dict.fromkeys(self.names, value)
+            return [floats(each[name] * factor) for name in self.names]
+
+        prior = form(**{key: scaled(value) for key, value in written[kind].items()})
         if not hasattr(prior, "marginals") and adopt(prior).discrete:
             return self._stated[0]
         if "on" in written and isinstance(base := adopt(prior), Density):  # type: ignore[arg-type]
@@ -207,6 +235,8 @@ class FamilyExample:
     @cached_property
     def samples(self) -> list[Family]:
         """The example's data, then others of the same size where those can be drawn."""
+        if self.family.has_categories:
+            return [self.of_counts(np.roll(self.counts, turn)) for turn in range(3)]
         try:
             outcomes = self.sampling(self.data, *self.centre).quantile(floats([0.1, 0.9]))
         except DoesNotApply:
@@ -236,6 +266,8 @@ class FamilyExample:
     @cached_property
     def log_evidence(self) -> float:
         """The log marginal likelihood by quadrature, with the prior cut to the family's range."""
+        if self.family.has_categories:
+            return log_over_shares(self.log_joint, floats(self.posterior.a))
         kept = 0.0
         if not self.family.conjugate:
             pairs = zip(marginals(self.prior()), self.likelihood.parameters.values(), strict=True)

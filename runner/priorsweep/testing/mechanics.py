@@ -32,11 +32,17 @@ def _faults(example: FamilyExample) -> Iterator[str]:
     has_outcome = hasattr(family, "outcome") or family.sampling is not Family.sampling
     if family.sampling is Family.sampling and family.log_likelihood is Family.log_likelihood:
         yield "Give it sampling, or log_likelihood."
-    for role in ("outcome", "size") if has_outcome else ("size",):
-        if getattr(family, role, None) not in fields:
-            yield f"Set {role} to the name of a field, and mark it @dataclass(frozen=True)."
-    if not family.layouts:
-        yield "Give it layouts, or no spec can give it data."
+    if family.has_categories:
+        if not family.conjugate:
+            yield 'A family with categories needs conjugate = "dirichlet".'
+        if getattr(family, "size", None) not in {*fields, *dir(family)}:
+            yield "Set size to the name of a field or a property, such as the counts' total."
+    else:
+        for role in ("outcome", "size") if has_outcome else ("size",):
+            if getattr(family, role, None) not in fields:
+                yield f"Set {role} to the name of a field, and mark it @dataclass(frozen=True)."
+        if not family.layouts:
+            yield "Give it layouts, or no spec can give it data."
     if any(isinstance(layout, Rows) and not layout.statistics for layout in family.layouts):
         yield "Give each Rows layout its statistics."
     if family.conjugate and family.conjugate not in example.registry.priors.items:

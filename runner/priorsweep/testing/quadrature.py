@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import betaincinv, logsumexp
 
 from priorsweep.arrays import Array, floats
 from priorsweep.numerics.link import Link
@@ -74,3 +74,25 @@ def log_integral(log_f: Callable[..., Array], axes: Sequence[IntegrationRange | 
     if abs(fine - coarse) > 100 * TOLERANCE:
         raise DoesNotApply("the kit's own quadrature does not converge on this example.")
     return fine
+
+
+def log_over_shares(log_f: Callable[..., Array], weights: Array) -> float:
+    """The same over shares that sum to 1, for a function shaped like a Dirichlet of these weights.
+
+    Each share but the last is a fraction of what is left, and what is left is its Jacobian.
+    """
+    if len(weights) - 1 not in NODES:
+        raise DoesNotApply(f"the kit integrates over at most {max(NODES) + 1} categories.")
+
+    def of_fractions(*fractions: Array) -> Array:
+        left, log_jacobian, shares = floats(1.0), floats(0.0), []
+        for fraction in fractions:
+            shares.append(left * fraction)
+            log_jacobian, left = log_jacobian + np.log(left), left * (1 - fraction)
+        return log_f(*shares, left) + log_jacobian
+
+    quartiles = (
+        betaincinv(weight, weights[index + 1 :].sum(), [0.25, 0.75])
+        for index, weight in enumerate(weights[:-1])
+    )
+    return log_integral(of_fractions, [IntegrationRange(0.0, 1.0, near) for near in quartiles])

@@ -136,8 +136,10 @@ def quantiles_invert_the_cdf(example: FamilyExample) -> None:
     for name, distributions in found.items():
         for distribution in distributions:
             _require_inverse(name, distribution)
+    if example.family.conjugate:
+        return
     (axis, *others), points = example.posterior_ranges, example.points[0]
-    if not example.family.conjugate and isinstance(axis, IntegrationRange):  # the core's posterior
+    if isinstance(axis, IntegrationRange):  # the core's posterior
         below = replace(axis, high=points[2], near=points[:2])
         part, whole = (log_integral(example.log_joint, [x, *others]) for x in (below, axis))
         share = np.exp(part - whole)

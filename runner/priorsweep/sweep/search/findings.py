@@ -125,6 +125,7 @@ class Findings:
                 bool(plan.ranges),
                 **(self._along_first_range(name) if plan.ranges else {}),
                 repeats=repeats,
+                label=column.label,
             )
         return found
 

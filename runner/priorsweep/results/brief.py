@@ -1,0 +1,139 @@
+"""Results in a few lines of plain text, for the terminal and for a notebook."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from priorsweep.errors import listed
+from priorsweep.results.decision import decision_now
+from priorsweep.results.findings import Heading
+from priorsweep.results.words import (
+    aligned,
+    check_sentence,
+    distinct_digits,
+    number,
+    place,
+    shown,
+)
+
+if TYPE_CHECKING:
+    from priorsweep.results.results import Results
+
+MOST_ROWS, MOST_SCENARIOS = 12, 4
+MARKS = {"holds": ("ok", "green"), "warns": ("warn", "yellow"), "fails": ("FAIL", "red")}
+
+
+class Line(NamedTuple):
+    text: str = ""
+    colour: str | None = None
+    bold: bool = False
+
+
+def lines_of(results: "Results") -> Iterator[Line]:
+    yield Line(results.title, bold=True)
+    yield from _data_lines(results)
+    if now := decision_now(results.design):
+        yield from [Line(), Line(f"{now[0]}.", bold=True), Line(now[1])]
+    yield from _row_lines(results, overall=True)
+    yield from _row_lines(results, overall=False)
+    yield from _extreme_lines(results)
+    if results.checks or results.warnings:
+        yield Line()
+    for check in results.checks.values():
+        word, colour = MARKS[check.status]
+        yield Line(f"{word}: {check_sentence(check, results.rows)}", colour)
+    for warning in results.warnings:
+        yield Line(f"Warning: {warning}", "yellow")
+
+
+def _data_lines(results: "Results") -> Iterator[Line]:
+    """The rows read and kept, and each arm's size, so that a wrong filter shows at once."""
+    sources = results.provenance["sources"]
+    for source in sources[:MOST_ROWS]:
+        whose = ", ".join(source[key] for key in ("arm", "metric", "prior") if key in source)
+        read, dropped = source["rows_read"], source["rows_dropped"]
+        yield Line(
+            f"Read {read:,} row{'s' * (read != 1)} from {source['source']}, and kept "
+            f"{source['rows_kept']:,}{f' for {whose}' * bool(whose)}"
+            f"{f' ({dropped:,} more had a missing value)' * bool(dropped)}."
+        )
+    if len(sources) > MOST_ROWS:
+        yield Line(f"results.json describes all {len(sources):,} sources.")
+    at, sizes = results.arm_sizes
+    if any(sizes.values()) or (sizes and sources):
+        each = listed((f"{arm} {size:,.10g}" for arm, size in sizes.items()), "and", MOST_ROWS)
+        yield Line(f"Sizes{f' at {place(at)}' * bool(at)}: {each}.")
+
+
+def _row_lines(results: "Results", overall: bool) -> Iterator[Line]:
+    """The whole of a small table; else the baseline, or the first rows.
+
+    With `overall`, the summaries that do not depend on the group; without, the others.
+    """
+    summaries = [h for h in results.headings if not h.is_check and h.is_overall == overall]
+    if not summaries and (overall or any(h.is_overall for h in results.headings)):
+        return
+    keys = [key for key in results.keys if not (overall and key in results.by)]
+    repeats = results.shape[0] if overall else 1
+    count, baselines = results.rows // repeats, results.baseline.height // repeats
+    whole = count <= MOST_ROWS
+    from_baseline = baselines > 0 and (not whole or (count == 1 and not results.axes))
+    baseline = results.baseline.with_columns(results.baseline_logs).lazy()
+    frame = baseline if from_baseline else results.stored.scan(logs=True)
+    total = baselines if from_baseline else count
+    rows = frame.head(min(total, MOST_ROWS)).collect().to_dicts()
+    cells = [[*(number(row[k], 6) for k in keys), *_printed(summaries, row)] for row in rows]
+    headings = [*keys, *(h.title for h in summaries)]
+    yield Line()
+    if not whole:
+        cut = f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""
+        yield Line(
+            ("Baseline" if from_baseline else "Table") + ", for all groups" * overall + cut,
+            bold=True,
+        )
+    if len(rows) == 1:
+        formulas = [*[""] * len(keys), *(h.formula for h in summaries)]
+        yield from _table_lines(list(zip(headings, cells[0], formulas, strict=True)))
+    else:
+        yield from _table_lines([headings, *cells])
+
+
+def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
+    texts = []
+    for heading in summaries:
+        low, high = row.get(f"{heading.owner}_low"), row.get(f"{heading.owner}_high")
+        digits = (
+            distinct_digits(low, high - low)
+            if heading.is_interval and low is not None and high is not None
+            else 4
+        )
+        texts.append(shown(heading, row[heading.name], row.get(heading.log_name), digits))
+    return texts
+
+
+def _extreme_lines(results: "Results") -> Iterator[Line]:
+    if not results.extremes:
+        return
+    yield Line()
+    ranges = [axis for axis in results.axes if axis.is_range]
+    spans = (f"{axis.name} from {number(axis.low)} to {number(axis.high)}" for axis in ranges)
+    yield Line(f"Across {' and '.join(spans)}", bold=True)
+    lines, headings = [], {heading.name: heading for heading in results.headings}
+    for name, extremes in results.extremes.items():
+        for e in extremes[:MOST_SCENARIOS]:
+            least, most = (
+                shown(headings[name], value, log)
+                for value, log in ((e.min, e.log_min), (e.max, e.log_max))
+            )
+            span = (
+                f"{least} throughout"
+                if least == most
+                else f"from {least} ({place(e.argmin, 4)}) to {most} ({place(e.argmax, 4)})"
+            )
+            lines.append((headings[name].title, place(e.at), span))
+    yield from _table_lines(lines)
+    if any(len(extremes) > MOST_SCENARIOS for extremes in results.extremes.values()):
+        yield Line("  More scenarios are in results.json.")
+
+
+def _table_lines(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    return map(Line, aligned(rows))

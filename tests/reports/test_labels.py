@@ -1,0 +1,66 @@
+"""Labels and units, and results in brief."""
+
+import tomllib
+
+import pytest
+
+import priorsweep
+from reports.reading import Page, Report
+
+# The posterior is Beta(31, 69), whose mean is 0.31.
+SPEC = """
+family = "beta-binomial"
+prior = "flat"
+data = { successes = 30, trials = 98 }
+summaries.rate = { value = "mean(theta)", label = "<i>Conversion</i>", unit = "%" }
+summaries.takings = { value = "20 * rate", label = "Takings", unit = "EUR" }
+checks.enough = { that = "rate > 0.25", label = "On target" }
+"""
+ARMS = """
+family = "normal-inverse-gamma"
+prior = "jeffreys"
+arms.a.data = { mean = 3, n = 20, sample_sd = 2 }
+arms.b.data = { mean = 3, n = 3000, sample_sd = 5 }
+"""
+
+
+def run(text):
+    return priorsweep.run(tomllib.loads(text))
+
+
+def test_people_see_labels_and_units_and_the_table_keeps_numbers(tmp_path):
+    results = run(SPEC)
+    results.write(tmp_path / "out")
+    assert results.table["rate"][0] == pytest.approx(0.31)
+    stored = priorsweep.Results.read(tmp_path / "out")
+    assert stored.headings == results.headings
+    for page in (
+        Report(tmp_path / "out").page,
+        *(Page(r._repr_html_()) for r in (results, stored)),
+    ):
+        assert "<i>Conversion</i> 31%" in page.text and not page.each("i")
+        assert "Takings 6.2 EUR" in page.text
+        assert "On target (rate > 0.25) holds." in page.text
+
+
+def test_a_table_keeps_two_summaries_of_one_label(tmp_path):
+    spec = SPEC.replace("<i>Conversion</i>", "Takings").replace("98", '"n"') + "sweep.n = [98, 99]"
+    run(spec).write(tmp_path / "out")
+    assert "Takings (rate) Takings (takings)" in Report(tmp_path / "out").text
+
+
+def test_a_condition_has_no_unit():
+    with pytest.raises(priorsweep.SpecError, match="has no unit"):
+        run(SPEC + 'summaries.high = { value = "rate > 0.5", unit = "%" }')
+
+
+def test_the_repr_is_short():
+    assert repr(run('title = "Shop"' + SPEC)) == "<Results 'Shop': 1 row, checks hold>"
+
+
+def test_arms_are_compared_and_their_sizes_shown():
+    results = run(ARMS)
+    row = results.table.row(0, named=True)
+    assert row["prob_b_above_a"] == pytest.approx(0.5)  # both are symmetric about 3
+    assert row["b_minus_a_low"] == pytest.approx(-row["b_minus_a_high"])
+    assert "Sizes: a 20 and b 3,000." in results._repr_html_()
