@@ -26,7 +26,7 @@ ROWS = "ward,events,days\nA,1,10\n"
         ({"columns": {"outcome": "ward"}, "success": "a", "failure": "A"}, "also a success"),
         ({"by": ["ward", "Ward"]}, "twice"),
         ({"where": {"ward": []}}, "no value"),
-        ({"where": {"ward": {"a": 1}}}, "data.where.ward takes text"),
+        ({"where": {"ward": {"a": 1}}}, 'data.where.ward has no "a"'),
         ({"missing": "skip"}, '"drop"'),
         ({"encoding": "klingon"}, "data.encoding"),
         ({"encoding": "hex"}, "data.encoding"),
@@ -39,7 +39,7 @@ def test_a_wrong_option_is_named(tmp_path, data, says):
 
 def test_several_mistakes_are_reported_at_once_each_at_its_key(tmp_path):
     with pytest.raises(SpecError) as caught:
-        read(tmp_path, ROWS, exlude={}, cumulative="yes", sheet=True)
+        read(tmp_path, ROWS, exlude={}, cumulative=3, sheet=True)
     keys = {problem.key for problem in caught.value.problems}
     assert keys == {("data", "exlude"), ("data", "cumulative"), ("data", "sheet")}
 

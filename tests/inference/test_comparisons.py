@@ -121,8 +121,7 @@ def test_arms_are_joined_on_their_labels(tmp_path):
     }
     assert run(spec).table.rows() == [("x", pytest.approx(-0.25)), ("y", pytest.approx(0.8))]
     (tmp_path / "b.csv").write_text("site,k,n\ny,0,8\n")
-    with pytest.raises(priorsweep.SpecError, match="B lacks the group x"):
-        run(spec)
+    assert 'The arm B has no rows, and so size 0, where site = "x".' in run(spec).warnings
 
 
 T_TEST = """

@@ -2,18 +2,29 @@
 
 import datetime
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, TypeAlias
 
+import numpy as np
+import polars as pl
+
 from priorsweep.arrays import Index, Mask
 from priorsweep.data.batches import Batch, Batches
+from priorsweep.data.cells import text_of
+from priorsweep.data.labels import as_text
 from priorsweep.spec.validation import shown
 
 DateOrder: TypeAlias = Literal["day first", "month first"]
 ORDERS: tuple[DateOrder, ...] = ("day first", "month first")
 NO_DATE, NEEDS_ORDER, SHORT_YEAR, OTHER_ORDER = -1, -2, -3, -4
 """In place of a timestamp."""
+DAY = 86_400_000_000
+EPOCH = (datetime.date(1970, 1, 1).toordinal() - 1) * DAY
+"""A day, and the start of 1970, in a timestamp's microseconds."""
 
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:[0-5]\d(\.\d{1,9})?)?(Z|[-+]\d\d:?\d\d)?)?$"
+_ISO_FORMATS = ("%F", "%F %T%.f", "%F %T%.f%#z", "%F %R", "%F %R%#z")
 _MONTHS = {
     spelling: number
     for number, name in enumerate(
@@ -34,10 +45,10 @@ class DateColumn:
 
     def timestamps(self, batch: Batch, needed: Mask) -> Index:
         """Each row's `timestamp_of`, negative if it has none. Refuses a needed row in doubt."""
-        timestamps = batch.map(self.column, self._read)
+        timestamps = _read_all(batch.cells(self.column), self._read)
         if not self._settled and (timestamps[needed] == NEEDS_ORDER).any():
             self._settled, self._read = True, partial(timestamp_of, order=self._only_order())
-            timestamps = batch.map(self.column, self._read)
+            timestamps = _read_all(batch.cells(self.column), self._read)
         if (doubtful := needed & (timestamps < NO_DATE)).any():
             row = int(doubtful.argmax())
             found = f'"{self.column}" is {shown(batch.text(self.column, row))}'
@@ -50,7 +61,7 @@ class DateColumn:
             readers = {
                 order: read
                 for order, read in readers.items()
-                if not (batch.map(self.column, read) == OTHER_ORDER).any()
+                if not (_read_all(batch.cells(self.column), read) == OTHER_ORDER).any()
             }
         return next(iter(readers)) if len(readers) == 1 else None
 
@@ -66,6 +77,24 @@ class DateColumn:
             f'{doubt}. Set {self.data}.dates to "day first" or "month first", or write dates '
             "like 2024-01-31."
         )
+
+
+def _read_all(cells: pl.Series, read: Callable[[str], int]) -> Index:
+    """Nothing is kept between batches, for each row may have a time of its own."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return (cells.dt.epoch("us") + EPOCH).fill_null(NO_DATE).to_numpy()
+    text = as_text(cells).fill_null("")
+    distinct = text.unique()
+    timestamps = np.full(len(distinct), NO_DATE)
+    unread = distinct.str.contains(_ISO).arg_true().to_numpy()
+    for spelling in _ISO_FORMATS:  # The same answers as `read`, many times faster.
+        some = distinct.gather(unread).str.replace("T", " ", literal=True)
+        moments = some.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        timestamps[unread] = (moments.dt.epoch("us") + EPOCH).fill_null(NO_DATE).to_numpy()
+        unread = unread[timestamps[unread] == NO_DATE]
+    unread = np.flatnonzero(timestamps == NO_DATE)
+    timestamps[unread] = [read(text_of(each)) for each in distinct.gather(unread)]
+    return text.replace_strict(distinct, pl.Series(timestamps)).to_numpy()
 
 
 def timestamp_of(text: str, order: DateOrder | None = None, short_years: bool = False) -> int:

@@ -8,9 +8,10 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from priorsweep.arrays import Array, Mask
+from priorsweep.arrays import Array, Index, Mask
 from priorsweep.data.batches import Batch, Batches
 from priorsweep.data.cells import MISSING, TRUTHS, matcher, meaning_of, number_of, text_of
+from priorsweep.data.dates import DateColumn
 from priorsweep.data.labels import as_text
 from priorsweep.data.layouts import Kind, Rows, in_range
 from priorsweep.data.numbers import Notation, agreed_notation, grouped_cells
@@ -156,6 +157,19 @@ class FieldReader:
             missing |= np.isin(values, codes)
             values = np.where(missing, np.nan, values)
         return FieldValues(values, missing, np.isnan(values) & ~missing, percent)
+
+    def timestamps(self, batch: Batch, dates: DateColumn, needed: Mask) -> tuple[Index, Mask]:
+        """A column as dates, negative where a row has none; and where that is a missing value."""
+        cells, missing = batch.cells(dates.column), np.zeros(len(batch), bool)
+        if self.options.na:
+            text = as_text(cells).str.strip_chars()
+            missing |= text.is_in([*map(text_of, self.options.na)]).fill_null(False).to_numpy()
+        timestamps = dates.timestamps(batch, needed & ~missing)
+        if (undated := timestamps < 0).any():
+            text = as_text(cells.filter(undated))
+            absent = [t for t in text.drop_nulls().unique() if self.is_missing(text_of(t))]
+            missing[undated] |= text.is_in(absent).fill_null(True).to_numpy()
+        return timestamps, missing
 
     def _find_notation(self, name: str, unread: pl.Series) -> None:
         """Searches the whole column, once, if a cell may be unread for its thousands."""

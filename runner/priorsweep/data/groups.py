@@ -21,6 +21,7 @@ class Groups:
         self.by = by
         self._codes = [np.zeros(0, np.intp) for _ in by]
         """For each column, the code of each group's label."""
+        self.first_rows = np.zeros(0, np.intp)
         self._number_of = np.zeros(0, np.intp)
         self._pairs = [Numbering(pl.Int64()) for _ in by[1:]]
         self._of_dropped: dict[tuple[int, ...], None] = {}
@@ -42,6 +43,8 @@ class Groups:
         new = np.flatnonzero(numbers < 0)
         firsts = new[pl.Series(keys[new]).is_first_distinct().to_numpy()]
         self._number_of[keys[firsts]] = len(self) + np.arange(len(firsts))
+        rows = batch.start + np.arange(len(batch))[kept][firsts]
+        self.first_rows = np.append(self.first_rows, rows)
         self._codes = [np.append(old, c[firsts]) for old, c in zip(self._codes, codes, strict=True)]
         return self._number_of.take(keys)
 

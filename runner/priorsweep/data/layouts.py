@@ -12,6 +12,10 @@ from priorsweep.arrays import Array, Mask
 from priorsweep.errors import require
 from priorsweep.numerics.roots import LARGEST_COUNT
 
+FREQUENCY = "each row's frequency"
+CATEGORY = "each row's category"
+"""Fields that the core adds to a layout's own."""
+
 
 class Kind(Enum):
     """What a field may hold. The value completes "must be ..."."""

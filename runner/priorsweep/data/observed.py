@@ -1,25 +1,20 @@
-"""Reading a [data] table's source, and reducing its rows to one set of data per analysis."""
+"""Reducing the rows that a selection keeps to one set of data per analysis."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from priorsweep.arrays import Array, Index
-from priorsweep.data.batches import Batches
 from priorsweep.data.cells import text_of
-from priorsweep.data.fields import NotationFound
-from priorsweep.data.filtering import Findings, RowFilter, TotalsFound
-from priorsweep.data.layouts import Kind, Rows
-from priorsweep.data.options import parse
-from priorsweep.data.source import Request, Source
+from priorsweep.data.filtering import Kept, RowFilter
+from priorsweep.data.layouts import FREQUENCY, Rows
 from priorsweep.data.statistics import DispersionTest, Reduction, running
-from priorsweep.errors import Key, SpecError
+from priorsweep.data.steps import Steps
+from priorsweep.data.tables import Selection
+from priorsweep.errors import SpecError
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ class Observed:
     by: tuple[str, ...]
     cumulative: bool
     units: pl.DataFrame | None
-    """A row for each unit: its labels in `by`, then its `step`. None if there is neither."""
+    """A row for each unit: its labels in `by`, its `step`, and the step's value; or None."""
     count: int
     statistics: dict[str, Array] = field(default_factory=dict)
     """A value for each unit."""
@@ -42,87 +37,116 @@ class Observed:
     provenance: dict[str, Any] = field(default_factory=dict)
     dispersion: tuple[float, int] | None = None
     """Pearson's chi-squared of the pooled rows, and its degrees of freedom."""
+    step_column: str | None = None
+    has_metrics: bool = False
+    """Whether the first of `by` is the metric."""
+    first_rows: Index = field(default_factory=lambda: np.zeros(0, np.intp))
+    """Where each group first appears in the source."""
+    lacking: Index = field(default_factory=lambda: np.zeros(0, np.intp))
+    """For an arm, the units of the groups that only other arms have."""
 
 
-@np.errstate(all="ignore")
-def observe(
-    raw: Mapping[str, Any], key: Key, source: Source, layouts: Sequence[Rows], folder: Path
-) -> Observed:
-    """Validate the [data] table at `key`, then read, check and reduce its rows."""
-    options, own, layout = parse(raw, key, source, layouts)
-    measured = [options.columns[f] for f, kind in layout.fields.items() if kind is not Kind.SAMPLE]
-    filtered = [*options.where, *options.exclude]
-    request = Request(folder, key, options.named_columns, options.decimal, measured, filtered)
-    findings = Findings()
-    while True:  # One pass, unless it finds something that changes the rows already summed.
-        batches = Batches(lambda: source.read(own, request), request, options.sha256)
-        with suppress(NotationFound, TotalsFound):
-            return _reduced(RowFilter(batches, layout, options, key, findings), layout, source)
+class Reducer:
+    """Sums a selection's rows as they come, or holds them if each is needed."""
 
-
-def _reduced(row_filter: RowFilter, layout: Rows, source: Source) -> Observed:
-    batches, options = row_filter.batches, row_filter.options
-    streamed = layout.statistics is not None and not options.cumulative
-    reduction = Reduction(layout.statistics or {})
-    dispersion = DispersionTest(layout.dispersion) if layout.dispersion else None
-    held = []
+    def __init__(self, selection: Selection, row_filter: RowFilter) -> None:
+        layout, options = selection.layout, selection.options
+        self.selection, self.row_filter = selection, row_filter
+        self.streamed = layout.statistics is not None and options.cumulative is not True
+        self.reduction = Reduction(layout.statistics or {})
+        self.dispersion = DispersionTest(layout.dispersion) if layout.dispersion else None
+        self.steps = Steps() if options.step_column else None
+        self.held: list[tuple[pl.DataFrame, Index, pl.Series | None]] = []
 
     @np.errstate(all="ignore")
-    def add(rows: pl.DataFrame, groups: Index, count: int) -> None:
-        if streamed:
-            reduction.add(rows, groups, count)
+    def add(self, kept: Kept, count: int) -> None:
+        """`count` is that of the groups so far."""
+        parts, part_count = kept.groups, count
+        if self.steps and kept.steps is not None:
+            parts = self.steps.numbers(kept.groups, kept.steps)
+            part_count = self.steps.pairs.height
+        if self.streamed:
+            self.reduction.add(kept.rows, parts, part_count)
         else:
-            held.append((rows, groups))
+            self.held.append((kept.rows, parts, kept.steps))
+        if self.dispersion:
+            self.dispersion.add(kept.rows, kept.groups, count)
+
+    def observed(self) -> Observed:
+        row_filter, options, dispersion = self.row_filter, self.selection.options, self.dispersion
+        batches, warnings = row_filter.batches, row_filter.warnings
+        labels = row_filter.groups.labels(batches)
         if dispersion:
-            dispersion.add(rows, groups, count)
-
-    # One batch is summed, on another core, while the next is checked.
-    with ThreadPoolExecutor(1) as adder, row_filter.totals.background:
-        added = adder.submit(lambda: None)
-        for rows, groups in row_filter:
-            added.result()
-            added = adder.submit(add, rows, groups, len(row_filter.groups))
-        added.result()
-
-    labels = row_filter.groups.labels(batches)
-    warnings = row_filter.warnings
-    if dispersion:
-        warnings += dispersion.warnings(batches.origin, labels, row_filter.data)
-    # The variance is often a lambda, which would not pickle, and the test is done.
-    observed = Observed(
-        replace(layout, dispersion=None),
-        tuple(options.by),
-        options.cumulative,
-        labels if options.by else None,
-        len(row_filter.groups),
-        provenance=_provenance(source, row_filter),
-        dispersion=dispersion.total() if dispersion else None,
-    )
-    if streamed:
-        observed = replace(observed, statistics=reduction.result())
-    else:
-        observed = _row_by_row(observed, *_sorted(held, row_filter, source))
-    if not all(np.isfinite(values).all() for values in observed.statistics.values()):
-        message = "The values are too large or too small to be summed. Change their units."
-        raise SpecError(message, file=batches.origin)
-    public = _public(batches.origin)
-    return replace(observed, warnings=[text.replace(batches.origin, public) for text in warnings])
-
-
-def _sorted(
-    held: list[tuple[pl.DataFrame, Index]], row_filter: RowFilter, source: Source
-) -> tuple[pl.DataFrame, Index]:
-    rows = pl.concat(rows for rows, _ in held)
-    groups = np.concatenate([groups for _, groups in held])
-    ranks = row_filter.ordering.ranks() if row_filter.ordering else np.arange(len(groups))
-    keys = groups * (len(groups) + 1) + ranks
-    order = np.argsort(keys, kind="stable")
-    if not source.ordered and not np.diff(keys[order]).all():
-        row_filter.warnings.append(
-            f"{row_filter.batches.origin}: some rows tie in {row_filter.data}.order_by, so the "
-            "steps among them are in no fixed order. Sort on a column without ties."
+            warnings += dispersion.warnings(batches.origin, labels, row_filter.data)
+        # The variance is often a lambda, which would not pickle, and the test is done.
+        observed = Observed(
+            replace(self.selection.layout, dispersion=None),
+            tuple(options.by),
+            bool(options.cumulative),
+            labels if options.by else None,
+            len(row_filter.groups),
+            provenance=_provenance(self.selection, row_filter),
+            dispersion=dispersion.total() if dispersion else None,
+            step_column=options.step_column,
+            first_rows=row_filter.groups.first_rows,
         )
-    return rows[order], groups[order]
+        if self.steps:
+            observed = self._value_by_value(observed, self.steps)
+        elif self.streamed:
+            observed = replace(observed, statistics=self.reduction.result())
+        else:
+            observed = _row_by_row(observed, *self._sorted())
+        if not all(np.isfinite(values).all() for values in observed.statistics.values()):
+            message = "The values are too large or too small to be summed. Change their units."
+            raise SpecError(message, file=batches.origin)
+        name = public(batches.origin)
+        return replace(observed, warnings=[text.replace(batches.origin, name) for text in warnings])
+
+    def _value_by_value(self, observed: Observed, steps: Steps) -> Observed:
+        order = steps.order()
+        groups, values = steps.pairs[order].get_columns()
+        group = groups.to_numpy()
+        first = np.searchsorted(group, group)
+        labels = [] if observed.units is None else observed.units[group].get_columns()
+        number = pl.Series("step", np.arange(len(order)) - first + 1, pl.Int64)
+        observed = replace(
+            observed,
+            units=pl.DataFrame([*labels, number, values.alias(str(observed.step_column))]),
+            count=len(order),
+            first_rows=observed.first_rows[group] if labels else observed.first_rows,
+        )
+        if self.streamed:
+            return replace(observed, statistics=self.reduction.running(order, group))
+        units = np.argsort(order)[np.concatenate([parts for _, parts, _ in self.held])]
+        rows = pl.concat(rows for rows, _, _ in self.held)[np.argsort(units, kind="stable")]
+        edges = np.append(0, np.bincount(units).cumsum())
+        return _whole(observed, rows, edges[first], edges[1:])
+
+    def _sorted(self) -> tuple[pl.DataFrame, Index]:
+        row_filter = self.row_filter
+        rows = pl.concat(rows for rows, _, _ in self.held)
+        groups = np.concatenate([groups for _, groups, _ in self.held])
+        ranks = np.arange(len(groups))
+        if values := [each.to_frame("key") for *_, each in self.held if each is not None]:
+            ranked = pl.concat(values, how="vertical_relaxed")["key"].rank("dense")
+            ranks = ranked.to_numpy().astype(np.intp)
+        keys = groups * (len(groups) + 1) + ranks
+        order = np.argsort(keys, kind="stable")
+        if not self.selection.source.ordered and not np.diff(keys[order]).all():
+            row_filter.warnings.append(
+                f"{row_filter.batches.origin}: some rows tie in {row_filter.data}.order_by, so the "
+                "steps among them are in no fixed order. Sort on a column without ties."
+            )
+        return rows[order], groups[order]
+
+
+def _whole(observed: Observed, rows: pl.DataFrame, start: Index, stop: Index) -> Observed:
+    if FREQUENCY in rows.columns:
+        counted = rows[FREQUENCY] > 0
+        before = np.append(0, counted.to_numpy().cumsum())
+        rows, start, stop = rows.filter(counted), before[start], before[stop]
+    whole = {column.name: column.to_numpy() for column in rows}
+    return replace(observed, rows=whole, start=start, stop=stop)
 
 
 def _row_by_row(observed: Observed, rows: pl.DataFrame, groups: Index) -> Observed:
@@ -134,24 +158,24 @@ def _row_by_row(observed: Observed, rows: pl.DataFrame, groups: Index) -> Observ
         labels = [] if observed.units is None else observed.units[groups].get_columns()
         observed = replace(observed, units=pl.DataFrame([*labels, steps]), count=len(groups))
     if (statistics := observed.layout.statistics) is None:
-        whole = {column.name: column.to_numpy() for column in rows}
-        return replace(observed, rows=whole, start=start, stop=stop)
+        return _whole(observed, rows, start, stop)
     so_far = {name: running(statistic, rows, groups) for name, statistic in statistics.items()}
     return replace(observed, statistics=so_far)
 
 
-def _provenance(source: Source, row_filter: RowFilter) -> dict[str, Any]:
-    batches, options = row_filter.batches, row_filter.options
+def _provenance(selection: Selection, row_filter: RowFilter) -> dict[str, Any]:
+    batches, options = row_filter.batches, selection.options
     where_they_apply = {
         "query": batches.reading.query,
-        "files": {_public(name): sha256 for name, sha256 in batches.files.items()},
+        "files": {public(name): sha256 for name, sha256 in batches.files.items()},
         "columns": options.columns,
+        "frequency": options.frequency,
         **{side: sorted(words) for side, words in row_filter.fields.counted.items()},
         "order": [text_of(label) for label in options.order],
     }
     return {
-        "source": _public(batches.origin),
-        "kind": source.name,
+        "source": public(batches.origin),
+        "kind": selection.source.name,
         "sha256": batches.sha256,
         "rows_read": batches.rows,
         "rows_kept": row_filter.kept,
@@ -161,7 +185,7 @@ def _provenance(source: Source, row_filter: RowFilter) -> dict[str, Any]:
     }
 
 
-def _public(origin: str) -> str:
+def public(origin: str) -> str:
     """A source's name without the folders of an absolute path, for results may be committed."""
     path = PurePath(origin)
     return path.name if path.is_absolute() else origin

@@ -1,13 +1,15 @@
 """The keys of [data] that every source shares, and the rules among them."""
 
 import datetime
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field, PlainValidator
 
 from priorsweep.data.cells import text_of
-from priorsweep.data.dates import DateOrder
+from priorsweep.data.dates import DAY, DateOrder, timestamp_of
 from priorsweep.data.layouts import Kind, Rows
 from priorsweep.data.source import Source, folded
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, suggestion
@@ -22,6 +24,82 @@ def _values(raw: Any) -> list[Value]:
         if not isinstance(value, Value):
             raise ValueError(f"takes text, numbers, true, false or dates, not {shown(value)}.")
     return values
+
+
+@dataclass(frozen=True)
+class Range:
+    """Numbers, or timestamps, from `low` to `high`, both included; or the newest days."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    is_dated: bool = False
+    last_days: int | None = None
+
+
+Condition: TypeAlias = list[Value] | Range
+RANGE_KEYS = ("from", "to", "last_days")
+REST = "rest"
+
+
+def _condition(raw: Any) -> Condition:
+    if not isinstance(raw, dict):
+        return _values(raw)
+    if unknown := [str(name) for name in raw if name not in RANGE_KEYS]:
+        raise ValueError(f'has no "{unknown[0]}". {suggestion(unknown[0], RANGE_KEYS)}')
+    if not raw or ("last_days" in raw and len(raw) > 1):
+        raise ValueError("needs from, to or both; or else last_days alone.")
+    if "last_days" in raw:
+        if type(days := raw["last_days"]) is not int or days < 1:
+            raise ValueError(f"needs a whole number, 1 or more, as last_days, not {shown(days)}.")
+        return Range(is_dated=True, last_days=days)
+    dated = {isinstance(end, str | datetime.date) for end in raw.values()}
+    ends = {name: _end(name, end) for name, end in raw.items()}
+    if len(dated) > 1:
+        raise ValueError("has a number at one end and a date at the other. Write both alike.")
+    span = Range(ends.get("from", -math.inf), ends.get("to", math.inf), dated.pop())
+    if span.low > span.high:
+        raise ValueError("has from after to, so nothing lies between them. Swap them.")
+    return span
+
+
+def _end(name: str, raw: Any) -> float:
+    if type(raw) in (int, float) and raw == raw:
+        return raw if abs(raw) < 2**1023 else math.inf * (1 if raw > 0 else -1)
+    text = str(raw).strip()
+    try:
+        datetime.datetime.fromisoformat(text if text[4:5] == "-" else "")
+    except ValueError:
+        raise ValueError(
+            f"needs a number without quotes, or a date like 2024-01-31, as {name}, "
+            f"not {shown(raw)}."
+        ) from None
+    is_whole_day = name == "to" and len(text) <= len("2024-01-31")
+    return timestamp_of(text) + (DAY - 1) * is_whole_day
+
+
+def _cumulative(raw: Any) -> bool | str:
+    if not isinstance(raw, bool | str):
+        raise ValueError(f"must be true, false or a column's name in quotes, not {shown(raw)}.")
+    return raw if isinstance(raw, bool) else _name(raw)
+
+
+def _category(raw: Any) -> dict[str, Condition] | None:
+    """None for the rest."""
+    if raw == REST:
+        return None
+    if not isinstance(raw, dict) or not raw:
+        raise ValueError(
+            f'must be a filter, such as {{ answer = "Y" }}, or "{REST}", not {shown(raw)}.'
+        )
+    conditions = {}
+    for column, condition in raw.items():
+        try:
+            conditions[_name(column)] = _condition(condition)
+        except ValueError as error:
+            raise ValueError(f'in "{column}" {error}') from None
+        if condition == []:
+            raise ValueError(f'lists no value for "{column}". Give one, or remove the column.')
+    return conditions
 
 
 def _words(raw: Any) -> list[Value]:
@@ -40,7 +118,12 @@ def _name(raw: Any) -> str:
 
 
 _Json: TypeAlias = str | bool | float
-Values = Annotated[list[Value], PlainValidator(_values, _Json | list[_Json])]
+_JsonFilter: TypeAlias = _Json | list[_Json] | dict[Literal["from", "to", "last_days"], str | float]
+Filter = Annotated[Condition, PlainValidator(_condition, _JsonFilter)]
+Category = Annotated[
+    dict[str, Condition] | None, PlainValidator(_category, dict[str, _JsonFilter] | Literal["rest"])
+]
+Cumulative = Annotated[bool | str, PlainValidator(_cumulative, bool | str)]
 Words = Annotated[list[Value], PlainValidator(_words, _Json | list[_Json])]
 Names = Annotated[list[str], PlainValidator(_names, str | list[str])]
 Name = Annotated[str, PlainValidator(_name, str)]
@@ -53,10 +136,14 @@ class RowOptions(Table):
     success: Words = Field([], description="The outcome, or outcomes, that count as a success.")
     failure: Words = Field([], description="The outcome, or outcomes, that count as a failure.")
     order: Words = Field([], description="The labels of two samples: first minus second.")
-    where: dict[str, Values] = Field({}, description="Keep the rows that match in every column.")
-    exclude: dict[str, Values] = Field({}, description="Leave out rows that match in any column.")
+    where: dict[str, Filter] = Field({}, description="Keep the rows that match in every column.")
+    exclude: dict[str, Filter] = Field({}, description="Leave out rows that match in any column.")
     by: Names = Field([], description="Columns whose labels make one analysis per group.")
-    cumulative: bool = Field(False, description="Make one analysis after each row.")
+    categories: dict[str, Category] = Field({}, description='Each one\'s filter, or "rest".')
+    frequency: Name | None = Field(None, description="A column of how often each row counts.")
+    cumulative: Cumulative = Field(
+        False, description="Make one analysis after each row, or each value of this column."
+    )
     order_by: Name | None = Field(None, description="A column of numbers or dates to sort on.")
     missing: Literal["error", "drop"] = Field(
         "error", description="What to do with a row that lacks a value."
@@ -75,13 +162,24 @@ class RowOptions(Table):
     )
 
     @property
-    def used_columns(self) -> list[str]:
-        """The columns in which a kept row needs a value."""
-        return [*self.columns.values(), *self.by, *filter(None, [self.order_by])]
+    def step_column(self) -> str | None:
+        """The column whose values are the steps."""
+        return self.cumulative if isinstance(self.cumulative, str) else None
+
+    @property
+    def measured_columns(self) -> list[str]:
+        return [*self.columns.values(), *filter(None, [self.frequency])]
+
+    @property
+    def filtered_columns(self) -> list[str]:
+        of_categories = (column for each in self.categories.values() for column in each or ())
+        return [*self.where, *self.exclude, *of_categories]
 
     @property
     def named_columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.used_columns, *self.where, *self.exclude]))
+        ordering = filter(None, [self.order_by, self.step_column])
+        every = [*self.measured_columns, *self.by, *ordering, *self.filtered_columns]
+        return list(dict.fromkeys(every))
 
 
 def parse(
@@ -110,7 +208,10 @@ def parse(
         implied = {"decimal": ","} if common.get("thousands") == "." else {}
         options = validated(RowOptions, {"columns": {}} | implied | common, key)
         layout = next((x for x in layouts if x.fields.keys() == options.columns.keys()), None)
-        if layout is None:
+        if layout is None and options.categories and not layouts[0].fields:
+            message = "has no effect beside categories, whose filters name the columns. Remove it."
+            problems.add(f"{dotted(key)}.columns {message}", (*key, "columns"))
+        elif layout is None:
             problems.add(_no_layout(options, key, layouts), (*key, "columns"))
         else:
             for name, message in _conflicts(options, layout, source):
@@ -147,9 +248,21 @@ def _conflicts(options: RowOptions, layout: Rows, source: Source) -> Iterator[tu
         yield "order", 'must name the two samples, like ["treated", "control"]: first minus second.'
     if options.thousands == options.decimal:
         yield "thousands", "is the same mark as decimal. Change one."
+    if options.categories and layout.fields:
+        yield "categories", 'needs a family of categories, such as "dirichlet-multinomial".'
+    if list(options.categories.values()).count(None) > 1:
+        yield "categories", f'has "{REST}" twice. Give all but one category a filter.'
+    if options.frequency and folded(options.frequency) in map(folded, options.columns.values()):
+        yield "frequency", "names a column that is in columns too. Remove one."
+    if options.step_column and folded(options.step_column) in map(folded, options.by):
+        yield "cumulative", "names a column that is in by too. Remove it from by."
+    if options.step_column == "step":
+        yield "cumulative", 'is "step", which it needs for its own column. Write it as "Step".'
+    if options.step_column and options.order_by:
+        yield "order_by", "has no effect when cumulative names a column. Remove it."
     if options.order_by and not options.cumulative:
         yield "order_by", "has no effect without cumulative = true. Add that, or remove it."
-    if options.cumulative and not options.order_by and not source.ordered:
+    if options.cumulative is True and not options.order_by and not source.ordered:
         yield "cumulative", "needs order_by, because a database's rows have no order of their own."
     if len({*map(folded, options.by)}) < len(options.by):
         yield "by", "names a column twice. Name each once."

@@ -13,7 +13,18 @@ from scipy import special
 
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.data.groups import named
-from priorsweep.data.layouts import Count, Dispersion, Max, Mean, Min, Rows, Squares, Statistic, Sum
+from priorsweep.data.layouts import (
+    FREQUENCY,
+    Count,
+    Dispersion,
+    Max,
+    Mean,
+    Min,
+    Rows,
+    Squares,
+    Statistic,
+    Sum,
+)
 from priorsweep.errors import listed
 
 DISPERSION_LEVEL = 0.001
@@ -78,6 +89,19 @@ class Reduction:
     def result(self) -> dict[str, Array]:
         return {name: self._result(name) for name in self.statistics}
 
+    def running(self, order: Index, groups: Index) -> dict[str, Array]:
+        """Each statistic as its parts accumulate in `order`, afresh for each of `groups`."""
+        so_far = {name: _so_far(sums[order], groups) for name, sums in self.sums.items()}
+        for name, greatest in self.extremes.items():
+            so_far[name] = _running_extreme(self.statistics[name], greatest[order], groups)
+        for name, parts in self.moments.items():
+            statistic, weights = self.statistics[name], parts.weight[order]
+            means, remainders = parts.mean()[order], parts.remainder()[order]
+            so_far[name] = _running_moment(statistic, means, remainders, weights, groups)
+            if isinstance(statistic, Squares):  # Within the parts, as well as between them.
+                so_far[name] = so_far[name] + _so_far(parts.squares()[order], groups)
+        return {name: so_far[name] for name in self.statistics}
+
     def _result(self, name: str) -> Array:
         if name in self.sums:
             return self.sums[name]
@@ -99,7 +123,7 @@ class DispersionTest:
     def add(self, rows: pl.DataFrame, groups: Index, count: int) -> None:
         estimates, weights = _weighted(rows, self.dispersion.estimate, self.dispersion.weight)
         self.moments.add(estimates, weights, groups, count)
-        self.rows = _added(self.rows, np.sign(weights), groups, count)
+        self.rows = _added(self.rows, _repeated(rows, np.sign(weights)), groups, count)
 
     def _by_group(self) -> tuple[Array, Array]:
         variance = self.dispersion.variance(self.moments.mean())
@@ -137,34 +161,44 @@ class DispersionTest:
 
 def running(statistic: Statistic, rows: pl.DataFrame, groups: Index) -> Array:
     """The statistic after each row, for rows that are sorted by group."""
-
-    def so_far(terms: Array) -> Array:
-        frame = pl.DataFrame({"term": terms, "group": groups})
-        return floats(frame.select(pl.col("term").cum_sum().over("group")).to_series().to_numpy())
-
     if isinstance(statistic, Sum | Count):
-        return so_far(_terms(rows, statistic))
+        return _so_far(_terms(rows, statistic), groups)
     if isinstance(statistic, Max | Min):
-        frame = pl.DataFrame({"term": _signed(rows, statistic), "group": groups})
-        term = pl.col("term")
-        undefined = term.is_nan().cum_max().over("group")  # cum_max alone would skip a NaN
-        greatest = pl.when(undefined).then(np.nan).otherwise(term.cum_max().over("group"))
-        return _unsigned(frame.select(greatest).to_series().to_numpy(), statistic)
+        return _running_extreme(statistic, _signed(rows, statistic), groups)
     values, weights = _weighted(rows, statistic.of, statistic.weight)
+    return _running_moment(statistic, values, 0.0, weights, groups)
+
+
+def _so_far(terms: Array, groups: Index) -> Array:
+    frame = pl.DataFrame({"term": terms, "group": groups})
+    return floats(frame.select(pl.col("term").cum_sum().over("group")).to_series().to_numpy())
+
+
+def _running_extreme(statistic: Statistic, signed: Array, groups: Index) -> Array:
+    frame, term = pl.DataFrame({"term": signed, "group": groups}), pl.col("term")
+    undefined = term.is_nan().cum_max().over("group")  # cum_max alone would skip a NaN
+    greatest = pl.when(undefined).then(np.nan).otherwise(term.cum_max().over("group"))
+    return _unsigned(frame.select(greatest).to_series().to_numpy(), statistic)
+
+
+def _running_moment(
+    statistic: Statistic, values: Array, remainders: Array | float, weights: Array, groups: Index
+) -> Array:
     present = np.flatnonzero(weights > 0)
     begun, firsts = np.unique(groups[present], return_index=True)
     centre = np.zeros(groups[-1] + 1)
     centre[begun] = values[present[firsts]]
-    deviations = values - centre[groups]
-    weight = so_far(weights)
-    shift = _ratio(so_far(weights * deviations), weight)
+    deviations = (values - centre[groups]) + remainders
+    weight = _so_far(weights, groups)
+    shift = _ratio(_so_far(weights * deviations, groups), weight)
     if not isinstance(statistic, Squares):
         mean = centre[groups] + shift
         remainder = (centre[groups] - mean) + shift
         return np.where(weight > 0, mean if isinstance(statistic, Mean) else remainder, 0)
     # Welford's update, in the form whose terms are never negative.
     before = np.where(np.diff(groups, prepend=-1) == 0, np.roll(weight, 1), 0)
-    return so_far(weights * _ratio(before, weight) * (deviations - np.roll(shift, 1)) ** 2)
+    terms = weights * _ratio(before, weight) * (deviations - np.roll(shift, 1)) ** 2
+    return _so_far(terms, groups)
 
 
 def reduce_lists(layout: Rows, values: Mapping[str, Array]) -> dict[str, Array]:
@@ -182,6 +216,7 @@ def _weighted(rows: pl.DataFrame, of: pl.Expr, weight: pl.Expr | None) -> tuple[
     """Values and their weights. Both are 0 in a row that does not count."""
     values = _evaluated(rows, of)
     weights = _evaluated(rows, pl.lit(1.0) if weight is None else weight).fill_null(0).to_numpy()
+    weights = _repeated(rows, weights)
     if values.has_nulls():
         weights = np.where(values.is_null().to_numpy(), 0, weights)
     if weights.all():
@@ -191,16 +226,24 @@ def _weighted(rows: pl.DataFrame, of: pl.Expr, weight: pl.Expr | None) -> tuple[
 
 def _terms(rows: pl.DataFrame, statistic: Sum | Count) -> Array:
     if statistic.of is None:
-        return np.ones(rows.height)
+        return _repeated(rows, np.ones(rows.height))
     term = statistic.of.is_not_null() if isinstance(statistic, Count) else statistic.of
-    return _evaluated(rows, term).fill_null(0).to_numpy()
+    return _repeated(rows, _evaluated(rows, term).fill_null(0).to_numpy())
+
+
+def _repeated(rows: pl.DataFrame, terms: Array) -> Array:
+    """Each row's term times its frequency."""
+    if FREQUENCY not in rows.columns:
+        return terms
+    times = rows[FREQUENCY].to_numpy()
+    return np.where(times > 0, times * terms, 0)
 
 
 def _signed(rows: pl.DataFrame, statistic: Max | Min) -> Array:
     """Values whose greatest is wanted: -inf for a null, and NaN for one that is not finite."""
     values = _evaluated(rows, statistic.of) * (1 if isinstance(statistic, Max) else -1)
     finite = np.where(np.isfinite(values.to_numpy()), values.to_numpy(), np.nan)
-    return np.where(values.is_null().to_numpy(), -np.inf, finite)
+    return np.where(_repeated(rows, values.is_not_null().to_numpy()), finite, -np.inf)
 
 
 def _unsigned(greatest: Array, statistic: Statistic) -> Array:

@@ -180,7 +180,9 @@ class LabelledTotals:
         options = self.options
         asked_for = [name for name in options.where if name in options.by]
         skipped = {batch.names[name] for name in (*options.columns.values(), *asked_for)}
-        encoded = {batch.names[name]: name for name in (*options.by, *options.exclude)}
+        filters = (*options.where.items(), *options.exclude.items())
+        by_value = [name for name, condition in filters if isinstance(condition, list)]
+        encoded = {batch.names[name]: name for name in (*options.by, *by_value)}
         for name, kind in batch.frame.schema.items():
             if name in skipped or kind not in (pl.String, pl.Categorical, pl.Enum):
                 continue

@@ -7,6 +7,7 @@ from typing import Any
 
 from priorsweep.arrays import Array, floats
 from priorsweep.data.layouts import Kind
+from priorsweep.data.tables import METRIC
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, suggestion
 from priorsweep.formulas.tree import names_in
 from priorsweep.plan.checker import Checker
@@ -24,7 +25,7 @@ from priorsweep.plan.model import Model, compile_model
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.prior_syntax import PriorCompiler
 from priorsweep.plan.priors import PriorPlan
-from priorsweep.plan.samples import Sample, SampleCompiler, joined
+from priorsweep.plan.samples import Sample, SampleCompiler, compile_arms
 from priorsweep.plan.usage import check_size, names_reached
 from priorsweep.plan.variables import Variable, compile_variable
 from priorsweep.registry import Origin, Registry
@@ -173,10 +174,11 @@ class Compiler:
                     "a sweep variable" if swept else "a value",
                     ("sweep" if swept else "values", name),
                 )
+        tables = [spec.data, *(arm.data for arm in spec.arms.values())]
         scope.numbers |= {
             *spec.values,
             *spec.sweep,
-            *(["step"] if (spec.data or {}).get("cumulative") is True else []),
+            *(["step"] if any((data or {}).get("cumulative") for data in tables) else []),
         }
         values = {}
         for name, raw in spec.values.items():
@@ -254,10 +256,18 @@ class Compiler:
         require_history_once(users)
         if not hyperpriors:
             return plan
+        first = next(iter(plan.samples.values()))
+        for sample in (first, *plan.earlier_samples):
+            if sample.observed and sample.observed.has_metrics:
+                raise SpecError(
+                    "a list in columns is refused with hyperpriors: the metrics would share them "
+                    "as groups do. Write a spec for each metric.",
+                    self._data_key(first, "columns") if sample is first else sample.key,
+                )
         if plan.steps is not None:
             raise SpecError(
                 "cumulative is refused with hyperpriors. Analyse the data as they stand.",
-                (*next(iter(plan.samples.values())).key, "cumulative"),
+                self._data_key(first, "cumulative"),
             )
         parameters, has_groups = plan.model.parameters, plan.units is not None
         hierarchy = hierarchy_of(
@@ -320,13 +330,15 @@ class Compiler:
         with self.problems.gathering():
             if not self.spec.arms:
                 return {None: compiler.compile(self.spec.data, ("data",))}
-            arms = {}
+            arms, settings = {}, {}
             for name, arm in self.spec.arms.items():
-                settings = self._arm_settings(name, compiler.model)
-                model = replace(compiler.model, settings={**compiler.model.settings, **settings})
-                sample = replace(compiler, model=model).compile(arm.data, ("arms", name, "data"))
-                arms[name] = replace(sample, settings=settings)
-            samples.update(joined(arms))
+                own = settings[name] = self._arm_settings(name, compiler.model)
+                model = replace(compiler.model, settings={**compiler.model.settings, **own})
+                key = ("arms", name, "data")
+                table = compiler.arm_table(arm.data or {}, key, self.spec.data or {})
+                arms[name] = replace(compiler, model=model), table
+            for name, sample in compile_arms(arms).items():
+                samples[name] = replace(sample, settings=settings[name])
         return samples
 
     def _parameters(
@@ -385,9 +397,18 @@ class Compiler:
         for name, meaning, key in names:
             with self.problems.gathering():
                 self.scope.declare(name, meaning, key)
-        for name in first.observed.by if first.observed else ():
+        if not (observed := first.observed):
+            return
+        keys = [(name, "a column in by", "by") for name in observed.by[observed.has_metrics :]]
+        keys += [(METRIC, "the column of metrics", "columns")] if observed.has_metrics else []
+        if observed.step_column:
+            keys.append((observed.step_column, "the column in cumulative", "cumulative"))
+        for name, meaning, option in keys:
             with self.problems.gathering():
-                self.scope.declare(name, "a column in by", (*first.key, "by"), identifier=False)
+                self.scope.declare(name, meaning, self._data_key(first, option), identifier=False)
+
+    def _data_key(self, sample: Sample, option: str) -> Key:
+        return (*(("data",) if option in (self.spec.data or {}) else sample.key), option)
 
     def _hypothesis(
         self,
@@ -466,9 +487,9 @@ class Compiler:
             self.problems.add("give prior or priors, not both.", ("priors",))
         if "" in spec.priors:
             self.problems.add("a named prior needs a name.", ("priors",))
-        if spec.arms and (spec.data is not None or len(spec.arms) < 2):
+        if len(spec.arms) == 1:
             self.problems.add(
-                "arms replace [data], and there are at least two, each with data of its own.",
+                "there must be at least two arms. Add another, or move this one's data to [data].",
                 ("arms",),
             )
         if not (has_prior or spec.hypotheses) and (

@@ -99,8 +99,6 @@ def require_history_once(users: Iterable[tuple[PriorPlan, Sequence[str]]]) -> No
 def matched(history: Sample, groups: Sample) -> Sample:
     """With its number for each of the spec's units."""
     units = groups.observed.units if groups.observed else None
-    if units is not None and groups.own_unit is not None:
-        units = units[groups.own_unit]
     by, own = (sample.observed.by if sample.observed else () for sample in (groups, history))
     if history.observed and history.observed.cumulative:
         raise SpecError(
@@ -115,6 +113,12 @@ def matched(history: Sample, groups: Sample) -> Sample:
                 (*history.key, "by"),
             )
         return replace(history, own_unit=np.zeros(1 if units is None else units.height, np.intp))
+    if groups.observed and groups.observed.has_metrics and by[0] not in own:
+        raise SpecError(
+            f"{dotted(history.key)} would count for every metric. Give it the data's own list in "
+            "columns, so that each metric has its own history.",
+            history.key,
+        )
     if set(own) != set(by):
         raise SpecError(
             f"{dotted(history.key)} would count for every group. Give it the data's own by, "

@@ -130,6 +130,18 @@ class Plan:
         return np.flatnonzero(np.append(self.steps[1:], 1) == 1)
 
     @cached_property
+    def incomplete_units(self) -> Index:
+        """Those of the groups that some arm lacks."""
+        lacking = [s.observed.lacking for s in self.samples.values() if s.observed]
+        return np.unique(np.concatenate([np.zeros(0, np.intp), *lacking]))
+
+    @cached_property
+    def complete_units(self) -> Index:
+        """The last step of each group that every arm has; if there is none, of every group."""
+        complete = np.setdiff1d(self.last_units, self.incomplete_units)
+        return complete if len(complete) else self.last_units
+
+    @cached_property
     def shape(self) -> Shape:
         """The sweep's axes: units, named priors, then each variable."""
         units = 1 if self.units is None else self.units.height

@@ -6,10 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from priorsweep.arrays import Array, Index, floats, leading, stacked
-from priorsweep.data import Observed, RowOptions, observe, reduce_lists
-from priorsweep.data.layouts import Inline, Kind, Rows
+from priorsweep.data import (
+    DataTable,
+    Observed,
+    RowOptions,
+    observe_arms,
+    reduce_lists,
+    selections_of,
+)
+from priorsweep.data.layouts import CATEGORY, FREQUENCY, Inline, Kind, Rows, Sum
+from priorsweep.data.source import Source
 from priorsweep.errors import Key, Problems, SpecError, dotted, listed, located, require, suggestion
 from priorsweep.model.family import Family
 from priorsweep.plan.expressions import Expression, Scope, Values
@@ -29,7 +38,7 @@ class Sample:
     list_layout: Rows | None = None
     observed: Observed | None = None
     own_unit: Index | None = None
-    """For an arm, its own number for each of the spec's groups."""
+    """For a history, its own number for each of the spec's groups."""
     origin: Origin | None = None
     settings: Mapping[str, Expression] = field(default_factory=dict)
     """An arm's own, in place of the model's."""
@@ -89,7 +98,7 @@ class Sample:
                 name: column[np.minimum(index, stop - 1)]
                 for name, column in self.observed.rows.items()
             }
-            repeats = floats(index < stop)
+            repeats = floats(index < stop) * rows.pop(FREQUENCY, 1)
         else:
             rows = self._lists_at(values)
             repeats = np.ones(len(next(iter(rows.values()))) if rows else int(bool(self.numbers)))
@@ -98,7 +107,8 @@ class Sample:
                 for name, number in self.numbers.items()
             }
         if len(repeats) > 32 and all(column.ndim == 1 for column in rows.values()):
-            distinct, counts = np.unique(floats(list(rows.values())), axis=1, return_counts=True)
+            distinct, which = np.unique(floats(list(rows.values())), axis=1, return_inverse=True)
+            counts = np.bincount(which.ravel(), repeats)
             return dict(zip(rows, distinct, strict=True)), floats(counts)
         return rows, repeats
 
@@ -113,20 +123,31 @@ class SampleCompiler:
     """The values of one cell, for a variance against which to test the rows."""
 
     def compile(self, raw: Mapping[str, Any] | None, key: Key) -> Sample:
+        return compile_arms({"": (self, DataTable(raw or {}, key))})[""]
+
+    def arm_table(self, own: Mapping[str, Any], key: Key, shared: Mapping[str, Any]) -> DataTable:
+        """An arm with another kind of source inherits none of the keys of the shared one."""
+        sources = self.registry.sources.items
+        replaced = [sources[name] for name in shared if name in sources and name not in own]
+        if any(name in sources for name in own):
+            fields = (f for source in replaced for f in source.options.model_fields.items())
+            dropped = {field.alias or name for name, field in fields}
+            shared = {name: value for name, value in shared.items() if name not in dropped}
+        return DataTable(own, key, shared)
+
+    def source_of(self, table: DataTable) -> Source | None:
+        sources = [name for name in table.merged if name in self.registry.sources.items]
+        if len(sources) > 1:
+            key = table.key_of(sources[0])[:-1]
+            raise SpecError(f"{dotted(key)} has {listed(sources, 'and')}. Give one source.", key)
+        return self.registry.sources.get(sources[0], table.key) if sources else None
+
+    def without_source(self, raw: Mapping[str, Any], key: Key) -> Sample:
         if not raw:
             return Sample(key)
-        sources = [name for name in raw if name in self.registry.sources.items]
-        if len(sources) > 1:
-            raise SpecError(f"{dotted(key)} has {listed(sources, 'and')}. Give one source.", key)
-        if sources:
-            source = self.registry.sources.get(sources[0], key)
-            observed = observe(raw, key, source, self._row_layouts(raw, key), self.folder)
-            return Sample(
-                key, observed=observed, origin=self.registry.sources.origins[source.name][0]
-            )
         complete = any(set(keys) <= set(raw) for keys, _ in self._inline_layouts())
         for_rows = [name for name in raw if name in RowOptions.model_fields]
-        if "columns" in raw or (for_rows and complete):
+        if "columns" in raw or isinstance(raw.get("categories"), dict) or (for_rows and complete):
             unknown = [name for name in raw if name not in RowOptions.model_fields]
             sources = list(self.registry.sources.items)
             near = [
@@ -158,7 +179,18 @@ class SampleCompiler:
             if isinstance(layout, Inline) or layout.list_key
         ]
 
-    def _row_layouts(self, raw: Mapping[str, Any], key: Key) -> list[Rows]:
+    def row_layouts(self, raw: Mapping[str, Any], key: Key) -> list[Rows]:
+        if self.model.has_categories:
+            names, written = self.model.parameters, raw.get("categories")
+            if not isinstance(written, dict):
+                raise SpecError(
+                    f"{dotted(key)} reads rows, so it needs a filter for each category, such as "
+                    'categories = { yes = { answer = "Y" }, no = "rest" }, and no counts.',
+                    key,
+                )
+            choose_form(written, [names], (*key, "categories"))
+            number = {name: index for index, name in enumerate(written)}
+            return [Rows({}, {name: Sum(pl.col(CATEGORY) == number[name]) for name in names})]
         if self.model.family is None:
             columns = raw.get("columns")
             return [
@@ -241,36 +273,25 @@ class SampleCompiler:
         return [self.scope.compile(item, (*key, index), kind) for index, item in enumerate(items)]
 
 
-def joined(arms: Mapping[str, Sample]) -> dict[str, Sample]:
-    """Arms with their groups matched by label, in the order of the first arm."""
-    labels: dict[str, list[tuple[Any, ...]]] = {}
-    for name, sample in arms.items():
-        if sample.observed and sample.observed.cumulative:
+def compile_arms(arms: Mapping[str, tuple[SampleCompiler, DataTable]]) -> dict[str, Sample]:
+    """Samples with the same units. Each source is read once."""
+    samples, selections, problems = {}, {}, Problems()
+    for name, (compiler, table) in arms.items():
+        with problems.gathering(), table.placing_errors():
+            if source := compiler.source_of(table):
+                layouts = compiler.row_layouts(table.merged, table.key)
+                selections[name] = selections_of(table, source, layouts)
+                origin = compiler.registry.sources.origins[source.name][0]
+                samples[name] = Sample(table.key, origin=origin)
+            else:
+                samples[name] = compiler.without_source(table.merged, table.key)
+    problems.raise_any()
+    for name, observed in observe_arms(selections, compiler.folder).items():
+        samples[name] = replace(samples[name], observed=observed)
+        if observed.units is not None and (inline := [n for n in arms if n not in selections]):
             raise SpecError(
-                "cumulative is refused with arms: their rows have no common order.",
-                (*sample.key, "cumulative"),
+                f"the arm {inline[0]} has no by, metrics or steps, and {name} has. Give every "
+                "arm rows, with the same by, metrics and cumulative.",
+                samples[inline[0]].key,
             )
-        labels[name] = (
-            sample.observed.units.rows()
-            if sample.observed and sample.observed.units is not None
-            else []
-        )
-    every = list(dict.fromkeys(label for own in labels.values() for label in own))
-    result = {}
-    for name, sample in arms.items():
-        place = {label: index for index, label in enumerate(labels[name])}
-        if every and not labels[name]:
-            raise SpecError(
-                f"the arm {name} has no by, and another arm has. Give every arm the same groups.",
-                sample.key,
-            )
-        if lacking := [", ".join(label) for label in every if label not in place]:
-            raise SpecError(
-                f"the arm {name} lacks the group {listed(lacking, 'and', 8)}. Every arm needs "
-                "the same by and the same groups: add rows, or use exclude.",
-                sample.key,
-            )
-        result[name] = replace(
-            sample, own_unit=np.array([place[label] for label in every]) if every else None
-        )
-    return result
+    return samples

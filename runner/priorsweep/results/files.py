@@ -107,6 +107,7 @@ def _index(results: "Results", files: Iterable[str]) -> dict[str, Any]:
             "shape": results.shape,
             "by": results.by,
             "cumulative": results.cumulative,
+            **({"step_column": results.step_column} if results.step_column else {}),
             "prior_names": results.prior_names,
             "axes": list(map(asdict, results.axes)),
         },

@@ -84,6 +84,7 @@ def read_results(folder: Path) -> Results:
             shape=tuple(sweep["shape"]),
             by=sweep["by"],
             cumulative=sweep["cumulative"],
+            step_column=sweep.get("step_column"),
             prior_names=sweep["prior_names"],
             axes=_records(list[SweepAxis], sweep["axes"]),
             headings=_records(list[Heading], headings),

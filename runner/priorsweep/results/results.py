@@ -50,6 +50,8 @@ class Results:
     """Lists that were cut at 1,000 entries, whole."""
     warnings: list[str]
     provenance: Mapping[str, Any]
+    step_column: str | None = None
+    """The column of the data whose values are the steps."""
     design: Design | None = None
     """With looks: the boundaries and the decision now, in the cell that reports describe."""
     template: Path | None = None
@@ -96,6 +98,7 @@ class Results:
         return [
             *self.by,
             *["step"] * self.cumulative,
+            *filter(None, [self.step_column]),
             *["prior"] * bool(self.prior_names),
             *(axis.name for axis in self.axes),
         ]

@@ -44,7 +44,7 @@ class Cells:
     @classmethod
     def focus(cls, plan: Plan) -> "Cells":
         """The cell that reports describe: the first group's baseline, or else its first cell."""
-        unit = plan.last_units[:1]
+        unit = plan.complete_units[:1]
         first = [unit, *[0] * (len(plan.shape) - 1)]
         return cls.baseline(unit) if plan.has_baseline else cls.at(plan, first)
 

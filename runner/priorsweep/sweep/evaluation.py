@@ -67,7 +67,7 @@ def evaluate(
         return in_parts(np.array_split(rows, ceil(len(rows) / (MOST_CELLS // 4))))
     except CellError as error:
         faulty = _faulty_cells(error, cells.shape)
-        early = isinstance(error, TooLittleData) & ~np.isin(cells.unit, plan.last_units)
+        early = isinstance(error, TooLittleData) & ~np.isin(cells.unit, plan.complete_units)
         skips = forgiving and not np.any(faulty & early)
         excused = faulty & (early | skips)
         if not excused.any():

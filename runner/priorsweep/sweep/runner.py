@@ -129,6 +129,7 @@ def run_prepared(
         shape=plan.shape,
         by=list(observed.by) if observed else [],
         cumulative=plan.steps is not None,
+        step_column=observed.step_column if observed else None,
         prior_names=plan.prior_names,
         axes=axes_of(plan),
         headings=headings_of(plan),

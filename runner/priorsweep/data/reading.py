@@ -1,0 +1,206 @@
+"""Reading each source once, for all the arms and metrics that take rows from it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from priorsweep.data.batches import Batch, Batches, RowLocation
+from priorsweep.data.conditions import Calendar
+from priorsweep.data.fields import NotationFound, first
+from priorsweep.data.filtering import Findings, Kept, RowFilter
+from priorsweep.data.layouts import Kind, Rows
+from priorsweep.data.numbers import Notation
+from priorsweep.data.observed import Observed, Reducer, public
+from priorsweep.data.source import Request, Source
+from priorsweep.data.tables import DataTable, Selection, selections_of
+from priorsweep.data.units import aligned, require_alike, stacked_metrics
+from priorsweep.errors import Key, SpecError
+
+Part: TypeAlias = tuple[str, int]
+"""An arm, and the number of a metric."""
+
+
+def observe(
+    raw: Mapping[str, Any], key: Key, source: Source, layouts: Sequence[Rows], folder: Path
+) -> Observed:
+    """Validate the [data] table at `key`, then read, check and reduce its rows."""
+    return observe_arms({"": selections_of(DataTable(raw, key), source, layouts)}, folder)[""]
+
+
+@np.errstate(all="ignore")
+def observe_arms(arms: Mapping[str, Sequence[Selection]], folder: Path) -> dict[str, Observed]:
+    """Each arm's data, with the same units. An arm comes with a selection for each metric."""
+    if not arms:
+        return {}
+    require_alike(arms)
+    labels = [each.metric for each in next(iter(arms.values()))]
+    by_source: defaultdict[str, dict[Part, Selection]] = defaultdict(dict)
+    for arm, selections in arms.items():
+        for index, selection in enumerate(selections):
+            by_source[_identity(selection, folder)][arm, index] = selection
+    read: dict[Part, Observed] = {}
+    for parts in by_source.values():
+        read |= _read_together(parts, folder)
+    in_source_order = len(by_source) == 1 and all(
+        each.source.name in each.table.inherited for each, *_ in arms.values()
+    )
+    metrics = [
+        aligned({arm: read[arm, index] for arm in arms}, in_source_order)
+        for index in range(len(labels))
+    ]
+    return {arm: stacked_metrics([each[arm] for each in metrics], labels) for arm in arms}
+
+
+def _identity(selection: Selection, folder: Path) -> str:
+    """The same for selections from one source, however its path is spelled."""
+
+    def resolved(value: Any) -> Any:
+        with suppress(OSError, ValueError):
+            if isinstance(value, str) and (folder / value).is_file():
+                return (folder / value).resolve()
+        return sorted(map(str, map(resolved, value))) if isinstance(value, list) else value
+
+    own = {name: resolved(value) for name, value in selection.source_options}
+    plain = (str, Path, list, float, int, type(None))
+    named = {name: x if isinstance(x, plain) else id(x) for name, x in own.items()}
+    return repr((selection.source.name, named, selection.options.decimal))
+
+
+class SharedRows(SpecError):
+    """Two arms read the same cells."""
+
+
+def _read_together(parts: Mapping[Part, Selection], folder: Path) -> dict[Part, Observed]:
+    try:
+        return _read(parts, folder)
+    except SpecError as error:
+        # Arms that each name a file may find their columns in different sheets or tables of it.
+        alike: defaultdict[frozenset[str], dict[Part, Selection]] = defaultdict(dict)
+        for part, each in parts.items():
+            alike[each.measured][part] = each
+        inherits = any(each.source.name in each.table.inherited for each in parts.values())
+        one_arm = len({arm for arm, _ in parts}) == 1
+        if inherits or one_arm or len(alike) == 1 or isinstance(error, SharedRows):
+            raise
+    return {part: x for some in alike.values() for part, x in _read(some, folder).items()}
+
+
+def _read(parts: Mapping[Part, Selection], folder: Path) -> dict[Part, Observed]:
+    every = list(parts.values())
+    one = every[0]
+    request = Request(
+        folder,
+        one.table.key_of(one.source.name)[:-1],
+        _distinct(each.options.named_columns for each in every),
+        one.options.decimal,
+        _distinct(map(_measured, every)),
+        _distinct(each.options.filtered_columns for each in every),
+    )
+    notations: defaultdict[object, dict[str, Notation]] = defaultdict(dict)
+    findings = {part: Findings(notations[each.options.thousands]) for part, each in parts.items()}
+    calendar = Calendar()
+    pins = {
+        str(pin): (replace(request, key=each.table.key_of("sha256")[:-1]), pin)
+        for each in every
+        if (pin := each.options.sha256) is not None
+    }
+    pinned, *other_pins = pins.values() or [(request, None)]
+
+    def fetch() -> Any:
+        return one.source.read(one.source_options, request)
+
+    for other in other_pins:
+        for _ in Batches(fetch, *other):
+            pass
+    while True:  # One pass, unless it finds something that changes the rows already summed.
+        batches = Batches(fetch, *pinned)
+        with suppress(NotationFound):
+            reducers = {
+                part: Reducer(each, RowFilter(batches, each, findings[part], calendar))
+                for part, each in parts.items()
+            }
+            sharing = _pass(batches, reducers)
+            finished = [reducer.row_filter.finish() for reducer in reducers.values()]
+            if all(finished):
+                return sharing.noted({part: each.observed() for part, each in reducers.items()})
+
+
+def _distinct(lists: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def _measured(selection: Selection) -> list[str]:
+    options, fields = selection.options, selection.layout.fields.items()
+    names = [options.columns[field] for field, kind in fields if kind is not Kind.SAMPLE]
+    return [*names, *filter(None, [options.frequency])]
+
+
+@dataclass
+class Sharing:
+    """The rows of a source that are in two arms, or in none."""
+
+    parts: Mapping[Part, Selection]
+    in_two: dict[tuple[Part, Part], RowLocation]
+    in_none: int = 0
+
+    def add(self, batch: Batch, taken: Mapping[Part, Kept]) -> None:
+        for a, b in combinations(taken, 2):
+            if a[1] == b[1] and (a, b) not in self.in_two:
+                row = first(taken[a].counted & taken[b].counted)
+                self.in_two |= {} if row is None else {(a, b): batch.location(row)}
+        in_none = next(iter(taken.values())).offered.copy()
+        for kept in taken.values():
+            in_none &= ~kept.chosen
+        self.in_none += int(np.count_nonzero(in_none))
+
+    def noted(self, read: dict[Part, Observed]) -> dict[Part, Observed]:
+        for (a, b), location in self.in_two.items():
+            both = f"both the arms {a[0]} and {b[0]}"
+            if self.parts[a].measured == self.parts[b].measured:
+                raise SharedRows.of(
+                    location.error(
+                        f"This row is in {both}, so they would not be independent. Give each arm "
+                        f"a filter that the other's rows fail, in arms.{a[0]}.data.where and "
+                        f"arms.{b[0]}.data.where."
+                    ).problems
+                )
+            read[a].warnings.append(
+                f"{public(location.origin)}: some rows are in {both}, which are analysed as "
+                "independent. If a row measures one item twice, use dirichlet-multinomial with a "
+                "category for each pair of outcomes, or the paired t-test (value and minus)."
+            )
+        if len({arm for arm, _ in read}) > 1:
+            for observed in read.values():
+                observed.provenance["rows_in_no_arm"] = self.in_none
+        return read
+
+
+def _pass(batches: Batches, reducers: Mapping[Part, Reducer]) -> Sharing:
+    sharing = Sharing({part: reducer.selection for part, reducer in reducers.items()}, {})
+
+    def add(taken: Mapping[Part, Kept], counts: Mapping[Part, int]) -> None:
+        for part, kept in taken.items():
+            if len(kept.groups):
+                reducers[part].add(kept, counts[part])
+
+    filters = {part: reducer.row_filter for part, reducer in reducers.items()}
+    # One batch is summed, on another core, while the next is checked.
+    with ThreadPoolExecutor(1) as adder, ExitStack() as searches:
+        for each in filters.values():
+            searches.enter_context(each.totals.background)
+        added = adder.submit(lambda: None)
+        for batch in batches:
+            taken = {part: each.take(batch) for part, each in filters.items()}
+            if len(taken) > 1:
+                sharing.add(batch, taken)
+            added.result()
+            added = adder.submit(add, taken, {part: len(f.groups) for part, f in filters.items()})
+        added.result()
+    return sharing

@@ -1,0 +1,171 @@
+"""One list of units for all the arms: metric by metric, group by group, step by step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from priorsweep.arrays import Index
+from priorsweep.data.groups import named
+from priorsweep.data.observed import Observed
+from priorsweep.data.steps import shown_values
+from priorsweep.data.tables import METRIC, Selection
+from priorsweep.errors import SpecError, listed
+
+OF_A_METRIC = ("columns", "rows_kept", "rows_dropped", "success", "failure")
+"""The entries of the provenance in which metrics differ."""
+
+
+def require_alike(arms: Mapping[str, Sequence[Selection]]) -> None:
+    (first, reference), *others = arms.items()
+    for name, selections in others:
+        one, other = reference[0], selections[0]
+        for each in (one, other):
+            if each.options.cumulative is True:
+                raise SpecError(
+                    "cumulative = true is refused with arms: their rows have no common order. "
+                    'Name a column of dates or numbers, as in cumulative = "date".',
+                    each.table.key_of("cumulative"),
+                )
+        differences = {
+            "by": len(one.options.by) != len(other.options.by),
+            "cumulative": bool(one.options.cumulative) != bool(other.options.cumulative),
+            "columns": len(reference) != len(selections) or bool(one.metric) != bool(other.metric),
+        }
+        for option in filter(differences.get, differences):
+            what = "number of metrics in columns" if option == "columns" else option
+            raise SpecError(
+                f"the arms {first} and {name} differ in their {what}. Give every arm the same, "
+                "or write it once in [data].",
+                (other if option in other.table.own else one).table.key_of(option),
+            )
+        labels = [each.metric for each in reference]
+        for index, each in enumerate(selections):
+            if each.metric != labels[index] and each.metric in labels:
+                raise SpecError(
+                    f'the arms {first} and {name} list "{each.metric}" in different places. '
+                    "Metrics are matched by place, so list them in one order.",
+                    each.table.key_of("columns"),
+                )
+
+
+def aligned(arms: Mapping[str, Observed], in_source_order: bool) -> dict[str, Observed]:
+    """Arms with their groups matched by label, and their steps by value."""
+    first = next(iter(arms.values()))
+    if len(arms) == 1 or first.units is None:
+        return dict(arms)
+    labels = [f"label {index}" for index in range(len(first.by))]
+    frames = {name: _keys(observed, labels) for name, observed in arms.items()}
+    if len({frame["value"].dtype.is_temporal() for frame in frames.values()}) > 1:
+        raise SpecError(
+            f'"{first.step_column}" holds dates in one arm and numbers in another. Write them '
+            "alike.",
+            ("arms",),
+        )
+    every = pl.concat(frames.values(), how="vertical_relaxed").with_row_index("place")
+    group = ["all", *labels]
+    units = (
+        every.with_columns(
+            pl.col("row" if in_source_order else "place").min().over(group).alias("at")
+        )
+        .unique([*group, "value"])
+        .sort("at", *labels, "value")
+        .select(*group, "value", step=pl.int_range(1, pl.len() + 1).over(group))
+    )
+    columns = [units[label].alias(name) for label, name in zip(labels, first.by, strict=True)]
+    if first.step_column:
+        columns += [units["step"], units["value"].alias(first.step_column)]
+    result = {}
+    for name, observed in arms.items():
+        own = frames[name].cast({"value": units["value"].dtype})
+        found = units.join(own, on=[*group, "value"], how="left", maintain_order="left").select(
+            pl.col("unit").forward_fill().over(group).fill_null(-1),
+            lacking=pl.col("unit").is_null().all().over(group),
+        )
+        result[name] = replace(
+            _at(observed, found["unit"].to_numpy()),
+            by=first.by,
+            step_column=first.step_column,
+            units=pl.DataFrame(columns),
+            lacking=found["lacking"].arg_true().to_numpy().astype(np.intp),
+        )
+        if found["lacking"].any():
+            absent = units.filter(found["lacking"]).select(labels).unique(maintain_order=True)
+            groups = listed((named(first.by, row) for row in absent.rows()), "and", most=8)
+            warning = f"The arm {name} has no rows, and so size 0, where {groups}."
+            result[name] = replace(result[name], warnings=[*observed.warnings, warning])
+    return result
+
+
+def _keys(observed: Observed, labels: Sequence[str]) -> pl.DataFrame:
+    """Each unit's number, labels and value, and the row at which its group first appears."""
+    units = observed.units
+    assert units is not None
+    zeros = np.zeros(observed.count, np.intp)
+    values = units[observed.step_column] if observed.step_column else pl.Series(zeros)
+    return pl.DataFrame(
+        {
+            "all": zeros,
+            "unit": np.arange(observed.count),
+            "row": observed.first_rows if labels else zeros,
+            "value": values.cast(pl.Datetime("us"))
+            if values.dtype in (pl.Date, pl.Datetime)
+            else values,
+            **{label: units[name] for label, name in zip(labels, observed.by, strict=True)},
+        }
+    )
+
+
+def _at(observed: Observed, units: Index) -> Observed:
+    """The data of these units. Unit -1 has no rows, so that each of its statistics is 0."""
+    statistics = {name: np.append(x, 0)[units] for name, x in observed.statistics.items()}
+    observed = replace(observed, statistics=statistics, count=len(units))
+    if not observed.rows:
+        return observed
+    start, stop = (np.append(ends, 0)[units] for ends in (observed.start, observed.stop))
+    return replace(observed, start=start, stop=stop)
+
+
+def stacked_metrics(metrics: Sequence[Observed], labels: Sequence[str | None]) -> Observed:
+    """One arm's metrics in turn, with the values of steps as the table shows them."""
+    observed = metrics[0] if labels[0] is None else _stacked(metrics, list(map(str, labels)))
+    if observed.units is None or not observed.step_column:
+        return observed
+    values = shown_values(observed.units[observed.step_column])
+    return replace(observed, units=observed.units.with_columns(values))
+
+
+def _stacked(metrics: Sequence[Observed], labels: Sequence[str]) -> Observed:
+    first = metrics[0]
+    units = [
+        pl.DataFrame([pl.Series(METRIC, [label] * m.count), *([] if m.units is None else m.units)])
+        for label, m in zip(labels, metrics, strict=True)
+    ]
+    rows_before = np.cumsum([0, *(len(next(iter(m.rows.values()), ())) for m in metrics)])
+    units_before = np.cumsum([0, *(m.count for m in metrics)])
+    everywhere = set.intersection(*(set(m.warnings) for m in metrics))
+    own = {
+        label: {name: m.provenance[name] for name in OF_A_METRIC if name in m.provenance}
+        for label, m in zip(labels, metrics, strict=True)
+    }
+    return replace(
+        first,
+        by=(METRIC, *first.by),
+        has_metrics=True,
+        units=pl.concat(units, how="vertical_relaxed"),
+        count=int(units_before[-1]),
+        statistics={
+            n: np.concatenate([m.statistics[n] for m in metrics]) for n in first.statistics
+        },
+        rows={name: np.concatenate([m.rows[name] for m in metrics]) for name in first.rows},
+        start=np.concatenate([m.start + rows_before[i] for i, m in enumerate(metrics)]),
+        stop=np.concatenate([m.stop + rows_before[i] for i, m in enumerate(metrics)]),
+        lacking=np.concatenate([m.lacking + units_before[i] for i, m in enumerate(metrics)]),
+        warnings=[
+            text if text in everywhere else f'For the metric "{label}": {text}'
+            for label, m in zip(labels, metrics, strict=True)
+            for text in m.warnings
+        ],
+        provenance=first.provenance | {"metrics": own},
+    )
