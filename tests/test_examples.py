@@ -551,6 +551,78 @@ def test_flip_until_sure(example):
     assert_columns(example, misled=fair[:, 0].sum(), power=chances[:, 0].sum(), flips=flips)
 
 
+def test_poll(example):
+    decided = stats.beta(479, 413)
+    assert_columns(
+        example,
+        ahead=decided.sf(0.5),
+        lead=66 / 1003,
+        majority=stats.beta(479, 524).sf(0.5),
+        decided=decided.interval(0.95),
+    )
+
+
+def test_release_gate(example):
+    pairs = [row["current"] + row["candidate"] for row in rows_of("synthetic_benchmark.csv")]
+    fixed, broken, total = pairs.count("01") + 1, pairs.count("10") + 1, len(pairs) + 3
+    assert_columns(
+        example,
+        better=stats.beta(fixed, broken).sf(0.5),
+        gain=(fixed - broken) / total,
+        breaks=stats.beta(broken, total - broken).ppf(0.95),
+    )
+    scores = [pairs.count("11") + pairs.count(own) for own in ("10", "01")]
+    current, candidate = (stats.beta(k + 1, len(pairs) - k + 1) for k in scores)
+    assert current.expect(candidate.sf) < 0.975  # as independent arms
+
+
+def exceeds(first, second, line):
+    """P(second > line(first))."""
+    x, weights = gauss_rule(*first.ppf([1e-15, 1 - 1e-15]))
+    return weights @ (first.pdf(x) * second.sf(line(x)))
+
+
+def test_revenue_per_user(example):
+    def mean_under(offer):
+        rows = [row for row in rows_of("synthetic_revenue.csv") if row["offer"] == offer]
+        x = np.repeat([float(r["revenue"]) for r in rows], [int(r["users"]) for r in rows])
+        return stats.t(len(x) - 1, x.mean(), stats.sem(x))
+
+    monthly, annual = mean_under("monthly"), mean_under("annual")
+
+    def gain_exceeded_with(p):
+        return root(lambda gain: exceeds(monthly, annual, lambda x: x + gain) - p, -5, 5)
+
+    assert_columns(
+        example,
+        better=exceeds(monthly, annual, lambda x: x),
+        gain=annual.mean() - monthly.mean(),
+        gain_range=(gain_exceeded_with(0.975), gain_exceeded_with(0.025)),
+    )
+
+
+def test_checkout_test(example):
+    rows = rows_of("synthetic_checkout.csv")
+
+    def rate(version, metric, day):
+        seen = [r for r in rows if r["version"] == version and r["date"] <= day]
+        counts = (sum(int(r["visitors"]) for r in seen if r[metric] == x) for x in "10")
+        return stats.beta(*(count + 1 for count in counts))
+
+    def lift_exceeded_with(p, old, new):
+        return root(lambda lift: exceeds(old, new, lambda x: x * (1 + lift)) - p, -0.9, 3)
+
+    days = sorted({row["date"] for row in rows})
+    arms = [
+        (rate("old", metric, day), rate("new", metric, day))
+        for metric in ("added_to_cart", "bought")
+        for day in days
+    ]
+    high, median, low = ([lift_exceeded_with(p, *a) for a in arms] for p in (0.025, 0.5, 0.975))
+    better = [exceeds(*pair, lambda x: x) for pair in arms]
+    assert_columns(example, better=better, lift=median, lift_range=(low, high))
+
+
 def blocks(language, page):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 

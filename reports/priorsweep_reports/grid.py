@@ -89,6 +89,10 @@ class Grid:
         return self._overall if heading.is_overall and self.results.by else self
 
     @property
+    def group_word(self) -> str:
+        return "metric" if self.results.by == ["metric"] else "group"
+
+    @property
     def is_plan(self) -> bool:
         """Whether the spec is about a study that has no data yet."""
         results = self.results

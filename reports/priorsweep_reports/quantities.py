@@ -1,5 +1,6 @@
 """The summaries of a run, as things to draw."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,8 +66,8 @@ class Quantity:
     def coordinates(self, excerpt: Excerpt, column: str) -> Array:
         """Ratios are drawn as their common logarithms."""
         if self.is_ratio:
-            return excerpt.log(column) / np.log(10)
-        return np.asarray(self.factor * excerpt.numbers(column))
+            return excerpt.log(column) / math.log(10)
+        return self.factor * excerpt.numbers(column)
 
     def coordinate_of(self, value: float | None, log: float | None = None) -> float:
         if value is None or not self.is_ratio:

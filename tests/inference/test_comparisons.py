@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
 
-import priorsweep
 from asking import expect, run, table_of
 
 A, B = stats.beta(8, 4), stats.beta(4, 8)

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 import priorsweep
-from reports.reading import Page, Report
+from reports.reading import SPECS, Page, Report
 
 # The posterior is Beta(31, 69), whose mean is 0.31.
 SPEC = """
@@ -49,6 +49,15 @@ def test_a_table_keeps_two_summaries_of_one_label(tmp_path):
     assert "Takings (rate) Takings (takings)" in Report(tmp_path / "out").text
 
 
+@pytest.mark.parametrize(
+    ("formula", "shown"),
+    [("0.00003", "0.003%"), ("-1.5", "-150%"), ("prob(theta > 0.05)", "&gt; 99.9999%")],
+)
+def test_percentages(formula, shown):
+    results = run(SPEC + f'summaries.x = {{ value = "{formula}", unit = "%" }}')
+    assert f" {shown} " in results._repr_html_()
+
+
 def test_a_condition_has_no_unit():
     with pytest.raises(priorsweep.SpecError, match="has no unit"):
         run(SPEC + 'summaries.high = { value = "rate > 0.5", unit = "%" }')
@@ -64,3 +73,16 @@ def test_arms_are_compared_and_their_sizes_shown():
     assert row["prob_b_above_a"] == pytest.approx(0.5)  # both are symmetric about 3
     assert row["b_minus_a_low"] == pytest.approx(-row["b_minus_a_high"])
     assert "Sizes: a 20 and b 3,000." in results._repr_html_()
+
+
+def test_metrics_are_followed_by_date(gallery):
+    report = gallery["checkout_test"]
+    assert "Each metric." in report.text and "changes with date" in report.text
+    words = report.figures["steps-1"]
+    assert "Lift (%)" in words and any(word.startswith("2024-03-") for word in words)
+
+
+def test_the_rows_kept_are_shown_for_each_arm():
+    shown = priorsweep.run(SPECS / "revenue_per_user.toml")._repr_html_()
+    assert "Read 9 rows from data/synthetic_revenue.csv, and kept 4 for monthly and 5 for" in shown
+    assert "Sizes: monthly 2,400 and annual 2,400." in shown

@@ -81,7 +81,8 @@ def test_extremes_are_not_told_as_a_journey(gallery):
     [
         ('hypotheses = { up = "new > old", down = "old > new" }', "new", "old", 1 / 3, 5 / 6),
         ('summaries = { m = "mean(old)", p = "prob(new < old)" }', "new", "old", 1 / 3, 5 / 6),
-        ("", "old", "new", -1 / 3, 1 / 6),
+        ('summaries.m = "mean(old)"', "old", "new", -1 / 3, 1 / 6),
+        ("", "new", "old", 1 / 3, 5 / 6),
     ],
 )
 def test_a_contrast_runs_as_the_spec_writes_it(tmp_path, asked, first, second, mean, chance):

@@ -11,6 +11,7 @@ from priorsweep.plugin.internal import GRADES
 
 GRADE_LOGS = np.log10(list(GRADES.values()))
 FARTHEST = 1e300
+DAY = 86_400  # seconds
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,18 @@ def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = Fal
         ticks = {x: words.number(x, digits) for x in round_values(low, high, most, whole)}
         if len(ticks) * (max(map(len, ticks.values()), default=0) + 2) <= 52:
             break
+    return ChartAxis(title, low, high, ticks)
+
+
+def date_scale(title: str, days: Array, margin: float = 0) -> ChartAxis:
+    """Days since 1970. Under two days, the ticks are whole hours."""
+    low, high = _limits(days, margin)
+    if np.ptp(days) == 0:
+        low, high = days[0] - 1, days[0] + 1
+    per_day, unit = (1, "D") if high - low >= 2 or np.all(days % 1 == 0) else (24, "h")
+    marks = round_values(low * per_day, high * per_day, 4 if unit == "D" else 3, 1)
+    texts = (str(np.datetime64(round(x), unit)) + ":00" * (unit == "h") for x in marks)  # type: ignore[call-overload]
+    ticks = {x / per_day: text.replace("T", " ") for x, text in zip(marks, texts, strict=True)}
     return ChartAxis(title, low, high, ticks)
 
 

@@ -31,7 +31,7 @@ LEADS = {"holds": "Holds", "warns": "Warns", "fails": "Fails"}
 def answer(grid: Grid) -> Iterator[Part]:
     results, portrait, evidence = grid.results, grid.results.portrait, weighing(grid)
     has_groups, details = grid.counts[GROUP] > 1, list(_scope(grid))
-    only = ", first group only" * has_groups
+    only = f", first {grid.group_word} only" * has_groups
     whose = "" if portrait.is_hierarchical else only  # its hypotheses are about all the groups
     if evidence:
         details.append(Paragraph(evidence_sentence(evidence, results), f"Evidence{whose}"))
@@ -99,8 +99,8 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
         text = f"The groups are analysed together. The estimate that follows is for {at}."
         yield Paragraph(text, "First group")
     elif grid.counts[GROUP] > 1:
-        text = f"Each group has its own analysis. What follows is only for {at}."
-        yield Paragraph(text, "First group")
+        text = f"Each {grid.group_word} has its own analysis. What follows is only for {at}."
+        yield Paragraph(text, f"First {grid.group_word}")
     elif at:
         yield Paragraph(f"{at}.", "Primary analysis")
     if not portrait.has_data and not grid.is_plan:
@@ -162,10 +162,11 @@ def _failing_groups(grid: Grid, check: CheckResult) -> str:
     if check.holds or count == 1 or check.repeats > 1 or not results.baseline.height:
         return ""
     if not len(rows := np.flatnonzero(grid.primary.numbers(check.name) != 1)):
-        return "At the baseline it holds in every group."
+        return f"At the baseline it holds in every {grid.group_word}."
     names = [phrases.place(grid.primary.label(int(r), results.by)) for r in rows[:MOST_GROUPS]]
     names += [f"and {len(rows) - len(names):,} more"] * (len(rows) > len(names))
-    return f"At the baseline it fails in {len(rows):,} of {count:,} groups: {'; '.join(names)}."
+    some = f"{len(rows):,} of {count:,} {grid.group_word}s"
+    return f"At the baseline it fails in {some}: {'; '.join(names)}."
 
 
 def _checks(grid: Grid) -> Iterator[Paragraph]:

@@ -75,6 +75,13 @@ def _source(source: Mapping[str, Any]) -> str:
         f"{source['rows_kept']:,}: {source['rows_filtered']:,} filtered out, and "
         f"{source['rows_dropped']:,} dropped for a missing value."
     ]
+    if in_none := source.get("rows_in_no_arm"):
+        said.append(f"{counted(in_none, 'row')} of the source belonged to no arm.")
+    if frequency := source.get("frequency"):
+        said.append(f'Each row counts as often as "{frequency}" says.')
+    if metrics := source.get("metrics"):
+        kept = (f'"{name}" ({own["rows_kept"]:,} rows)' for name, own in metrics.items())
+        said.append(f"The metrics are {listed(kept, 'and')}. The rest describes the first.")
     if columns := source.get("columns"):
         each = (f'"{column}" gives {role}' for role, column in columns.items())
         said.append(f"The column {listed(each, 'and')}.")
@@ -101,7 +108,11 @@ def model(grid: Grid) -> Iterator[Part]:
         said = [f"The family is {portrait.family}{named}."]
     if portrait.settings:
         said.append(f"Settings: {phrases.assignments(portrait.settings)}.")
-    if values := {name: value for name, value in portrait.values.items() if name != "step"}:
+    if values := {
+        name: value
+        for name, value in portrait.values.items()
+        if name not in ("step", grid.results.step_column)
+    }:
         said.append(f"Values: {clipped(phrases.assignments(values), 2000)}.")
     yield Paragraph(" ".join(said))
     for prior in portrait.priors:

@@ -59,9 +59,10 @@ def _provenance(results: Results) -> ReportTable:
     provenance = results.provenance
     facts = [(provenance["spec"]["name"] or "The spec", f"SHA-256 {provenance['spec']['sha256']}")]
     facts += [
-        (source["source"], f"SHA-256 {source['sha256']}")
+        (name, f"SHA-256 {sha256}")
         for source in provenance["sources"]
-        if source["sha256"]
+        for name, sha256 in (source.get("files") or {source["source"]: source["sha256"]}).items()
+        if sha256
     ]
     versions = dict(provenance["versions"])
     versions |= {each["package"]: each["version"] for each in provenance["plugins"].values()}

@@ -17,7 +17,7 @@ def title_of(grid: Grid) -> str:
     results = grid.results
     if results.axes or grid.counts[PRIOR] > 1:
         return "Sensitivity"
-    return "Step by step" if results.cumulative else "Groups"
+    return "Step by step" if results.cumulative else f"{grid.group_word.title()}s"
 
 
 def movements(grid: Grid, most: int) -> Iterator[Paragraph]:
@@ -43,7 +43,7 @@ def _values_of(axis: SweepAxis) -> str:
 
 
 def _swept(grid: Grid) -> str:
-    counts = {"groups": grid.counts[GROUP], "priors": grid.counts[PRIOR]}
+    counts = {f"{grid.group_word}s": grid.counts[GROUP], "priors": grid.counts[PRIOR]}
     swept = [f"the {count:,} {name}" for name, count in counts.items() if count > 1]
     swept += ["the steps"] if grid.results.cumulative else []
     return listed(swept + [_values_of(a) for a in grid.results.axes if a.count > 1], "and", 6)
@@ -63,7 +63,7 @@ def _subject(heading: Heading) -> str:
 def _movement(grid: Grid, span: ValueRange) -> str:
     heading, (low, high) = span.heading, (span.least.value, span.greatest.value)
     digits = words.distinct_digits(low, high - low)
-    keys = [*grid.varying_keys(), "step"]
+    keys = [*grid.varying_keys(), grid.results.step_column or "step"]
 
     def told(end: End) -> str:
         value = phrases.cell(heading, end.value, end.log, digits)

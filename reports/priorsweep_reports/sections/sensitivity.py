@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
+import polars as pl
 
 from priorsweep.plugin.internal import Index, Label, SweepAxis, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.figures.chart import MOST_SERIES, Chart, ReferenceLine
 from priorsweep_reports.figures.drawing import svg_of
+from priorsweep_reports.figures.scales import DAY, ChartAxis, date_scale, linear_scale
 from priorsweep_reports.figures.sweeps import Series, heat_chart, lines_chart, rows_chart
 from priorsweep_reports.grid import GROUP, Excerpt, Grid, thinned
 from priorsweep_reports.parts import Figure, Paragraph, Part
@@ -107,9 +109,16 @@ def _series(grid: Grid, rows: Sequence[Index], along: str) -> list[Series]:
 
 
 def _lines(
-    grid: Grid, quantities: Sequence[Quantity], axis: SweepAxis, lines: Sequence[Series], total: int
+    grid: Grid,
+    quantities: Sequence[Quantity],
+    axis: SweepAxis,
+    lines: Sequence[Series],
+    total: int,
+    scale: ChartAxis | None = None,
 ) -> Iterator[View | Paragraph]:
+    """`scale` is drawn in place of the axis's own."""
     excerpts, notes = [line.excerpt for line in lines], ""
+    along = scale.title if scale else axis.name
     if len(lines) < total:
         notes += f" Only {len(lines)} of {total:,} scenarios are drawn."
     if (points := max(map(len, excerpts))) < axis.count:
@@ -117,10 +126,10 @@ def _lines(
     for quantity in quantities:
         if _moves(quantity, excerpts):
             chart = lines_chart(grid.results, quantity, axis, lines, _sizes(grid, quantity))
-            caption = f"How {quantity.meaning} changes with {axis.name}.{notes}"
-            alt = f"{quantity.title} against {axis.name}, {_spoken(quantity, excerpts)}."
-            yield View(chart, caption, alt)
-    yield from _level(quantities, excerpts, axis.name)
+            caption = f"How {quantity.meaning} changes with {along}.{notes}"
+            alt = f"{quantity.title} against {along}, {_spoken(quantity, excerpts)}."
+            yield View(replace(chart, x=scale or chart.x), caption, alt)
+    yield from _level(quantities, excerpts, along)
 
 
 def _sizes(grid: Grid, quantity: Quantity) -> dict[str, list[tuple[Label, float]]]:
@@ -152,7 +161,18 @@ def _steps(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragr
     rows = [grid.rows(p, thinned(grid.steps(p), MOST_POINTS)) for p in positions]
     count = max(map(grid.steps, positions))
     axis = SweepAxis("step", count, 1, count, is_range=False, is_log=False)
-    return _lines(grid, quantities, axis, _series(grid, rows, "step"), total)
+    lines, column = _series(grid, rows, "step"), grid.results.step_column
+    if column is None:
+        return _lines(grid, quantities, axis, lines, total)
+    # Groups may have different steps, so each is drawn at its value: a date in days since 1970.
+    value, is_dated = pl.col(column), lines[0].excerpt.frame[column].dtype == pl.String
+    if is_dated:
+        value = value.str.to_datetime(time_unit="ms").dt.epoch("ms") / (1000 * DAY)
+    frames = (line.excerpt.frame.with_columns(step=value) for line in lines)
+    lines = [Series(line.at, Excerpt(frame)) for line, frame in zip(lines, frames, strict=True)]
+    values = np.concatenate([line.excerpt.numbers("step") for line in lines])
+    scale = (date_scale if is_dated else linear_scale)(column, values, 0.02)
+    return _lines(grid, quantities, axis, lines, total, scale)
 
 
 def _heat(
@@ -213,7 +233,7 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
         coordinates = [quantity.coordinates(primary, column) for column in quantity.columns]
         middle = coordinates[0] if quantity.centre else coordinates[0] + coordinates[1]
         order = np.argsort(-middle, kind="stable")[: np.count_nonzero(~np.isnan(middle))]
-        caption = f"Each group's value of {quantity.meaning}, sorted."
+        caption = f"Each {grid.group_word}'s value of {quantity.meaning}, sorted."
         if is_cut := len(order) > MOST_NAMED:
             order = np.append(order[:half], order[-half:])
             caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."

@@ -83,7 +83,7 @@ def groups_table(grid: Grid) -> ReportTable:
     for name in (heading.name for heading in grid.headings if heading.is_check):
         fails |= primary.numbers(name) != 1
     caption = (
-        "Each group."
+        f"Each {grid.group_word}."
         if len(primary) <= MOST_ROWS
         else f"{MOST_ROWS} of the {len(primary):,} groups. table.parquet has them all."
     )

@@ -1,6 +1,6 @@
 """Results in a few lines of plain text, for the terminal and for a notebook."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from priorsweep.errors import listed
@@ -48,20 +48,30 @@ def lines_of(results: "Results") -> Iterator[Line]:
 def _data_lines(results: "Results") -> Iterator[Line]:
     """The rows read and kept, and each arm's size, so that a wrong filter shows at once."""
     sources = results.provenance["sources"]
-    for source in sources[:MOST_ROWS]:
-        whose = ", ".join(source[key] for key in ("arm", "metric", "prior") if key in source)
-        read, dropped = source["rows_read"], source["rows_dropped"]
-        yield Line(
-            f"Read {read:,} row{'s' * (read != 1)} from {source['source']}, and kept "
-            f"{source['rows_kept']:,}{f' for {whose}' * bool(whose)}"
-            f"{f' ({dropped:,} more had a missing value)' * bool(dropped)}."
-        )
-    if len(sources) > MOST_ROWS:
-        yield Line(f"results.json describes all {len(sources):,} sources.")
+    kept: dict[tuple[str, int], list[str]] = {}
+    for source in sources:
+        kept.setdefault((source["source"], source["rows_read"]), []).extend(_kept(source))
+    for (name, read), parts in list(kept.items())[:MOST_ROWS]:
+        rows = f"{read:,} row{'s' * (read != 1)}"
+        yield Line(f"Read {rows} from {name}, and kept {listed(parts, 'and', MOST_ROWS)}.")
+    if len(kept) > MOST_ROWS:
+        yield Line(f"results.json describes all {len(kept):,} sources.")
     at, sizes = results.arm_sizes
     if any(sizes.values()) or (sizes and sources):
         each = listed((f"{arm} {size:,.10g}" for arm, size in sizes.items()), "and", MOST_ROWS)
         yield Line(f"Sizes{f' at {place(at)}' * bool(at)}: {each}.")
+
+
+def _kept(source: Mapping[str, Any]) -> Iterator[str]:
+    """For each metric, unless they agree."""
+    metrics = source.get("metrics", {})
+    differ = len({each["rows_kept"] for each in metrics.values()}) > 1
+    for metric, own in metrics.items() if differ else [(None, source)]:
+        whose = "'s ".join(filter(None, [source.get("arm") or source.get("prior"), metric]))
+        missing = f" (without {own['rows_dropped']:,} that lack a value)"
+        yield f"{own['rows_kept']:,}{f' for {whose}' * bool(whose)}" + missing * bool(
+            own["rows_dropped"]
+        )
 
 
 def _row_lines(results: "Results", overall: bool) -> Iterator[Line]:
@@ -82,7 +92,8 @@ def _row_lines(results: "Results", overall: bool) -> Iterator[Line]:
     total = baselines if from_baseline else count
     rows = frame.head(min(total, MOST_ROWS)).collect().to_dicts()
     cells = [[*(number(row[k], 6) for k in keys), *_printed(summaries, row)] for row in rows]
-    headings = [*keys, *(h.title for h in summaries)]
+    summaries = [h for h in summaries if not _joins_low(h)]
+    headings = [*keys, *(_name(h) for h in summaries)]
     yield Line()
     if not whole:
         cut = f" (the first {len(rows)} of {total:,} rows)" if total > len(rows) else ""
@@ -97,8 +108,18 @@ def _row_lines(results: "Results", overall: bool) -> Iterator[Line]:
         yield from _table_lines([headings, *cells])
 
 
+def _joins_low(heading: Heading) -> bool:
+    """A labelled interval is shown in one piece."""
+    return bool(heading.label) and heading.name == f"{heading.owner}_high"
+
+
+def _name(heading: Heading) -> str:
+    is_joined = heading.name == f"{heading.owner}_low"
+    return heading.label if heading.label and is_joined else heading.title
+
+
 def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
-    texts = []
+    texts: list[str] = []
     for heading in summaries:
         low, high = row.get(f"{heading.owner}_low"), row.get(f"{heading.owner}_high")
         digits = (
@@ -106,7 +127,8 @@ def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
             if heading.is_interval and low is not None and high is not None
             else 4
         )
-        texts.append(shown(heading, row[heading.name], row.get(heading.log_name), digits))
+        text = shown(heading, row[heading.name], row.get(heading.log_name), digits)
+        texts.append(f"{texts.pop()} to {text}" if _joins_low(heading) else text)
     return texts
 
 

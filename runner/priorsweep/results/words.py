@@ -64,7 +64,7 @@ def value_of(scale: Scale, value: Any, log: float | None = None, digits: int = 4
 
 
 def shown(heading: Heading, value: Any, log: float | None = None, digits: int = 4) -> str:
-    """A column's value in its unit. What needs an exponent is no clearer as a percentage."""
+    """A column's value in its unit."""
     text = value_of(heading.scale, value, log, digits)
     if not heading.unit or value is None or value != value:
         return text
@@ -72,7 +72,9 @@ def shown(heading: Heading, value: Any, log: float | None = None, digits: int = 
         return f"{text} {heading.unit}"
     if isinstance(value, list):
         return f"[{', '.join(shown(heading, item, None, digits) for item in value)}]"
-    if "e" in text or not math.isfinite(value):
+    if text.startswith("1 - "):
+        return f"> {number(100 * (1 - NEAR_ONE), 15)}%"
+    if not math.isfinite(100 * value) or (log is not None and abs(log) > LARGEST_LOG):
         return text
     return f"{number(100 * float(text), 15)}%"
 

@@ -25,6 +25,7 @@ from priorsweep.spec.yaml_reader import SECTIONS
 Schema = dict[str, Any]
 
 TEXT: Schema = {"type": "string"}
+NAMES: Schema = {"anyOf": [TEXT, {"type": "array", "items": TEXT, "minItems": 1}]}
 # JSON has no infinity, so editors check an inf as a null.
 NUMBER: Schema = {"type": ["number", "string", "null"]}
 NUMBERS: Schema = {"type": "array", "items": NUMBER, "minItems": 1}
@@ -79,7 +80,12 @@ def _with_infinity(schema: Any) -> Any:
 
 
 def _data_everywhere(data: Schema) -> Schema:
-    return _having(data=_or_empty(data), arms=_each(_having(data=data)))
+    """Beside arms, `[data]` and each arm's may hold just a part, so `validate` checks those."""
+    filled = {"type": "object", "minProperties": 1}
+    return {
+        "if": {"allOf": [_with_value("arms", filled), _with_value("data", filled)]},
+        "else": _having(data=_or_empty(data), arms=_each(_having(data=data))),
+    }
 
 
 def spec_schema(registry: Registry) -> Schema:
@@ -176,7 +182,7 @@ class _Builder:
             "not": {"required": ["columns"]},
             **_each({"anyOf": [NUMBER, LIST]}),
         }
-        rows = self._rows({"type": "object", **_each(TEXT)})
+        rows = self._rows({"type": "object", **_each(NAMES)})
         borrowed = [
             {
                 "if": _with_value("model", _with_value("likelihood", {"const": name})),
@@ -207,7 +213,7 @@ class _Builder:
             _table({key: LIST if key in lists else NUMBER for key in form}, form)
             for form in vocabulary.inline_forms(family)
         ]
-        columns = [_table(dict.fromkeys(f, TEXT), f) for f in vocabulary.column_forms(family)]
+        columns = [_table(dict.fromkeys(f, NAMES), f) for f in vocabulary.column_forms(family)]
         rows = self._rows({"anyOf": columns}) if columns else []
         return self._define(f"data.{family.name}", {"anyOf": [*inline, *rows, EMPTY]})
 
