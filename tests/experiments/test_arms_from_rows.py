@@ -77,7 +77,7 @@ def test_arms_that_each_name_the_file_may_not_share_a_row(run):
     arms.a.data = { file = "rows.csv", columns.outcome = "paid", where.version = "A" }
     arms.b.data = { file = "./rows.csv", columns.outcome = "paid", where.site = "north" }
     """
-    with pytest.raises(priorsweep.SpecError, match="rows.csv:3: This row is in both the arms a"):
+    with pytest.raises(priorsweep.SpecError, match=r"rows.csv:3: This row is in both the arms a"):
         run(spec)
 
 
@@ -115,7 +115,7 @@ def test_each_metric_drops_its_own_missing_rows(run):
     assert results.provenance["sources"][1]["metrics"]["stayed"]["rows_dropped"] == 1
 
 
-def test_steps_are_the_values_in_a_groups_own_rows(run, tmp_path):
+def test_steps_are_the_values_in_a_groups_own_rows(run):
     results = run(PAID + 'data.by = "site"\ndata.cumulative = "day"\ndata.frequency = "n"')
     assert results.table.select("site", "step", "day", "na", "nb").rows() == [
         ("south", 1, "2024-03-02", 0, 2),
@@ -157,9 +157,13 @@ def test_a_formula_sees_whole_rows_by_arm_metric_step_and_frequency(run):
     prior.normal = { mean = 0, sd = 1 }
     model.log_likelihood = "-(x - theta) ** 2 / 2"
     summaries = { of_a = "mean(a)", of_b = "mean(b)" }
-    data = { file = "rows.csv", columns.x = ["spent", "paid"], cumulative = "day", frequency = "n" }
+    data.file = "rows.csv"
+    data.columns.x = ["spent", "paid"]
+    data.cumulative = "day"
+    data.frequency = "n"
+    data.exclude.site = "north"
     """
-    table = run(spec + ARMS + 'data.exclude.site = "north"').table
+    table = run(spec + ARMS).table
     # The posterior mean is the sum over 1 more than the count.
     assert table["of_a"].to_list() == pytest.approx([0, 6 / 3, 0, 0], abs=1e-9)
     assert table["of_b"].to_list() == pytest.approx([9 / 3, 18 / 4, 2 / 3, 2 / 4])
@@ -236,8 +240,8 @@ def test_categories_count_frequencies(run):
         (POLL + 'categories.x = "rest"\ncategories.y = "rest"', STARS, 'has "rest" twice'),
         (POLL + 'categories.x = "others"', STARS, "spec.toml:9: .* must be a filter"),
         (POLL + 'columns.outcome = "n"', STARS, "spec.toml:9: .* no effect beside categories"),
-        (PAID + 'data.frequency = "spent"', USERS, "rows.csv:2: .* must be a whole number"),
-        (PAID + 'data.cumulative = "site"', USERS, "rows.csv:2: .* all numbers or all dates"),
+        (PAID + 'data.frequency = "spent"', USERS, "rows.csv:9: .* must be a whole number"),
+        (PAID + 'data.cumulative = "site"', USERS, "rows.csv:3: .* all numbers or all dates"),
         (PAID + "data.cumulative = true", USERS, "spec.toml:11: .* Name a column"),
         (PAID + 'data.mising = "drop"', USERS, r'^\S*spec.toml:11: data has no "mising"[^\n]*$'),
         (PAID + "data.where.n = { from = 3, to = 1 }", USERS, "spec.toml:11: .* Swap them"),

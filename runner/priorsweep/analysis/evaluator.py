@@ -8,8 +8,8 @@ from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.design.forecast import forecast_of
 from priorsweep.arrays import Array, floats, stacked
 from priorsweep.caching import cached_property
-from priorsweep.distributions.base import Distribution
-from priorsweep.errors import SpecError, Unavailable, located
+from priorsweep.distributions.base import Distribution, Interval
+from priorsweep.errors import SpecError, TooLittleData, Unavailable, located
 from priorsweep.formulas.evaluate import CONSTANTS, OPERATIONS, bind, evaluate
 from priorsweep.formulas.tree import (
     COMPARISONS,
@@ -47,6 +47,13 @@ DRAWN = ":drawn"
 
 def _functions(node: Node) -> set[str]:
     return {part.function for part in walk(node) if isinstance(part, Call)}
+
+
+def needs_more_data(error: SpecError) -> bool:
+    """Whether all the cells have an improper posterior, for want of rows."""
+    if isinstance(error, TooLittleData):
+        return bool(np.all(error.cells))
+    return isinstance(error, Unavailable) and IMPROPER_PRIOR in str(error)
 
 
 class Evaluator:
@@ -137,6 +144,24 @@ class Evaluator:
             raise
 
     def _called(self, node: Call) -> Any:
+        """Where an arm has no rows and an improper prior, a function that needs it is null."""
+        try:
+            return self._computed(node)
+        except SpecError as error:
+            function = self.plan.functions.get(node.function)
+            if not (needs_more_data(error) and self.lacks_an_arm):
+                raise
+            if function and function.gives in (Gives.INTERVAL, Gives.SET):
+                return Interval(floats(np.nan), floats(np.nan), np.zeros((0, 2)))
+            return np.asarray("" if function and function.gives is Gives.TEXT else np.nan)
+
+    @cached_property
+    def lacks_an_arm(self) -> bool:
+        """Whether the cells are of one unit, in which some arm has no rows."""
+        unit = np.unique(self.analysis.unit)
+        return len(unit) == 1 and unit[0] in self.plan.incomplete_units
+
+    def _computed(self, node: Call) -> Any:
         if node.function in ("prior", "baseline"):
             other = self.before if node.function == "prior" else self.baseline
             return other.value(arguments_of(node, ["summary"])["summary"])

@@ -43,7 +43,7 @@ class Observed:
     first_rows: Index = field(default_factory=lambda: np.zeros(0, np.intp))
     """Where each group first appears in the source."""
     lacking: Index = field(default_factory=lambda: np.zeros(0, np.intp))
-    """For an arm, the units of the groups that only other arms have."""
+    """For an arm, the units in which only other arms have rows."""
 
 
 class Reducer:

@@ -88,7 +88,7 @@ def aligned(arms: Mapping[str, Observed], in_source_order: bool) -> dict[str, Ob
             by=first.by,
             step_column=first.step_column,
             units=pl.DataFrame(columns),
-            lacking=found["lacking"].arg_true().to_numpy().astype(np.intp),
+            lacking=(found["unit"] < 0).arg_true().to_numpy().astype(np.intp),
         )
         if found["lacking"].any():
             absent = units.filter(found["lacking"]).select(labels).unique(maintain_order=True)

@@ -131,7 +131,7 @@ class Plan:
 
     @cached_property
     def incomplete_units(self) -> Index:
-        """Those of the groups that some arm lacks."""
+        """Those in which some arm has no rows: a group that it lacks, or an early step."""
         lacking = [s.observed.lacking for s in self.samples.values() if s.observed]
         return np.unique(np.concatenate([np.zeros(0, np.intp), *lacking]))
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from priorsweep.analysis.analysis import Analysis
-from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.evaluator import Evaluator, needs_more_data
 from priorsweep.arrays import Index, Mask, Shape, leading
-from priorsweep.errors import CellError, SpecError, TooLittleData
+from priorsweep.errors import CellError, SpecError, TooLittleData, Unavailable
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
 from priorsweep.results.findings import Label
@@ -57,7 +57,7 @@ def evaluate(
     try:
         with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)
-            evaluator.analysis.check()
+            _check(evaluator)
             return {
                 name: _spread(name, np.asarray(answer), cells.shape)
                 for name, answer in question(evaluator).items()
@@ -65,7 +65,14 @@ def evaluate(
     except Crowded:
         rows = np.arange(prod(cells.shape))
         return in_parts(np.array_split(rows, ceil(len(rows) / (MOST_CELLS // 4))))
-    except CellError as error:
+    except (CellError, Unavailable) as error:
+        if isinstance(error, TooLittleData) or needs_more_data(error):
+            units = np.broadcast_to(cells.unit, cells.shape).ravel()
+            apart = np.where(np.isin(units, plan.incomplete_units), units, -1)
+            if np.ptp(apart):
+                return in_parts([np.flatnonzero(apart == unit) for unit in np.unique(apart)])
+        if not isinstance(error, CellError):
+            raise
         faulty = _faulty_cells(error, cells.shape)
         early = isinstance(error, TooLittleData) & ~np.isin(cells.unit, plan.complete_units)
         skips = forgiving and not np.any(faulty & early)
@@ -90,6 +97,14 @@ def evaluate(
             "it.",
             ("family",),
         ) from error
+
+
+def _check(evaluator: Evaluator) -> None:
+    try:
+        evaluator.analysis.check()
+    except SpecError as error:
+        if not (needs_more_data(error) and evaluator.lacks_an_arm):
+            raise
 
 
 def _spread(name: str, answer: Any, shape: Shape) -> Any:
