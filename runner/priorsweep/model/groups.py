@@ -6,11 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, Shape, floats
+from priorsweep.arrays import Array, Index, Mask, Shape, floats, stacked, trimmed
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, flat_bulk, limits_on, on_link
 from priorsweep.distributions.mixture import mix
+from priorsweep.distributions.named import StudentT
 from priorsweep.distributions.numerical import Numerical, OnScale
 from priorsweep.model.family import Family
 from priorsweep.model.formula_likelihood import formula_of
@@ -27,6 +28,8 @@ from priorsweep.numerics.trapezoid import climbed, log_integrals, nodes_for
 
 PAIRS_AT_ONCE = {True: 2**15, False: 2**10}
 """Of a group and a value of the hyperparameters, by whether their evidence has a formula."""
+WIDE = StudentT(floats(0.0), floats(1.0), floats(1.0))
+"""A prior under which no peak of a likelihood is too far out to be found."""
 MOST_REMEMBERED = 64
 POINT = 1e-6  # a prior narrower than this share of the likelihood is as good as a point
 NEAR_ZERO = 1e-60  # stands for an argument of 0, which a named prior may refuse
@@ -167,9 +170,15 @@ class Groups:
         slope = np.exp(link.log_jacobian(centre) - self.link.log_jacobian(theirs))
         is_point = width * slope < POINT * self.peaks.scale[0, groups]
         is_point &= ~link.curved | (width < POINT)
+        if np.any(is_point & ~link.curved):  # one that levels off has a peak of any width
+            left, middle, right = (
+                link.log_along(data.log_likelihood, centre + side * width / np.sqrt(POINT))
+                for side in (-1, 0, 1)
+            )
+            is_point &= link.curved | ~(np.fmax(abs(left - middle), abs(right - middle)) > 1)
         if np.all(is_point):
             log = floats(0.0)
-        elif len(leaf.prior.bulk()) > 1 or not self._is_smooth:
+        elif len(leaf.prior.bulk()) > 1 or self._may_jump:
             log = leaf.updated({None: data}).log_evidence
         else:
             log = self._integrated(index, leaf.prior, point, groups, shape, ~is_point)
@@ -189,15 +198,22 @@ class Groups:
         return Link(*ends)
 
     @cached_property
-    def _is_smooth(self) -> bool:
-        """Whether every likelihood has one peak at most, and no jump."""
-        data = self.likelihood(self._distinct[0])
+    def _may_jump(self) -> bool:
+        return may_jump(self.likelihood(self._distinct[0]))
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """Rows of each group's peaks and jumps, if it has a formula with more than the one peak."""
+        groups = self._distinct[0]
+        data, whole = self.likelihood(groups), (-np.inf, np.inf)
         if (formula := formula_of(data)) is None:
-            return not may_jump(data)
-        whole = (-np.inf, np.inf)
-        level = Numerical(lambda _, u: -np.log1p(u * u), whole, whole, [(floats(0.0), floats(1.0))])
-        curve = Numerical(lambda _, u: data.log_likelihood(u), whole, whole, level.rough_bulk)
-        return len(searched(curve, formula, level, is_integrated=False).cuts) <= 1
+            return np.empty((0, len(self.kinds)))
+        curve = Numerical(lambda _, u: data.log_likelihood(u), whole, whole, WIDE.bulk())
+        cuts = stacked(
+            [np.nan, *searched(curve, formula, WIDE, is_integrated=False).cuts], groups.shape
+        )
+        cuts = np.where(np.isfinite(cuts).sum(axis=0) > 1, cuts, np.nan)
+        return trimmed(cuts)[:, np.searchsorted(groups, self.kinds)]
 
     @cached_property
     def peaks(self) -> FlatBulk:
@@ -250,8 +266,9 @@ class Groups:
         start = np.sum(centres * precision, axis=0) / precision.sum(axis=0)
         low, high = map(each, limits_on(link, *prior.support()))
         found = climbed(log_f, start, precision.sum(axis=0) ** -0.5, low, high)
+        cuts = link.coordinate(self._cuts[:, None, groups] + np.zeros(shape))[:, wanted]
         every = np.ones(len(row), dtype=bool)
-        nodes = nodes_for(log_f, found, FlatBulk(centres, widths), low, high, every, every)
+        nodes = nodes_for(log_f, found, FlatBulk(centres, widths), low, high, every, every, cuts)
         logs = np.zeros(shape)
         logs[wanted] = log_integrals(nodes, len(row))
         return logs

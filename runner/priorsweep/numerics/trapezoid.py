@@ -129,12 +129,16 @@ def nodes_for(
     high: Array,
     wanted: Mask,
     may_be_normal: Mask,
+    cuts: Array | None = None,
 ) -> Iterator[Nodes]:
     """Nodes for each wanted integral. `others` are places where the adaptive rule also looks.
 
     Five nodes will do for a normal peak, unless they must also serve a factor that is not level.
+    An integrand with any `cuts`, which NaN pads, goes straight to the adaptive rule.
     """
-    todo, rest = np.flatnonzero(wanted & peaks.is_found), np.flatnonzero(wanted & ~peaks.is_found)
+    cuts = np.empty((0, len(low))) if cuts is None else cuts
+    is_plain = peaks.is_found & np.isnan(cuts).all(axis=0)
+    todo, rest = np.flatnonzero(wanted & is_plain), np.flatnonzero(wanted & ~is_plain)
     todo, later = todo[may_be_normal[todo]], todo[~may_be_normal[todo]]
     if len(todo):  # a peak that is as good as normal needs only Gauss's rule, and a check of it
         z, weights = (np.concatenate(part)[:, None] for part in zip(*_HERMITE, strict=True))
@@ -163,7 +167,9 @@ def nodes_for(
 
         near = (FlatBulk(peaks.centre[None], peaks.width[None]) + others).of(todo)
         near = find_peaks(f, low[todo], high[todo], near, nodes=13, most=2)[0]
-        panels = integrate(unsigned(f), low[todo], high[todo], near, TOLERANCE / 10, COARSE).panels
+        near = near + others.of(todo) if len(cuts) else near
+        ends = low[todo], high[todo]
+        panels = integrate(unsigned(f), *ends, near, TOLERANCE / 10, COARSE, cuts[:, todo]).panels
         weights = np.log(chebyshev_rule(COARSE.nodes)[1])[:, None]
         yield Nodes(panels.nodes()[0], panels.log_terms + weights, todo[panels.cell])
 
