@@ -58,6 +58,9 @@ class DirichletMultinomial(Family):
     def unseen(self) -> Self:
         return replace(self, counts=[0.0] * len(self.counts))
 
+    def pooled(self, other: Self) -> Self:
+        return replace(self, counts=[a + b for a, b in zip(self.counts, other.counts, strict=True)])
+
     def tempered(self, power: Array) -> Self:
         return replace(self, counts=[count * power for count in self.counts])
 

@@ -23,6 +23,16 @@ def difference_below(d):
     return area(lambda b: B.pdf(b) * A.cdf(b + d), max(0, -d), min(1, 1 - d)) + B.sf(1 - d)
 
 
+def chance_of_a_lead(n, level):
+    """That P(A > B) is over `level` after n more trials in each arm."""
+    i, j = np.ogrid[: n + 1, : n + 1]
+    x, weights = special.roots_sh_legendre(40)  # exact: the integrand is a polynomial
+    x = x[:, None, None]
+    leads = stats.beta.pdf(x, 8 + i, 4 + n - i) * stats.beta.cdf(x, 4 + j, 8 + n - j)
+    chances = stats.betabinom.pmf(i, n, 8, 4) * stats.betabinom.pmf(j, n, 4, 8)
+    return chances[np.tensordot(weights, leads, 1) > level].sum()
+
+
 BEATS = 1 - difference_below(0)
 SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
 
@@ -45,7 +55,7 @@ SAME = special.beta(11, 11) / (special.beta(11, 11) + special.beta(8, 4) ** 2)
             lambda d: difference_below(d) - (1 - BEATS) / 2, -0.1, 0, xtol=1e-13
         ),
         "prior(mean(A / B))": None,
-        "chance(prob(A > B) > 0.9, after=10)": "arms",
+        "chance(prob(A > B) > 0.9, after=10)": chance_of_a_lead(10, 0.9),
     }),
     (ARMS + """
         hypotheses.same = { where = "A == B", probability = 0.5 }
