@@ -16,8 +16,8 @@ sweep:
   share: {from: 0.01, to: 0.5, points: 50}
 
 summaries:
-  evidence: bf(gifted, ordinary)
-  p_gifted: prob(gifted)
+  p_gifted: {value: prob(gifted), label: Chance that the child is gifted, unit: "%"}
+  evidence: {value: "bf(gifted, ordinary)", label: Bayes factor for gifted}
 
 checks:
-  ordinary_is_likelier: {that: p_gifted < 0.5, severity: warn}
+  ordinary_is_likelier: {that: p_gifted < 0.5, label: Ordinary is the better bet, severity: warn}

@@ -1,0 +1,43 @@
+"""The examples in the README and the manual run, and give the numbers shown."""
+
+import re
+import tomllib
+
+import pytest
+
+import priorsweep
+from asking import ROOT
+
+PAGES = [
+    "README.md",
+    "docs/spec.md",
+    "docs/comparisons.md",
+    "docs/designs.md",
+    "docs/hierarchies.md",
+    "docs/results.md",
+]
+
+
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "text", [pytest.param(text, id=page) for page in PAGES for text in blocks("toml", page)]
+)
+def test_a_spec_in_the_manual_runs(text, monkeypatch):
+    monkeypatch.chdir(ROOT / "specs")
+    results = priorsweep.run(tomllib.loads(text))
+    assert results.holds and not results.warnings
+    for name, shown in re.findall(r"^(\w+) = .*  # ([-\d.]+)$", text, re.MULTILINE):
+        row = (results.baseline if results.baseline.height else results.table).row(0, named=True)
+        assert row[name] == pytest.approx(float(shown), rel=1e-3)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks("python", page)])
+def test_a_program_in_the_manual_runs(page, tmp_path, monkeypatch):
+    """A page's blocks are one program: a later one may use what an earlier one made."""
+    (tmp_path / "specs").symlink_to(ROOT / "specs")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("python", page)), {})
+    assert list(tmp_path.glob("results/*/report.html"))
