@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench readme
 
 run: .venv/ready
 	$(BIN)/priorsweep run specs/euro_coin.toml
@@ -18,6 +18,9 @@ lint: .venv/ready
 bench: .venv/ready
 	$(BIN)/pip install -q -c requirements-dev.txt -r tests/benchmarks/requirements.txt
 	$(BIN)/python tests/benchmarks/speed.py
+
+readme: .venv/ready
+	$(BIN)/python docs/images/remake.py
 
 .venv/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -3,7 +3,7 @@
 import tomllib
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from asking import ROOT
 from examples.gallery import (
@@ -19,6 +19,6 @@ def test_every_example_has_a_test_of_its_values():
 @pytest.mark.parametrize("name", sorted(GALLERY))
 def test_an_example_labels_its_summaries_and_checks(name):
     path = GALLERY[name]
-    spec = (tomllib.loads if path.suffix == ".toml" else yaml.safe_load)(path.read_text())
+    spec = (tomllib.loads if path.suffix == ".toml" else YAML(typ="safe").load)(path.read_text())
     entries = [*spec["summaries"].values(), *spec.get("checks", {}).values()]
     assert [entry for entry in entries if isinstance(entry, str) or "label" not in entry] == []

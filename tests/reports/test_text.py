@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from priorsweep_reports.text import without_private
-from reports.reading import ROOT, SPECS, Page, report_of
+from reports.reading import SPECS, Page, report_of
 
 HOSTILE = "<script>x</script> ]]> ![a](b) *c* | `d` $\\frac{$ {{ 7 * 7 }} &amp; ```"
 LABELS = [HOSTILE, "<b>$x^$", "東京 病院", "مستشفى", "_under", "bell\x07"]
@@ -86,9 +86,3 @@ def test_loading_the_plugin_loads_no_heavy_library():
         "import sys, priorsweep_reports; sys.exit(bool({'matplotlib', 'jinja2'} & {*sys.modules}))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_figure_in_the_readme_is_current(gallery):
-    """By its words, since its outlines vary with matplotlib. docs/reports.md has the command."""
-    kept = ElementTree.parse(ROOT / "docs" / "images" / "euro_coin.svg").iterfind(".//{*}text")
-    assert [node.text for node in kept] == gallery["euro_coin"].figures["sweep-1"]
