@@ -65,7 +65,7 @@ def test_rounding_noise_is_no_extreme(gallery):
     """The estimate is always 2.5 standard errors from 0."""
     text, p = gallery["lindley"].text, math.erfc(2.5 / math.sqrt(2))
     assert f"stays at {p:.4g}" in text
-    assert f"p {p:.4g} {p:.4g}" in text
+    assert f"p-value {p:.4g} {p:.4g}" in text
     assert f"{p:.10f}"[:-1] not in text
 
 
