@@ -49,6 +49,7 @@ class TTest(Family):
     parameters = {"theta": (-np.inf, np.inf)}
     settings = {"against": NUMBER}
     outcome, size = "t", "n1"
+    unit = "standard deviations"
     layouts = (
         Inline({"t": NUMBER, "n": COUNT}),
         Inline({"t": NUMBER, "n1": COUNT, "n2": COUNT}),

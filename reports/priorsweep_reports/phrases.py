@@ -9,7 +9,6 @@ import numpy as np
 
 from priorsweep.plugin import Results, Scale, words
 from priorsweep.plugin.internal import (
-    GRADES,
     CheckResult,
     Estimate,
     Heading,
@@ -17,12 +16,11 @@ from priorsweep.plugin.internal import (
     Label,
     PrimaryAnalysis,
     SummaryStatistics,
-    grade_of,
+    opening,
 )
-from priorsweep_reports.parts import Tone
-from priorsweep_reports.text import clipped, counted, quoted
+from priorsweep_reports.text import clipped, quoted
 
-LOG_TIE = 1e-9  # logs that are this close differ by rounding alone
+LOG_TIE, grade, verdict, status = words.LOG_TIE, words.grade, words.verdict, opening.status
 
 
 def place(label: Label, digits: int = 5) -> str:
@@ -84,16 +82,6 @@ def shares(logs: list[float | None], complete: bool) -> list[str]:
     ]
 
 
-def grade(log_bf: float) -> str:
-    return list(GRADES)[int(grade_of(log_bf))]
-
-
-def verdict(log_bf: float, first: str, second: str) -> str:
-    if abs(log_bf) < LOG_TIE:
-        return "no evidence either way"
-    return f"{grade(log_bf)} evidence for {quoted(first if log_bf > 0 else second)}"
-
-
 def meaning(heading: Heading) -> str:
     """A Bayes factor with both its sides; any other summary by its formula. A label wins."""
     if heading.label:
@@ -132,6 +120,8 @@ def claim(hypothesis: HypothesisFacts, portrait: PrimaryAnalysis) -> str:
 
 def units(portrait: PrimaryAnalysis) -> str:
     """A sentence to append. In any family, a setting named per is the unit of its rates."""
+    if portrait.unit:
+        return f" The effect is in {portrait.unit}."
     per, size = portrait.settings.get("per"), portrait.size
     return f" Rates are per {exactly(per)} units of {size}." if size and per and per != 1 else ""
 
@@ -142,14 +132,3 @@ def check_sentence(check: CheckResult, rows: int) -> str:
     if check.tipping_points:
         brief = replace(brief, first_failures=check.first_failures[:1])
     return clipped(words.check_sentence(brief, rows), 1500)
-
-
-def status(results: Results) -> tuple[str, Tone]:
-    tones = [check.status for check in results.checks.values()]
-    if not tones:
-        return "No checks", ""
-    if failed := tones.count("fails"):
-        return f"{failed} of {counted(len(tones), 'check')} failed", "fails"
-    if warned := tones.count("warns"):
-        return f"{warned} of {counted(len(tones), 'check')} warned", "warns"
-    return "Checks hold", "holds"

@@ -23,13 +23,14 @@ def for_fair(heads: int, spins: int) -> Fraction:
 def test_the_coin_is_answered_before_anything_else(gallery):
     text, factor = gallery["euro_coin"].text, float(for_fair(140, 250))
     answer = text[: text.index("The totals")]
-    assert "favour “fair” (theta == 0.5) over “biased” (prior Beta(a = 1, b = 1))" in answer
-    assert f"Bayes factor of {factor:.4g} ({1 / factor:.4g} the other way round)" in answer
-    assert f"from an assumed 0.5 to {factor / (1 + factor):.4g}" in answer
-    assert "too little evidence" in answer
+    assert f"{1 / factor:.4g} (weak evidence for “fair”)" in answer
     assert "a high of 2.3" in answer  # MacKay (2003): with 141 heads, 2.3 at the most
     assert "the verdict's side varies" in answer
-    assert "They can disagree: a p-value" in answer
+    assert "They can disagree" not in answer and "They can disagree: a p-value" in text
+    assert "favour “fair” (theta == 0.5) over “biased” (prior Beta(a = 1, b = 1))" in text
+    assert f"Bayes factor of “biased” over “fair” is {1 / factor:.4g}" in text
+    assert f"from an assumed 0.5 to {factor / (1 + factor):.4g}" in text
+    assert "too little evidence" in text
 
 
 def test_sections_come_in_order_and_only_where_they_apply(gallery):
@@ -46,7 +47,7 @@ def test_sections_come_in_order_and_only_where_they_apply(gallery):
 
 def test_evidence_of_no_effect_is_told_from_too_little(tmp_path):
     text = report_of(COIN.format(500, 1000), tmp_path).text
-    assert f"Bayes factor of {float(for_fair(500, 1000)):.4g}" in text
+    assert f"“biased” over “fair” is {float(1 / for_fair(500, 1000)):.4g}" in text
     assert "strong evidence for “fair”, not a mere lack of evidence" in text
     assert "They can disagree" not in text
 
@@ -54,7 +55,7 @@ def test_evidence_of_no_effect_is_told_from_too_little(tmp_path):
 def test_a_factor_past_a_double_has_its_real_size(tmp_path):
     """2**2000 / 2001 is 5.738e598, and its inverse is 1.743e-599."""
     text = report_of(COIN.format(2000, 2000), tmp_path).text
-    assert "Bayes factor of 5.74e598" in text
+    assert "“biased” over “fair” is 5.74e598" in text
     assert "to 1 - 1.7e-599" in text
     assert "inf" not in text.split()
 
@@ -66,7 +67,7 @@ def test_a_sweep_past_a_double_has_its_real_size(tmp_path, sweep):
     summaries.b = "bf(biased, fair)"
     """
     report = report_of(COIN.format('"n"', '"n"') + spec, tmp_path)
-    assert "a high of 5.74e598 (n = 2000)" in report.text
+    assert "highest 5.74e598 (very strong evidence for “biased”) at n = 2000" in report.text
     assert any(re.fullmatch(r"1e[4-6]\d\d", x) for words in report.figures.values() for x in words)
 
 

@@ -77,7 +77,10 @@ def test_arms_are_compared_and_their_sizes_shown():
 
 def test_metrics_are_followed_by_date(gallery):
     report = gallery["checkout_test"]
-    assert "Each metric." in report.text and "changes with date" in report.text
+    assert (
+        "metric = added_to_cart metric = bought" in report.text
+        and "changes with date" in report.text
+    )
     words = report.figures["steps-1"]
     assert "Lift (%)" in words and any(word.startswith("2024-03-") for word in words)
 

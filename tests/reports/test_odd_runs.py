@@ -76,8 +76,8 @@ def test_many_groups_are_cut_and_the_report_says_so(tmp_path):
     checks.low = "mean < 299.5 / 402"
     """
     report = report_of(BETA + spec, tmp_path)
-    assert f"low of {1 / 402:.4g} (ward = ward 0)" in report.text
-    assert f"high of {300 / 402:.4g} (ward = ward 299)" in report.text
+    assert f"lowest {1 / 402:.4g} at ward = ward 0" in report.text
+    assert f"highest {300 / 402:.4g} at ward = ward 299" in report.text
     assert "15 highest and 15 lowest of 300" in report.text
     assert "come first. ward mean ci low ward 299" in report.text
     wards = [text for text in report.figures["groups-1"] if text.startswith("ward")]

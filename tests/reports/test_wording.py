@@ -53,10 +53,10 @@ def test_groups_lead_the_answer_and_those_that_fail_are_named(tmp_path):
     """
     text = report_of(spec, tmp_path).text
     in_order = [
-        "B 1 0.5 fails C 1 0.8 fails A 1 0.2 holds",
         "At the baseline it fails in 2 of 3 groups: ward = B; ward = C.",
-        "Evidence, first group only:",
+        "B 1 0.5 fails C 1 0.8 fails A 1 0.2 holds",
         "Estimate, first group only:",
+        "Evidence, first group only:",
     ]
     assert sorted(in_order, key=text.index) == in_order
 
@@ -98,7 +98,7 @@ def test_a_hypothesis_shows_the_prior_that_it_uses(gallery):
 
 
 def test_without_a_sweep_the_summaries_come_first(gallery):
-    assert "## The answer\n\nThe summaries that" in gallery["bioassay"].read("report.md")
+    assert "## The answer\n\nWhat the spec asks for." in gallery["bioassay"].read("report.md")
 
 
 def test_the_sizes_that_matter_are_in_the_index_and_the_table(gallery):

@@ -1,20 +1,22 @@
 """The content of a report, said once for every format."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from priorsweep_reports.grid import Grid
-from priorsweep_reports.parts import Part, Section
+from priorsweep_reports.parts import Figure, Part, Section
 from priorsweep_reports.sections.answer import answer
 from priorsweep_reports.sections.design import boundaries, operating
+from priorsweep_reports.sections.details import estimates_in_words, evidence_in_words
 from priorsweep_reports.sections.hierarchy import groups, hyperparameters, learned
 from priorsweep_reports.sections.inference import hypotheses, posterior, predictions
 from priorsweep_reports.sections.inputs import data, model
+from priorsweep_reports.sections.lead_figure import lead_figure
 from priorsweep_reports.sections.methods import methods
 from priorsweep_reports.sections.movements import title_of
 from priorsweep_reports.sections.sensitivity import sensitivity
 
 SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
-    "answer": ("The answer", answer),
     "boundaries": ("Rules and boundaries", boundaries),
     "operating": ("Operating characteristics", operating),
     "data": ("Data", data),
@@ -22,8 +24,8 @@ SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
     "learned": ("Priors from earlier data", learned),
     "groups": ("The groups together", groups),
     "hyperparameters": ("Hyperparameters", hyperparameters),
-    "posterior": ("Estimates", posterior),
-    "hypotheses": ("Hypotheses", hypotheses),
+    "posterior": ("Estimates", lambda grid: chain(estimates_in_words(grid), posterior(grid))),
+    "hypotheses": ("Hypotheses", lambda grid: chain(evidence_in_words(grid), hypotheses(grid))),
     "sensitivity": ("", sensitivity),
     "predictions": ("Predictions", predictions),
     "methods": ("Methods and provenance", methods),
@@ -31,8 +33,10 @@ SECTIONS: dict[str, tuple[str, Callable[[Grid], Iterator[Part]]]] = {
 
 
 def sections_of(grid: Grid) -> dict[str, Section]:
-    """One that does not apply has no parts."""
-    return {
-        name: Section(title or title_of(grid), list(parts(grid)))
-        for name, (title, parts) in SECTIONS.items()
+    """One that does not apply has no parts. The answer takes its figure from one of the rest."""
+    below = {name: list(parts(grid)) for name, (_, parts) in SECTIONS.items()}
+    lead = lead_figure(grid, [part for part in chain(*below.values()) if isinstance(part, Figure)])
+    return {"answer": Section("The answer", list(answer(grid, lead)))} | {
+        name: Section(title or title_of(grid), [part for part in below[name] if part is not lead])
+        for name, (title, _) in SECTIONS.items()
     }

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from priorsweep.plugin import Results, words
-from priorsweep.plugin.internal import Estimate, HypothesisFacts, PrimaryAnalysis
+from priorsweep.plugin import Results, Scale, words
+from priorsweep.plugin.internal import Estimate, HypothesisFacts, PrimaryAnalysis, opening
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.text import quoted
@@ -15,7 +15,7 @@ LOG_SIGNIFICANT, LOG_SUGGESTIVE, LOG_LIKELY_ODDS = math.log(0.05), math.log(0.1)
 
 @dataclass(frozen=True)
 class Evidence:
-    """The hypothesis that predicted best, against the next best."""
+    """The better and the worse of the pair that the spec asks about, or else of the best two."""
 
     best: HypothesisFacts
     rival: HypothesisFacts
@@ -25,13 +25,16 @@ class Evidence:
     def is_weak(self) -> bool:
         return phrases.grade(self.log_bf) == "weak"
 
-    @property
-    def in_brief(self) -> str:
-        return (
-            f"The Bayes factor of {quoted(self.best.name)} over {quoted(self.rival.name)} is "
-            f"{words.from_log(self.log_bf)}: {phrases.grade(self.log_bf)} evidence"
-            f"{', too little to decide' * self.is_weak}."
-        )
+
+def _pairs(results: Results) -> list[tuple[str, ...]]:
+    """The two sides of each Bayes factor in the table."""
+    return [h.hypotheses for h in results.headings if h.scale is Scale.BAYES_FACTOR]
+
+
+def reference(results: Results) -> HypothesisFacts:
+    """The hypothesis over which Bayes factors are taken: that of the spec's first."""
+    every = results.portrait.hypotheses
+    return next((h for pair in _pairs(results) for h in every if h.name == pair[-1]), every[0])
 
 
 def weighing(grid: Grid) -> Evidence | None:
@@ -39,8 +42,12 @@ def weighing(grid: Grid) -> Evidence | None:
     weighed = [h for h in portrait.hypotheses if h.log_marginal is not None]
     if len(weighed) < 2 or not portrait.has_data:
         return None
+    if opening.is_asked(grid.results) and (pairs := _pairs(grid.results)):
+        pair = [h for h in weighed if h.name in pairs[0]]
+        weighed = pair if len(pair) == 2 else weighed
+    names = [h.name for h in weighed]
     # Marginal likelihoods may agree to every digit where their ratio does not.
-    ranked = sorted(weighed, key=lambda h: sum((log or 0) < 0 for log in h.log_bf.values()))
+    ranked = sorted(weighed, key=lambda h: sum((h.log_bf.get(n) or 0) < 0 for n in names))
     log_bf = ranked[0].log_bf[ranked[1].name]
     return None if log_bf is None else Evidence(ranked[0], ranked[1], log_bf)
 
@@ -48,18 +55,20 @@ def weighing(grid: Grid) -> Evidence | None:
 def evidence_sentence(evidence: Evidence, results: Results) -> str:
     portrait, best, rival = results.portrait, evidence.best, evidence.rival
     first, second = (f"{quoted(h.name)} ({phrases.claim(h, portrait)})" for h in (best, rival))
-    count = portrait.hypothesis_count
+    is_asked = opening.is_asked(results) and {best.name, rival.name} in map(set, _pairs(results))
+    count = 2 if is_asked else portrait.hypothesis_count
     lead = f"Of {count} hypotheses, the" if count > 2 else "The"
     if evidence.log_bf < phrases.LOG_TIE:
         text = f"{lead} data favour neither {first} nor {second}: the Bayes factor is 1."
     elif evidence.log_bf == math.inf:
         text = f"The data rule out {second}, and leave {first}."
     else:
-        factor = words.from_log(evidence.log_bf)
-        if any(heading.hypotheses == (rival.name, best.name) for heading in results.headings):
-            factor += f" ({words.from_log(-evidence.log_bf)} the other way round)"
-        second = f"the next best, {second}," if count > 2 else second
-        text = f"{lead} data favour {first} over {second} by a Bayes factor of {factor}. "
+        is_turned = best is reference(results)
+        over, under = (rival, best) if is_turned else (best, rival)
+        factor = words.from_log(-evidence.log_bf if is_turned else evidence.log_bf)
+        second = f"the next best, {second}" if count > 2 else second
+        text = f"{lead} data favour {first} over {second}. "
+        text += f"The Bayes factor of {quoted(over.name)} over {quoted(under.name)} is {factor}. "
         text += _strength(evidence)
     return " ".join([text, *_probability(evidence, portrait)])
 
@@ -89,7 +98,11 @@ def _probability(evidence: Evidence, portrait: PrimaryAnalysis) -> Iterator[str]
         after
         and (likeliest.log_posterior or 0) > (evidence.best.log_posterior or 0) + phrases.LOG_TIE
     ):
-        yield f"Given the prior probabilities, {quoted(likeliest.name)} is still likelier."
+        name = quoted(likeliest.name)
+        if likeliest is evidence.rival:
+            yield f"Given the prior probabilities, {name} is still likelier."
+        else:
+            yield f"The likeliest of all is {name}."
 
 
 def disagreements(evidence: Evidence, portrait: PrimaryAnalysis) -> Iterator[str]:

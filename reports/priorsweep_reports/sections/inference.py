@@ -10,6 +10,7 @@ from priorsweep_reports.figures.chart import MOST_SERIES
 from priorsweep_reports.figures.drawing import svg_of
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Figure, Paragraph, Part, ReportTable
+from priorsweep_reports.sections.evidence import reference
 from priorsweep_reports.text import clipped
 
 MOST_FIGURES = 8
@@ -90,7 +91,8 @@ def hypotheses(grid: Grid) -> Iterator[Part]:
     portrait = grid.results.portrait
     if not (every := portrait.hypotheses):
         return
-    complete, first, seen = len(every) == portrait.hypothesis_count, every[0], portrait.has_data
+    complete, seen = len(every) == portrait.hypothesis_count, portrait.has_data
+    first = reference(grid.results)
     before = phrases.shares([h.log_prior for h in every], complete)
     after = phrases.shares([h.log_posterior for h in every], complete)
     records = [

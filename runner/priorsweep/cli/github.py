@@ -8,6 +8,7 @@ from pathlib import Path
 
 from priorsweep.errors import Problem, SpecError
 from priorsweep.results import Results
+from priorsweep.results.opening import headline
 from priorsweep.results.words import check_sentence, markdown
 
 MOST_PROBLEMS = 20
@@ -67,6 +68,7 @@ def summarise(outcomes: Mapping[str, Results | SpecError]) -> None:
             f"### {markdown(results.title)}: {verdict if results.checks else 'no checks'}",
             "",
         ]
+        lines += [markdown(headline(results)), ""]
         lines.append(f"- {markdown(name)}: {results.rows:,} rows")
         lines += [f"- {markdown(check_sentence(c, results.rows))}" for c in results.checks.values()]
         lines += [*(f"- Warning: {markdown(warning)}" for warning in results.warnings), ""]

@@ -45,6 +45,7 @@ def describe(evaluator: Evaluator, at: Label, design: Design | None) -> PrimaryA
         probabilities=origin_of_probabilities(evaluator),
         outcome=outcome,
         size=getattr(plan.model.family, "size", None),
+        unit=getattr(plan.model.family, "unit", None),
         observed=observed,
         forecast=forecast_of(evaluator),
         hyperparameters=hyperparameters_of(evaluator),

@@ -45,6 +45,8 @@ class Family:
     """The field that chance decides, if there is just one."""
     size: ClassVar[str]
     """The field that says how much was seen. At 0 the data say nothing."""
+    unit: ClassVar[str | None] = None
+    """What the parameter is measured in, if that is not the unit of the data."""
     size_kind: ClassVar[Kind] = Kind.COUNT
     example: ClassVar[Mapping[str, Any]] = {}
     """The `data`, `prior` and `model` of a small spec, for `init` and the conformance kit."""

@@ -13,6 +13,7 @@ from priorsweep.model.evidence import GRADES, grade_of
 from priorsweep.model.prior_size import METHODS, prior_size, stays_at_an_end
 from priorsweep.numerics import beta, counts, gamma, student
 from priorsweep.numerics.link import Link
+from priorsweep.results import opening
 from priorsweep.results.decision import chance, decision_now, sizes_of
 from priorsweep.results.design import Design, PlannedLook, PowerCurve, Region, Scenario
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis, log_name

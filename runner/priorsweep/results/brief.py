@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from priorsweep.errors import listed
 from priorsweep.results.decision import decision_now
 from priorsweep.results.findings import Heading
+from priorsweep.results.opening import headline
 from priorsweep.results.words import (
     aligned,
     check_sentence,
@@ -43,6 +44,8 @@ def lines_of(results: "Results") -> Iterator[Line]:
         yield Line(f"{word}: {check_sentence(check, results.rows)}", colour)
     for warning in results.warnings:
         yield Line(f"Warning: {warning}", "yellow")
+    if answer := headline(results):
+        yield from [Line(), Line(f"In short: {answer}")]
 
 
 def _data_lines(results: "Results") -> Iterator[Line]:

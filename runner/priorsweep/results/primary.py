@@ -169,6 +169,31 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """The leading arm less another: the median, the 95% interval and the chance of being above."""
+
+    over: str
+    median: float
+    low: float
+    high: float
+    log_chance: float
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The arm with the highest median, against the next few in order."""
+
+    at: Label
+    leader: str
+    leads: list[Lead]
+    count: int
+
+    @property
+    def is_level(self) -> bool:
+        return self.leads[0].median <= 0
+
+
+@dataclass(frozen=True)
 class HypothesisFacts:
     """A hypothesis, its probability and its evidence, in natural logs."""
 
@@ -228,6 +253,8 @@ class PrimaryAnalysis:
     """What the family calls the outcome, such as "successes"."""
     size: str | None
     """What it calls the amount of data, such as "trials"."""
+    unit: str | None
+    """That of the parameter, if the family gives it one."""
     observed: float | None
     forecast: Forecast | None
     hyperparameters: list[Estimate]

@@ -18,7 +18,7 @@ from priorsweep.results.design import Design
 from priorsweep.results.files import write_files
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis
 from priorsweep.results.folder import replacing
-from priorsweep.results.primary import PrimaryAnalysis
+from priorsweep.results.primary import PrimaryAnalysis, Standing
 from priorsweep.results.report import Files, ReportFormat
 from priorsweep.results.storage import StoredTable
 from priorsweep.spec.document import Document
@@ -85,7 +85,7 @@ class Results:
         state = {name: value for name, value in vars(self).items() if name != "table"}
         if self.plan is None:
             return state
-        derived = {"portrait": self.portrait, "arm_sizes": self.arm_sizes}
+        derived = {name: getattr(self, name) for name in ("portrait", "arm_sizes", "standings")}
         return state | derived | {"plan": None, "plugins": ()}
 
     @property
@@ -129,6 +129,13 @@ class Results:
         from priorsweep.sweep.describing import arm_sizes
 
         return arm_sizes(self.plan) if self.plan else ({}, {})
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """Which arm is ahead, in each of a few groups or metrics. A folder does not keep it."""
+        from priorsweep.sweep.describing import standings
+
+        return standings(self.plan) if self.plan else []
 
     @property
     def holds(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from priorsweep.errors import listed
+from priorsweep.model.evidence import GRADES, grade_of
 from priorsweep.model.summary import Scale
 from priorsweep.results.findings import FIRST_FEW, CheckResult, Heading, Label
 
@@ -14,6 +15,7 @@ LARGEST_LOG = 700  # past about this, exp leaves a double's range
 LARGEST_WHOLE = 1e7  # below this, a number is written out and takes no exponent
 NEAR_ONE = 1e-6  # a probability this near 1 is printed as its distance from 1
 MOST_TIPS = 4
+LOG_TIE = 1e-9  # logs that are this close differ by rounding alone
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -77,6 +79,16 @@ def shown(heading: Heading, value: Any, log: float | None = None, digits: int = 
     if not math.isfinite(100 * value) or (log is not None and abs(log) > LARGEST_LOG):
         return text
     return f"{number(100 * float(text), 15)}%"
+
+
+def grade(log_bf: float) -> str:
+    return list(GRADES)[int(grade_of(log_bf))]
+
+
+def verdict(log_bf: float, first: str, second: str) -> str:
+    if abs(log_bf) < LOG_TIE:
+        return "no evidence either way"
+    return f"{grade(log_bf)} evidence for “{first if log_bf > 0 else second}”"
 
 
 def titles(headings: Iterable[Heading], taken: Iterable[str] = ()) -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorsweep.describe import describe
 from priorsweep.describe.curves import single
+from priorsweep.describe.standings import standing_of
 from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
 from priorsweep.formulas.tree import Call, Name, Node, walk
@@ -17,7 +18,8 @@ from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
 from priorsweep.results.design import Design
 from priorsweep.results.findings import Heading, Label, SweepAxis
-from priorsweep.results.primary import PrimaryAnalysis
+from priorsweep.results.opening import MOST_SAID
+from priorsweep.results.primary import PrimaryAnalysis, Standing
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import described, evaluator_at
 from priorsweep.sweep.preparing import Prepared
@@ -37,6 +39,17 @@ def arm_sizes(plan: Plan) -> tuple[Label, dict[str, float]]:
     cells = Cells.focus(plan)
     data = evaluator_at(plan, cells).analysis.data
     return cells.labels(plan)[0], {arm: single(data[arm].amount) for arm in plan.arms}
+
+
+@np.errstate(all="ignore")
+def standings(plan: Plan) -> list[Standing]:
+    """At the baseline of each of a few groups or metrics."""
+    units = plan.complete_units
+    if not (plan.arms and plan.model.family and plan.has_baseline) or len(units) > MOST_SAID:
+        return []
+    each = (Cells.baseline(units[index : index + 1]) for index in range(len(units)))
+    found = (standing_of(evaluator_at(plan, cells), cells.labels(plan)[0]) for cells in each)
+    return [standing for standing in found if standing]
 
 
 def _where(plan: Plan, name: str, tally: Tally) -> str:

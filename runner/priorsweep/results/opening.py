@@ -1,0 +1,240 @@
+"""A run's answer in words. Reports, the index, the terminal and the step summary all say this."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import polars as pl
+
+from priorsweep.errors import listed
+from priorsweep.model.summary import Scale
+from priorsweep.results import words
+from priorsweep.results.decision import decision_now
+from priorsweep.results.findings import CheckResult, Heading, Label
+from priorsweep.results.primary import Standing
+
+if TYPE_CHECKING:
+    from priorsweep.results.results import Results
+
+MOST_SAID = 4  # summaries, groups, scenarios or arms in one sentence
+MOST_RANGES = 2  # a range takes more words than a value
+FEWEST_SIZES = 4  # a shorter list is not taken for sizes, unless a summary says that it is
+
+
+class Finding(NamedTuple):
+    """A summary as it is told."""
+
+    title: str
+    value: str
+    """At the baseline; with several groups or no baseline, its range."""
+    is_range: bool
+    formula: str
+
+
+def status(results: "Results") -> tuple[str, Literal["", "holds", "warns", "fails"]]:
+    """The verdict of the checks."""
+    statuses = [check.status for check in results.checks.values()]
+    if not statuses:
+        return "No checks", ""
+    checks = f"{len(statuses):,} check{'s' * (len(statuses) > 1)}"
+    if failed := statuses.count("fails"):
+        return f"{failed} of {checks} failed", "fails"
+    if warned := statuses.count("warns"):
+        return f"{warned} of {checks} warned", "warns"
+    return "Checks hold", "holds"
+
+
+def headline(results: "Results") -> str:
+    """The decision now or what fails, then the first summaries, then which arm is ahead."""
+    now = decision_now(results.design)
+    said = [f"{now[0]}."] if now else []
+    failing = [check for check in results.checks.values() if not check.holds]
+    if failing:
+        said.append(_failure(results, min(failing, key=lambda check: check.status != "fails")))
+    for at, found in findings(results):
+        most = MOST_RANGES if any(each.is_range for each in found[:MOST_SAID]) else MOST_SAID
+        told = "; ".join(f"{each.title}: {each.value}" for each in found[:most])
+        said.append(f"At {words.place(at)}, {told}." if at else f"{told}.")
+    if len(results.standings) == 1:
+        said.append(standing_sentence(results.standings[0]))
+    return " ".join([*said, *filter(None, [unit_sentence(results)])])
+
+
+def _failure(results: "Results", check: CheckResult) -> str:
+    if sizes := sizes_sentence(results, check):
+        return f"The check {check.title} is {check.that}. {sizes}"
+    if check.baseline_failures and (groups := groups_sentence(results, check)):
+        return f"The check {check.title} is {check.that}. {groups}"
+    brief = replace(
+        check, first_failures=check.first_failures[:1], tipping_points=check.tipping_points[:1]
+    )
+    return words.check_sentence(brief, results.rows)
+
+
+def is_asked(results: "Results") -> bool:
+    """Whether the author wrote the summaries. Those of a folder are taken as written."""
+    return not results.document.content or bool(results.document.content.get("summaries"))
+
+
+def asked(results: "Results") -> list[Heading]:
+    """The summaries as written; or else the evidence, or what the groups share."""
+    every = [heading for heading in results.headings if not heading.is_check]
+    if is_asked(results):
+        return every
+    evidence = [heading for heading in every if heading.scale is Scale.BAYES_FACTOR]
+    return evidence or [heading for heading in every if heading.is_overall] or every
+
+
+def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
+    """The summaries, and where they are taken: once, or for each of a few groups or metrics."""
+    owned: dict[str, list[Heading]] = {}
+    for heading in asked(results):
+        owned.setdefault(heading.owner, []).append(heading)
+    if not owned:
+        return []
+    titles = words.titles(asked(results))
+
+    def told(frame: pl.LazyFrame, keys: Sequence[str]) -> list[Finding]:
+        return [
+            Finding(titles[name], *_value(frame, own, keys, results.by), own[0].formula)
+            for name, own in owned.items()
+        ]
+
+    if not results.baseline.height:
+        return [({}, told(results.stored.scan(logs=True), results.keys))]
+    baseline = results.baseline.with_columns(results.baseline_logs)
+    keys = [key for key in results.keys if key != "step" or not results.step_column]
+    if baseline.height > MOST_SAID or any(own[0].is_overall for own in owned.values()):
+        shared = [key for key in keys if baseline[key].n_unique() == 1]
+        return [({key: baseline[key][0] for key in shared}, told(baseline.lazy(), results.by))]
+    return [
+        ({key: row[key][0] for key in keys}, told(row.lazy(), ()))
+        for row in baseline.iter_slices(1)
+    ]
+
+
+def _value(
+    frame: pl.LazyFrame, own: Sequence[Heading], keys: Sequence[str], by: Sequence[str]
+) -> tuple[str, bool]:
+    """One summary's value in these rows, or its least and greatest; and whether it varies."""
+    first, schema = own[0], frame.collect_schema()
+    rank = pl.col(first.name)
+    if first.log_name in schema:
+        rank = pl.coalesce(first.log_name, rank.log())
+    known = frame.filter(rank.is_not_null())
+    if first.is_interval:
+        last = pl.col(f"{first.owner}_high")
+        ends = [known.bottom_k(1, by=rank), known.top_k(1, by=last)]
+    elif schema[first.name].is_numeric():
+        ends = [known.bottom_k(1, by=rank), known.top_k(1, by=rank)]
+    else:
+        values = frame.select(rank.unique(maintain_order=True)).collect(engine="streaming")
+        each = (words.shown(first, value) for value in values.to_series().to_list())
+        return listed(each, "or", MOST_SAID), values.height > 1
+    rows = [row for end in ends for row in end.collect(engine="streaming").to_dicts()]
+    if not rows:
+        return words.number(None), False
+    if first.is_interval:
+        widest = rows[1] | {first.name: rows[0][first.name]}
+        varies = known.select(pl.struct(rank, last).n_unique() > 1).collect().item()
+        return "all within " * varies + _stated(own, widest), varies
+    if len(texts := {_stated(own, row) for row in rows}) == 1:
+        return texts.pop(), False
+    keys = [key for key in keys if not (first.is_overall and key in by)]
+    keys = [key for key in keys if rows[0][key] != rows[1][key]]
+    least, most = (
+        f"{_stated(own, row)} at {words.place({key: row[key] for key in keys}, 4)}" for row in rows
+    )
+    return f"lowest {least}, highest {most}", True
+
+
+def _stated(own: Sequence[Heading], row: dict[str, Any]) -> str:
+    """In its unit: an interval in one piece, and a Bayes factor with its grade and side."""
+    first = own[0]
+    if first.is_interval:
+        low, high = (row[f"{first.owner}_{end}"] for end in ("low", "high"))
+        digits = words.distinct_digits(low, None if None in (low, high) else high - low)
+        text = " to ".join(words.shown(first, end, None, digits) for end in (low, high))
+        return text + " with gaps" * bool(row.get(f"{first.owner}_gaps"))
+    value, log = row[first.name], row.get(first.log_name)
+    text = words.shown(first, value, log)
+    if first.scale is not Scale.BAYES_FACTOR or first.within or value is None:
+        return text
+    if log is None or math.isnan(log):
+        log = math.log(value) if value else -math.inf
+    return f"{text} ({words.verdict(log, *first.hypotheses)})"
+
+
+def unit_sentence(results: "Results") -> str:
+    """The unit that the family gives its parameter, if any."""
+    unit = getattr(results.plan.model.family, "unit", None) if results.plan else None
+    return f"The effect is in {unit}." if unit else ""
+
+
+def standing_sentence(standing: Standing) -> str:
+    """Which arm is highest, and by how much. Whether high is good is the author's to say."""
+    each = []
+    for lead in standing.leads[:MOST_SAID]:
+        digits = words.distinct_digits(lead.median, lead.high - lead.low, 3)
+        by, low, high = (words.number(x, digits) for x in (lead.median, lead.low, lead.high))
+        each.append(
+            f"above “{lead.over}” with probability {words.probability(None, lead.log_chance)}, "
+            f"by {by} (95% interval {low} to {high})"
+        )
+    if standing.is_level:
+        return f"No arm is ahead: “{standing.leader}” is {'; '.join(each)}."
+    highest = f"the highest of {standing.count:,} arms: " * (standing.count > 2)
+    return f"“{standing.leader}” is {highest}{'; '.join(each)}."
+
+
+def groups_sentence(results: "Results", check: CheckResult) -> str:
+    """The groups in which a check fails at the baseline."""
+    count, word = results.baseline.height, "metric" if results.by == ["metric"] else "group"
+    if check.holds or count < 2 or check.repeats > 1:
+        return ""
+    failing = results.baseline.filter(~pl.col(check.name).fill_null(False)).select(results.by)
+    if not failing.height:
+        return f"At the baseline it holds in every {word}."
+    names = [words.place(row) for row in failing.head(2 * MOST_SAID).to_dicts()]
+    names += [f"and {failing.height - len(names):,} more"] * (failing.height > len(names))
+    where = "At the baseline it" if results.rows > count else "It"
+    return f"{where} fails in {failing.height:,} of {count:,} {word}s: {'; '.join(names)}."
+
+
+def sizes_sentence(results: "Results", check: CheckResult) -> str:
+    """In a study's plan, from which size of a list a check passes."""
+    planned = [h.planned_size for h in results.headings if h.planned_size is not None]
+    sizes = {name for names in planned for name in names}
+    lists = [a for a in results.axes if a.count >= (2 if a.name in sizes else FEWEST_SIZES)]
+    has_range = any(axis.is_range and axis.count > 1 for axis in results.axes)
+    if not (planned and lists and check.failed_rows) or has_range:
+        return ""
+    name = max(lists, key=lambda axis: (axis.name in sizes, axis.count)).name
+    return " ".join(_passing(results, check, name))
+
+
+def _passing(results: "Results", check: CheckResult, name: str) -> Iterator[str]:
+    size, passes = pl.col(name), pl.col(check.name).fill_null(False)
+    last_failure = size.filter(~passes).max().fill_null(-math.inf)
+    ends = size.filter(passes).min().alias(":first"), size.filter(size > last_failure).min()
+    table, keys = results.scan(), [key for key in results.keys if key != name]
+    table = table.group_by(keys, maintain_order=True).agg(ends) if keys else table.select(ends)
+    found = table.collect(engine="streaming")
+    keys = [key for key in keys if found[key].n_unique() > 1]
+    for row in found.head(MOST_SAID).to_dicts():
+        scope = f"For {words.place({key: row[key] for key in keys})}, it" if keys else "It"
+        first, settled = (f"{name} = {words.number(row[key], 12)}" for key in (":first", name))
+        if row[":first"] is None:
+            yield f"{scope} passes at no {name} in the list."
+        elif row[name] is None:
+            yield f"{scope} first passes at {first}, but fails again at the largest {name}."
+        elif first == settled:
+            yield f"{scope} first passes at {first}, and at every larger {name} in the list."
+        else:
+            yield (
+                f"{scope} first passes at {first}, fails again, and passes throughout from "
+                f"{settled}."
+            )
+    if (more := found.height - MOST_SAID) > 0:
+        yield f"The table has {more:,} more scenario{'s' * (more > 1)}."

@@ -1,0 +1,110 @@
+"""A report opens with what the spec asks, and every other place says the same."""
+
+import tomllib
+
+import pytest
+
+import priorsweep
+from priorsweep.cli.github import summarise
+from priorsweep.plugin.loading import load_registry
+from priorsweep.results.brief import lines_of
+from priorsweep.results.opening import headline
+from priorsweep.results.words import markdown
+from reports.reading import report_of
+
+# The posterior is Beta(30 + a, 69), whose mean is 0.31 at a = 1 and 0.5 at a = 39.
+RATE = """
+family = "beta-binomial"
+prior.beta = { a = "a", b = 1 }
+data = { successes = 30, trials = 98 }
+sweep.a = [1, 39]
+hypotheses = { low = "theta < 0.3", high = "theta >= 0.3" }
+summaries.rate = { value = "mean(theta)", label = "Conversion", unit = "%" }
+summaries.evidence = "bf(high, low)"
+checks.enough = { that = "rate > 0.25", label = "On target" }
+"""
+
+
+def run(text):
+    return priorsweep.run(tomllib.loads(text))
+
+
+def first_screen(spec, folder):
+    page = report_of(spec, folder, ["md"]).read("report.md")
+    return page.split("## The answer")[1].split("\n## ")[0]
+
+
+def test_the_verdict_then_the_summaries_as_written_then_one_figure(tmp_path):
+    text = first_screen(RATE + "values.a = 1", tmp_path)
+    in_order = ["On target", "at a = 1", "| Conversion | 31% |", "| evidence |", "!["]
+    assert sorted(in_order, key=text.index) == in_order
+    assert text.count("![") == 1 and "The data favour" not in text
+
+
+def test_the_terminal_the_index_and_the_step_summary_agree(tmp_path, monkeypatch):
+    results = run(RATE + "values.a = 1")
+    line = headline(results)
+    assert line.startswith("At a = 1, Conversion: 31%; evidence: ")
+    assert list(lines_of(results))[-1].text.endswith(line)
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    summarise({"rate": results})
+    assert markdown(line) in (tmp_path / "summary.md").read_text(encoding="utf-8")
+    assert line in load_registry().reports.get("md").index({"rate": results})["index.md"]
+
+
+def test_without_a_baseline_the_range_is_given():
+    assert "Conversion: lowest 31% at a = 1, highest 50% at a = 39" in headline(run(RATE))
+
+
+def test_the_leader_is_compared_with_each_arm():
+    """Each difference is normal with an sd of 1, and Phi(1) and Phi(3) are 0.8413 and 0.99865."""
+    spec = """
+    family = "normal-normal"
+    prior = "flat"
+    arms.a.data = { estimate = 0, se = 0.8 }
+    arms.b.data = { estimate = 2, se = 0.8 }
+    arms.c.data = { estimate = 3, se = 0.6 }
+    """
+    assert (
+        "“c” is the highest of 3 arms: above “b” with probability 0.8413, by 1 (95% interval "
+        "-0.96 to 2.96); above “a” with probability 0.9987, by 3 (95% interval 1.04 to 4.96)."
+    ) in headline(run(spec))
+
+
+def test_the_evidence_is_for_the_pair_that_the_spec_compares(tmp_path):
+    """One success has the chances 0.2, 0.8 and 0.9."""
+    spec = """
+    family = "beta-binomial"
+    data = { successes = 1, trials = 1 }
+    hypotheses = { low = "theta == 0.2", high = "theta == 0.8", top = "theta == 0.9" }
+    summaries.b = "bf(low, high)"
+    """
+    text = report_of(spec, tmp_path, ["html"]).text
+    assert "0.25 (positive evidence for “high”)" in text
+    assert "The Bayes factor of “low” over “high” is 0.25." in text
+    assert "Bayes factor over high" in text and "Bayes factor over low" not in text
+
+
+def test_a_t_tests_effect_is_in_standard_deviations(tmp_path):
+    spec = """
+    family = "t-test"
+    data = { t = 2, n = 20 }
+    prior.normal = { mean = 0, sd = 1 }
+    """
+    for text in (first_screen(spec, tmp_path), headline(run(spec))):
+        assert "The effect is in standard deviations." in text
+
+
+@pytest.mark.parametrize(
+    ("least", "said"), [(0.4, "first passes at n = 1, "), (0.6, "passes at no n in the list")]
+)
+def test_a_plan_says_which_size_is_enough(least, said):
+    """A fair coin gives at least 60% heads with probability 1/2 in 1 spin and 1/4 in 2."""
+    spec = f"""
+    family = "beta-binomial"
+    prior = "flat"
+    sweep.n = [1, 2]
+    summaries.p = "chance(mle() > 0.599, after=n, at=0.5)"
+    checks.enough = "p > {least}"
+    """
+    assert said in headline(run(spec))
