@@ -113,6 +113,50 @@ def test_data_groups_and_markdown():
     assert r"- 1 row came: \* = C." in lines
 
 
+def write_sites(folder, counts, **changes):
+    """With a flat prior, and each site's successes and trials."""
+    rows = "".join(f"{site},{k},{n}\n" for site, (k, n) in counts.items())
+    Path("sites.csv").write_text(f"site,k,n\n{rows}")
+    data = {"file": "sites.csv", "columns": {"successes": "k", "trials": "n"}, "by": ["site"]}
+    write(folder, **{"data": data, "values": {"a": 1}, "sweep": {}} | changes)
+
+
+@pytest.mark.parametrize("sweep", [{}, {"a": {"from": 1, "to": 2, "points": 2}}])
+def test_groups_that_newly_fail_and_that_recovered_are_named(sweep):
+    """The check fails at 10 of 10, and holds at 5. As many groups fail as before."""
+    for folder, failing, holding in (("old", "ABCG", "DEF"), ("new", "CDEH", "ABF")):
+        counts = dict.fromkeys(failing, (10, 10)) | dict.fromkeys(holding, (5, 10))
+        write_sites(folder, counts, sweep=sweep)
+    lines = diff()
+    assert "modest newly fails in 3 groups: site = D; site = E; site = H." in lines
+    assert "modest recovered in 2 groups: site = A; site = B." in lines
+    assert ("Baseline" in lines) == bool(sweep)
+
+
+def test_a_group_that_fails_only_between_rows_is_named():
+    """The mean passes 0.7 at a = 7/3 after 7 of 10, and stays below it after 1."""
+    spec = {"sweep": {"a": {"from": 1, "to": 9, "points": 2}}}
+    spec["checks"] = {"apart": "abs(mean - 0.7) > 0.02"}
+    write_sites("old", {"A": (1, 10), "B": (1, 10)}, **spec)
+    write_sites("new", {"A": (1, 10), "B": (7, 10)}, **spec)
+    assert "apart newly fails in 1 group: site = B." in diff()
+
+
+def test_a_move_far_in_a_tail_does_not_lead():
+    """After 0 of n, P(theta > x) is (1 - x)^(n + 1)."""
+    summaries = {
+        "remote": "prob(theta > 0.99999999)",
+        "above": "prob(theta > 0.5)",
+        "odds": "odds(theta > 0.5)",
+    }
+    for folder, large, small in (("old", 145, 1), ("new", 325, 2)):
+        write_sites(folder, {"A": (0, large), "B": (0, small)}, summaries=summaries, checks={})
+    above, odds, remote = diff()[-3:]
+    assert above == "above 2 of 2 0.25 0.125 -50% site = B"
+    assert odds == "odds 2 of 2 0.333333 0.142857 -57.1% site = B"
+    assert remote.startswith("remote 2 of 2")
+
+
 def test_the_position_of_a_peak_counts_only_beside_a_real_change():
     write("old")
     write("new")

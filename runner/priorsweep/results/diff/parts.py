@@ -32,6 +32,29 @@ def split(results: Results, whole: Keyed, overall: Collection[str]) -> tuple[Key
     return Keyed(own, whole.keys), Keyed(once.select(map(whole.column, [*keys, *shared])), keys)
 
 
+def failing_groups(results: Results, check: str) -> pl.DataFrame:
+    """Those in which it fails in a row, at the baseline or between rows, in the table's order."""
+    sides = table(results), baseline(results)
+    found = [_groups_of(side, results.by, ~side.column(check)) for side in sides if side.height]
+    if (tipping := tipping_points(results, check)).height:
+        found.append(_groups_of(tipping, results.by, pl.lit(True)))
+    if between := results.checks[check].fails_between:
+        found.append(pl.DataFrame([{key: between.get(key) for key in results.by}]))
+    failing = pl.concat(found, how="vertical_relaxed")
+    return groups(results).join(
+        failing, results.by, "semi", nulls_equal=True, maintain_order="left"
+    )
+
+
+def groups(results: Results) -> pl.DataFrame:
+    return _groups_of(table(results), results.by, pl.lit(True))
+
+
+def _groups_of(side: Keyed, by: list[str], where: pl.Expr) -> pl.DataFrame:
+    rows = side.frame.filter(where).select(map(side.column, by))
+    return rows.unique(maintain_order=True).collect(engine="streaming")
+
+
 def extremes(results: Results, summary: str) -> Keyed:
     """Its columns are those of ENDS, their logs, argmin.VARIABLE and argmax.VARIABLE."""
     if "extremes" in results.long_lists:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +24,7 @@ from priorsweep.results.folder import is_litter
 from priorsweep.results.reading import faults_in, require_folder
 from priorsweep.results.words import place
 
+MOST_GROUPS = 100  # named in one sentence
 WAS_REFUSED = "The spec was refused, so it has no new results. See the run's output."
 
 
@@ -168,7 +170,28 @@ class Pair:
             elif (was := _verdict(before[name], past=True)) != _verdict(after[name], past=True):
                 flipped = " flipped:" if before[name].holds != after[name].holds else ""
                 section.sentences.append(f"{name}{flipped} {was}, and now {_verdict(after[name])}.")
+            if name in after:
+                section.sentences += self._groups_that_flipped(name)
         return section
+
+    def _groups_that_flipped(self, check: str) -> Iterator[str]:
+        runs = self.old, self.new
+        if not self.new.by or set(self.old.by) != set(self.new.by):
+            return
+        if not all(any(h.name == check and not h.is_overall for h in r.headings) for r in runs):
+            return
+        if not all(check in run.checks for run in runs):
+            return
+        by = self.new.by
+        before, after = (parts.failing_groups(run, check).select(by) for run in runs)
+        join = partial(pl.DataFrame.join, on=by, nulls_equal=True, maintain_order="left")
+        recovered = join(join(before, after, how="anti"), parts.groups(self.new), how="semi")
+        newly = join(after, before, how="anti")
+        for found, verb in ((newly, "newly fails"), (recovered, "recovered")):
+            if count := found.height:
+                names = "; ".join(map(place, found.head(MOST_GROUPS).to_dicts()))
+                more = f"; and {count - MOST_GROUPS:,} more" * (count > MOST_GROUPS)
+                yield f"{check} {verb} in {count:,} group{'s' * (count > 1)}: {names}{more}."
 
     def tipping(self) -> Changes:
         section = Changes("Tipping points")
@@ -193,7 +216,11 @@ class Pair:
         section = Changes("Baseline")
         for change in self._compared(parts.baseline):
             section.add(change)
-        return section
+        # Without a sweep the baseline is the table, which has a section of its own.
+        is_table = all(run.rows == run.baseline.height for run in (self.old, self.new))
+        return (
+            Changes("Baseline") if is_table and _gist(section) <= _gist(self.table()) else section
+        )
 
     def table(self) -> Changes:
         section, old, new = Changes("Table"), parts.table(self.old), parts.table(self.new)
@@ -244,6 +271,11 @@ class Pair:
                 replace(move, column=f"{summary}: {variable} at its {ENDS[end]}"),
                 positions.matched,
             )
+
+
+def _gist(section: Changes) -> set[str]:
+    moves = (repr((move.column, move.count, move.old, move.new)) for move, _ in section.moves)
+    return {*section.sentences, *moves}
 
 
 def _only(table: Keyed, names: list[str]) -> Keyed:

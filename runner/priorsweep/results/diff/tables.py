@@ -8,7 +8,7 @@ import polars as pl
 
 from priorsweep.caching import cached_property
 from priorsweep.model.summary import Scale
-from priorsweep.results.diff.tolerance import Tolerance
+from priorsweep.results.diff.tolerance import SLIGHT, Tolerance
 from priorsweep.results.findings import Label, log_name
 from priorsweep.results.words import LARGEST_LOG
 
@@ -76,6 +76,11 @@ class Move:
     logs: tuple[float | None, float | None] = None, None
     """Of the old and the new, where they are known."""
 
+    @property
+    def is_slight(self) -> bool:
+        """Whether it is a probability or a ratio that says what it said before."""
+        return (self.scale.is_ratio or self.scale is Scale.PROBABILITY) and self.distance <= SLIGHT
+
 
 @dataclass
 class TableChange:
@@ -137,7 +142,8 @@ def _measure(
         of_logs = Tolerance(rule.relative, Scale.LOG)
         by_logs = pl.when(in_logs).then(of_logs.moved(*logs, spread))
         moved = moved.filter(by_logs.otherwise(rule.moved(old, new, spread)))
-        distance = pl.when(in_logs).then(of_logs.distance(*logs)).otherwise(rule.distance(old, new))
+        distance = pl.when(in_logs).then(rule.distance_of_logs(*logs))
+        distance = distance.otherwise(rule.distance(old, new))
     elif moved.height and kind == pl.List:  # the [low, high] gaps of a highest-density set
         ends = (
             rule.moved(_gap_end(old, gap, end), _gap_end(new, gap, end), spread)

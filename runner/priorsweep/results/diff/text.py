@@ -64,7 +64,7 @@ def _table(section: Changes) -> list[Sequence[str]]:
             _size(move),
             place(move.at),
         )
-        for move, compared in section.moves
+        for move, compared in sorted(section.moves, key=lambda each: each[0].is_slight)
     ]
     return [row[:width] for row in (HEADINGS, *rows)] if rows else []
 

@@ -12,6 +12,7 @@ from priorsweep.model.summary import Scale
 
 MOST_RESIDUE, LEAST_RESIDUE = 1e-12, 1e-19
 """What is left when numbers of about 1 cancel is 0, or lies between these."""
+SLIGHT = 1e-6  # a change in a probability that alters no decision
 SUBNORMAL = 1e-307  # below about this, a double loses digits
 
 
@@ -43,10 +44,22 @@ class Tolerance:
         return old.ne_missing(new) & ~(close & gap.is_finite()).fill_null(False)
 
     def distance(self, old: pl.Expr, new: pl.Expr) -> pl.Expr:
-        """By which moves are ranked. One to or from null or infinity comes first."""
+        """By which moves are ranked. One to or from null comes first."""
+        if self.scale.is_ratio or self.scale in (Scale.PROBABILITY, Scale.SPREAD):
+            return self.distance_of_logs(old.log(), new.log())
+        return (new - old).abs().fill_nan(None).fill_null(float("inf"))
+
+    def distance_of_logs(self, old: pl.Expr, new: pl.Expr) -> pl.Expr:
+        """A ratio r is ranked as the probability r / (1 + r), and a probability by its difference.
+
+        So 0.4 to 0.6 is further than 1e-44 to 1e-98. Slight moves are ranked by their factor.
+        """
         gap = (new - old).abs()
-        if self.scale.is_positive:
-            gap = (new.log() - old.log()).abs()
-        elif self.scale is not Scale.LOG:
-            gap /= pl.max_horizontal(old.abs(), new.abs())
+        if self.scale.is_ratio or self.scale is Scale.PROBABILITY:
+            before, after = (
+                1 / (1 + (-log).exp()) if self.scale.is_ratio else log.exp() for log in (old, new)
+            )
+            difference = (after - before).abs()
+            by_factor = SLIGHT * (1 - 1 / (1 + gap))
+            gap = pl.when(difference > SLIGHT).then(difference).otherwise(by_factor)
         return gap.fill_nan(None).fill_null(float("inf"))
