@@ -2,13 +2,15 @@
 
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
-from priorsweep.plugin import Files, Results
+from priorsweep.plugin import Files, Results, words
+from priorsweep.plugin.internal import HEADLINE, MOST_CSV_ROWS
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Figure, Section
@@ -41,8 +43,9 @@ def _content_of(results: Results) -> _Content:
 
 def report(results: Results, suffix: str) -> Files:
     content = _content_of(results)
-    variables = _variables(results, content.sections)
+    variables = _variables(results, content.sections) | {"links": _links(results, suffix)}
     files = {f"report.{suffix}": render_report(results, suffix, variables)}
+    files[HEADLINE] = f"{_finding(results)}\n"
     content.rendered.add(suffix)
     parts = (part for section in content.sections.values() for part in section.parts)
     for figure in (part for part in parts if suffix == "md" and isinstance(part, Figure)):
@@ -72,8 +75,15 @@ def _variables(results: Results, sections: Mapping[str, Section]) -> dict[str, A
     }
 
 
+def _links(results: Results, suffix: str) -> dict[str, str]:
+    """To the files that are written with the report, by the words of the link."""
+    table = {"Table (CSV)": "table.csv"} if results.rows <= MOST_CSV_ROWS else {}
+    return table | ({"All analyses": f"../index.{suffix}"} if suffix in results.indexes else {})
+
+
 def index(outcomes: Mapping[str, Results | str], suffix: str) -> Files:
     entries = [_entry(folder, outcome, suffix) for folder, outcome in outcomes.items()]
+    entries.sort(key=lambda entry: (entry["tone"] != "fails", entry["tone"] != "warns"))
     return {f"index.{suffix}": render_built_in("index", suffix, {"entries": entries})}
 
 
@@ -81,10 +91,24 @@ def _entry(folder: str, outcome: Results | str, suffix: str) -> dict[str, str]:
     entry = {"folder": folder, "title": folder, "link": "", "status": "Not run", "tone": "fails"}
     if isinstance(outcome, str):
         return entry | {"finding": outcome}
-    # The command line may ask for formats that the spec does not, and specs may differ.
-    content = _contents.get(id(outcome))
-    if suffix in outcome.formats or (content and suffix in content.rendered):
+    if _has_report(outcome, suffix):
         entry["link"] = f"{quote(folder, safe='', errors='surrogateescape')}/report.{suffix}"
     entry["status"], entry["tone"] = phrases.status(outcome)
-    with np.errstate(all="ignore"):
-        return entry | {"title": clipped(outcome.title, 200), "finding": headline(Grid(outcome))}
+    return entry | {"title": clipped(outcome.title, 200), "finding": _finding(outcome)}
+
+
+def _has_report(results: Results, suffix: str) -> bool:
+    if results.folder:
+        return (results.folder / f"report.{suffix}").is_file()
+    return id(results) in _contents and suffix in _contents[id(results)].rendered
+
+
+def _finding(results: Results) -> str:
+    """A folder that kept no headline is told by its worst check."""
+    if results.folder is None:
+        with np.errstate(all="ignore"):
+            return headline(Grid(results))
+    with suppress(OSError):
+        return (results.folder / HEADLINE).read_text(encoding="utf-8", errors="replace").strip()
+    checks = sorted(results.checks.values(), key=lambda c: (c.status != "fails", c.holds))
+    return clipped(words.check_sentence(checks[0], results.rows), 1500) if checks else ""

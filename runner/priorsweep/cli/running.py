@@ -1,13 +1,15 @@
 """The run and validate commands."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from priorsweep import api
 from priorsweep.cli import github
+from priorsweep.cli.indexes import indexed_formats, is_ours, write_beside, write_indexes
 from priorsweep.cli.refusals import JUNIT, refusal_files
 from priorsweep.cli.terminal import (
     complain,
@@ -20,9 +22,8 @@ from priorsweep.errors import SpecError, listed
 from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
 from priorsweep.results.brief import lines_of
-from priorsweep.results.files import INDEX_MARK, REFUSED, write_all
+from priorsweep.results.files import REFUSED
 from priorsweep.results.folder import require_replaceable, scratch_in
-from priorsweep.results.report import Files
 from priorsweep.spec.document import SUFFIXES
 
 
@@ -83,7 +84,9 @@ def run_all(
     for spec in specs:
         try:
             with unexpected_as_errors(spec):
-                outcomes[spec.stem] = _run_one(spec, out, settings, formats, jobs, dask)
+                outcomes[spec.stem] = _run_one(
+                    spec, out, settings, formats, jobs, dask, len(specs) > 1
+                )
         except SpecError as error:
             complain(error)
             refused[spec.stem] = SpecError.of(error.problems)
@@ -91,13 +94,13 @@ def run_all(
     done = [results for results in outcomes.values() if isinstance(results, Results)]
     own = (name for results in done for name in results.formats)
     in_use = dict.fromkeys(own if formats is None else formats)
-    if len(specs) > 1 and done:
-        for name in in_use:
-            if index := reports.get(name).index:
-                _write_index(partial(index, outcomes), out)
+    if done:
+        kept = indexed_formats(out)
+        starting = in_use if len(specs) > 1 else ()
+        write_indexes(out, dict.fromkeys([*starting, *kept]), outcomes)
     _forget_refusals(out)
     if refused and (done or "junit" in in_use):
-        _write_index(partial(refusal_files, refused, "junit" in in_use), out, "Refused specs")
+        write_beside(partial(refusal_files, refused, "junit" in in_use), out, "Refused specs")
     github.summarise(
         {name: r if isinstance(r, Results) else refused[name] for name, r in outcomes.items()}
     )
@@ -113,6 +116,7 @@ def _run_one(
     formats: list[str] | None,
     jobs: int | None,
     dask: str | None,
+    starts_index: bool,
 ) -> Results:
     if not spec.stem.strip("."):
         raise SpecError("a spec needs a name before its extension.", file=str(spec))
@@ -128,6 +132,8 @@ def _run_one(
                 progress=progress,
                 scratch=lambda: stack.enter_context(scratch_in(out)),
             )
+        in_use = results.formats if formats is None else formats
+        results = replace(results, indexes=indexed_formats(out, in_use if starts_index else ()))
         lines = list(lines_of(results))  # first, so that a fault in them leaves nothing written
         reports = results.write(folder, formats)
         results.stored.follow(folder)  # an index reads it after the scratch folder has gone
@@ -148,22 +154,8 @@ def _recap(outcomes: Mapping[str, Results | str]) -> None:
 def _forget_refusals(out: Path) -> None:
     for path in (out / REFUSED, out / JUNIT):
         with suppress(OSError):
-            if INDEX_MARK.encode() in path.read_bytes():
+            if is_ours(path):
                 path.unlink()
-
-
-def _write_index(render: Callable[[], Files], out: Path, label: str = "Index") -> None:
-    try:
-        with unexpected_as_errors(out), scratch_in(out) as scratch:
-            write_all(files := render(), scratch)
-            for name in files:
-                if (out / name).exists() and INDEX_MARK.encode() not in (out / name).read_bytes():
-                    say(f"Left {out / name} as it is: no run wrote it.")
-                    continue
-                (scratch / name).replace(out / name)
-                say(f"{label}: {out / name}")
-    except SpecError as error:
-        complain(error)
 
 
 def validate_all(paths: Sequence[Path]) -> int:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 INDEX = "results.json"
+HEADLINE = "headline.txt"
+"""Kept for a later run's index, since the folder has no portrait from which to work it out."""
 REFUSED = "refused.json"
 """Beside the result folders, it names the specs that the last run refused."""
 INDEX_MARK = "priorsweep index"

@@ -97,6 +97,7 @@ def read_results(folder: Path) -> Results:
             warnings=index["warnings"],
             provenance=index["provenance"],
             design=_records(Design, index["design"]) if "design" in index else None,
+            folder=folder,
         )
 
 

@@ -15,7 +15,7 @@ from priorsweep.plan.plan import Plan
 from priorsweep.registry import Catalogue
 from priorsweep.results.brief import lines_of
 from priorsweep.results.design import Design
-from priorsweep.results.files import write_files
+from priorsweep.results.files import HEADLINE, write_files
 from priorsweep.results.findings import CheckResult, Extreme, Heading, Label, SweepAxis
 from priorsweep.results.folder import replacing
 from priorsweep.results.primary import PrimaryAnalysis, Standing
@@ -60,6 +60,10 @@ class Results:
     """The compiled spec, from which `portrait` is worked out."""
     plugins: Sequence[object] = ()
     """Those given to the run, for their report formats."""
+    folder: Path | None = None
+    """The result folder, if they were read from one."""
+    indexes: Sequence[str] = ()
+    """The formats that have an index beside the result folder, for a report to link to."""
 
     @staticmethod
     def read(folder: str | Path) -> "Results":
@@ -162,7 +166,7 @@ class Results:
                     reports |= self._rendered(name, known)
         with replacing(Path(folder)) as new:
             write_files(self, reports, new)
-        return [Path(folder) / name for name in reports if "/" not in name]
+        return [Path(folder) / name for name in reports if "/" not in name and name != HEADLINE]
 
     def _rendered(self, name: str, known: Catalogue[ReportFormat]) -> Files:
         report, (origin,) = known.get(name), known.origins[name]
