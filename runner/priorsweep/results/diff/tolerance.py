@@ -47,7 +47,10 @@ class Tolerance:
         """By which moves are ranked. One to or from null comes first."""
         if self.scale.is_ratio or self.scale in (Scale.PROBABILITY, Scale.SPREAD):
             return self.distance_of_logs(old.log(), new.log())
-        return (new - old).abs().fill_nan(None).fill_null(float("inf"))
+        gap = (new - old).abs()
+        if self.unit is not None:  # a sweep variable, whose range may span powers of ten
+            gap /= pl.max_horizontal(old.abs(), new.abs())
+        return gap.fill_nan(None).fill_null(float("inf"))
 
     def distance_of_logs(self, old: pl.Expr, new: pl.Expr) -> pl.Expr:
         """A ratio r is ranked as the probability r / (1 + r), and a probability by its difference.
