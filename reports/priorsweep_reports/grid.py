@@ -9,8 +9,8 @@ from math import prod
 import numpy as np
 import polars as pl
 
-from priorsweep.plugin import Array, Results, words
-from priorsweep.plugin.internal import Heading, Index, Label, SweepAxis, log_name
+from priorsweep.plugin import Array, Mask, Results, words
+from priorsweep.plugin.internal import CheckResult, Heading, Index, Label, SweepAxis, log_name
 from priorsweep_reports import phrases
 
 Position = dict[str, int]
@@ -30,13 +30,15 @@ class Excerpt:
     """Some rows, with the logs of those values that have run out of digits."""
 
     frame: pl.DataFrame
+    checks: Sequence[CheckResult] = ()
+    """Values are printed with the digits that tell them from the limits of these."""
 
     @classmethod
     def baseline(cls, results: Results) -> "Excerpt":
-        return cls(results.baseline.with_columns(results.baseline_logs))
+        return cls(results.baseline.with_columns(results.baseline_logs), [*results.checks.values()])
 
     def __getitem__(self, rows: Index) -> "Excerpt":
-        return Excerpt(self.frame[rows])
+        return Excerpt(self.frame[rows], self.checks)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -49,6 +51,11 @@ class Excerpt:
         exact = self.numbers(log_name(name)) if log_name(name) in self.frame else plain
         return np.where(np.isnan(exact), plain, exact)
 
+    def fails(self, headings: Sequence[Heading]) -> Mask:
+        """For each row, whether any check among the headings fails."""
+        verdicts = [self.numbers(heading.name) != 1 for heading in headings if heading.is_check]
+        return np.asarray(np.any([np.zeros(len(self), dtype=bool), *verdicts], axis=0))
+
     def label(self, row: int, keys: Sequence[str]) -> Label:
         return {key: self.frame[key][row] for key in keys}
 
@@ -59,7 +66,11 @@ class Excerpt:
         for heading in headings:
             is_located = heading.scale.is_location or heading.is_interval
             value, log = cells[heading.name], cells.get(heading.log_name)
-            text = phrases.cell(heading, value, log, digits if is_located else 4)
+            limits = [
+                t.value for c in self.checks for t in c.thresholds if t.column == heading.name
+            ]
+            enough = words.digits_beside(value, limits, digits if is_located else 4)
+            text = phrases.cell(heading, value, log, enough)
             if heading.owner not in record:
                 record[heading.owner] = text
             elif heading.name == f"{heading.owner}_high":
@@ -153,6 +164,7 @@ class Grid:
     def focus(self) -> Position:
         """The cell nearest to the one that the report describes."""
         origin = dict.fromkeys(self.counts, 0)
+        origin[GROUP] = 0 if self.is_overall else self.results.portrait.group
         if not self.results.portrait.is_baseline:
             return origin
         return origin | {axis.name: self._nearest(axis, origin) for axis in self.results.axes}
@@ -186,7 +198,8 @@ class Grid:
     def excerpt(self, rows: Index) -> Excerpt:
         """In the order given."""
         distinct, order = np.unique(rows, return_inverse=True)
-        return Excerpt(self.results.stored.rows_at(distinct, logs=True))[order]
+        frame = self.results.stored.rows_at(distinct, logs=True)
+        return Excerpt(frame, [*self.results.checks.values()])[order]
 
     @cached_property
     def primary(self) -> Excerpt:

@@ -108,8 +108,9 @@ class Passing:
     first: float | None
     settled: float | None
     """The size from which all pass."""
+    largest: float
     rows: list[int]
-    """Those of the table that have these two sizes."""
+    """Those of the table that have the first and the settled size."""
 
 
 def passing(grid: Grid, check: CheckResult, axis: SweepAxis, most: int) -> list[Passing]:
@@ -126,6 +127,7 @@ def passing(grid: Grid, check: CheckResult, axis: SweepAxis, most: int) -> list[
                 {key: frame[key][0] for key in grid.varying_keys(axis.name)},
                 sizes[np.argmax(passes)] if passes.any() else None,
                 sizes[after_last_failure] if after_last_failure < len(sizes) else None,
+                sizes[-1],
                 [frame[":row"][int(index)] for index in marked if index < len(sizes)],
             )
         )
@@ -136,14 +138,14 @@ def sizes_for(grid: Grid, check: CheckResult) -> SweepAxis | None:
     """The list along which to follow a check that fails in a study's plan."""
     results, axis = grid.results, list_to_follow(grid.results)
     plans = any(heading.planned_size is not None for heading in results.headings)
-    is_mixed = 0 < check.failed_rows < results.rows
-    return axis if axis and plans and is_mixed and axis.count <= MOST_SIZES else None
+    return axis if axis and plans and check.failed_rows and axis.count <= MOST_SIZES else None
 
 
 def passing_sentence(each: Passing, name: str) -> str:
     scope = f"For {phrases.place(each.at)}, it" if each.at else "It"
     if each.first is None:
-        return f"{scope} passes at no {name} in the list."
+        largest = f"{name} = {phrases.exactly(each.largest)}"
+        return f"{scope} passes at no {name} in the list: no size tried is enough, up to {largest}."
     first, settled = (f"{name} = {phrases.exactly(x)}" for x in (each.first, each.settled))
     if each.settled is None:
         return f"{scope} first passes at {first}, but fails again at the largest {name}."

@@ -117,7 +117,7 @@ def lines_chart(
         for name, point in _extremes(results, quantity, [axis], line.excerpt):
             marked.setdefault(name, []).append((point[0], point[-1]))
     if results.baseline.height and quantity.centre and axis.name != "step":
-        first = Excerpt.baseline(results)[np.arange(1)]
+        first = Excerpt.baseline(results)[np.array([results.portrait.group])]
         at = _along(axis, first.numbers(axis.name))[0]
         if axis.low <= first.numbers(axis.name)[0] <= axis.high:
             marked["Baseline"] = [(at, quantity.coordinates(first, main)[0])]

@@ -1,6 +1,7 @@
 """The analysis in detail: its posteriors, its hypotheses and its predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from priorsweep.plugin import words
 from priorsweep.plugin.internal import GRADES, Estimate, PrimaryAnalysis, listed
@@ -11,7 +12,7 @@ from priorsweep_reports.figures.drawing import svg_of
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Figure, Paragraph, Part, ReportTable
 from priorsweep_reports.sections.evidence import reference
-from priorsweep_reports.text import clipped
+from priorsweep_reports.text import clipped, quoted
 
 MOST_FIGURES = 8
 PROBABILITIES = {
@@ -46,7 +47,11 @@ def posterior(grid: Grid) -> Iterator[Part]:
     drawn = portrait.contrasts + (estimates if not has_arms or len(estimates) <= 3 else [])
     drawn = [estimate for estimate in drawn if estimate.posterior.height]
     for number, estimate in enumerate(drawn[:MOST_FIGURES], 1):
-        yield _posterior_figure(f"posterior-{number}", estimate, portrait)
+        alike = [each for each in drawn if each.name == estimate.name]
+        if has_arms and not any(estimate is each for each in portrait.contrasts):
+            alike = estimates
+        span = min(each.span[0] for each in alike), max(each.span[1] for each in alike)
+        yield _posterior_figure(f"posterior-{number}", replace(estimate, span=span), portrait)
     records = []
     for estimate in estimates + portrait.contrasts:
         rows = {phrases.named(estimate): estimate.figures}
@@ -132,6 +137,16 @@ def _ratio(log: float | None) -> str:
     return "" if log is None else words.from_log(log)
 
 
+def _highest(portrait: PrimaryAnalysis, drawn: Collection[str]) -> str:
+    """A sentence to append. A height at the observed value is a marginal likelihood."""
+    every = [h for h in portrait.hypotheses if h.name in drawn]
+    for h in every if len(every) > 1 else ():
+        logs = [h.log_bf.get(other.name) for other in every if other is not h]
+        if all(log is not None and log > phrases.LOG_TIE for log in logs):
+            return f" There {quoted(h.name)} is the highest, so it predicted the data best."
+    return ""
+
+
 def predictions(grid: Grid) -> Iterator[Part]:
     portrait = grid.results.portrait
     outcome, observed, forecast = portrait.outcome, portrait.observed, portrait.forecast
@@ -144,8 +159,7 @@ def predictions(grid: Grid) -> Iterator[Part]:
         yield Figure(
             "predicted",
             f"What {which} predicted before the data{_at(portrait)}. The ratio of two heights at "
-            "the observed value is their Bayes factor: a hypothesis that spreads its bets thin "
-            "loses to one that is sharp and right.",
+            f"the observed value is their Bayes factor.{_highest(portrait, curves)}",
             f"The distribution of {outcome} under {listed(curves, 'and')}, with the observed "
             f"{phrases.exactly(observed)} marked.",
             svg_of(distributions.predictions_chart(curves, outcome, observed)),

@@ -44,7 +44,22 @@ def data(grid: Grid) -> Iterator[Part]:
     if portrait.has_data:
         at, origin = phrases.place(portrait.at), "" if sourced else ", as given in the spec"
         caption = f"The totals{origin}{', at ' + at if at else ''}."
-        yield ReportTable.of(caption, [_totals(sample) for sample in portrait.samples])
+        if any(sample.rows for sample in portrait.samples):
+            yield from (_rows(sample, at) for sample in portrait.samples if sample.rows)
+        else:
+            yield ReportTable.of(caption, [_totals(sample) for sample in portrait.samples])
+
+
+def _rows(sample: SampleFacts, at: str) -> ReportTable:
+    records = [
+        {name: phrases.exactly(float(value)) for name, value in zip(sample.rows, row, strict=True)}
+        for row in zip(*sample.rows.values(), strict=True)
+    ]
+    count = round(sample.totals.get("rows", 0))
+    listed_count = sum(sample.rows.get("(frequency)", [1] * len(records)))
+    caption = f"The data{' of ' + sample.arm if sample.arm else ''}{', at ' + at if at else ''}"
+    cut = f" Only the first {len(records)} are shown." * bool(listed_count < count)
+    return ReportTable.of(f"{caption}: {counted(count, 'row')}.{cut}", records)
 
 
 def _pooled(sample: SampleFacts, has_groups: bool) -> str:

@@ -207,9 +207,9 @@ def _rows(grid: Grid, quantity: Quantity, excerpt: Excerpt, keys: list[str], cap
 
 
 def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
-    """Named priors and short lists, in the first group."""
+    """Named priors and short lists, in the group that the report describes."""
     cells = int(np.prod(grid.results.shape[1:]))
-    first = grid.rows(dict.fromkeys(grid.counts, 0))
+    first = grid.rows(dict.fromkeys(grid.counts, 0) | {GROUP: grid.focus[GROUP]})
     excerpt, keys = (
         grid.excerpt(first + thinned(cells, MOST_NAMED)),
         grid.varying_keys(*grid.results.by),

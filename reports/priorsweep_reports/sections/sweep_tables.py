@@ -1,17 +1,18 @@
 """The numbers behind the figures of a sweep."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import polars as pl
 
 from priorsweep.plugin import words
-from priorsweep.plugin.internal import Heading, Label
+from priorsweep.plugin.internal import CheckResult, Heading, Index, Label, listed
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Excerpt, Grid, thinned
 from priorsweep_reports.parts import MOST_ROWS, ReportTable
-from priorsweep_reports.ranges import moves, numeric, passing, sizes_for
+from priorsweep_reports.ranges import MOST_SIZES, moves, numeric, passing, sizes_for
 
-SAMPLED_ROWS = 11
+FEW_ROWS, SAMPLED_ROWS = 24, 11
 MOST_FOLLOWED = 4
 
 
@@ -45,23 +46,49 @@ def sweep_tables(grid: Grid) -> Iterator[ReportTable]:
 def _sampled_cells(grid: Grid) -> Iterator[ReportTable]:
     results = grid.results
     count = results.rows // results.shape[0] if grid.is_overall else results.rows
-    if count > grid.counts[GROUP]:
-        rows = thinned(count, count if count <= 24 else SAMPLED_ROWS)
-        for check in results.checks.values():
-            if axis := sizes_for(grid, check):
-                found = passing(grid, check, axis, MOST_FOLLOWED)
-                marked = [row for each in found for row in each.rows][: MOST_ROWS - len(rows)]
-                rows = np.union1d(rows, marked).astype(np.intp)
-        caption = "Every cell."
-        if len(rows) < count:
-            caption = f"{len(rows)} of the {count:,} cells. table.parquet has them all."
-        caption += " These results do not depend on the group." * grid.is_overall
-        yield _cells(grid, grid.excerpt(rows), grid.keys, caption)
+    if count <= grid.counts[GROUP]:
+        return
+    rows, said = thinned(count, count if count <= FEW_ROWS else SAMPLED_ROWS), ""
+    checks = [results.checks[h.name] for h in grid.headings if h.is_check]
+    for check in checks:
+        if axis := sizes_for(grid, check):
+            found = passing(grid, check, axis, MOST_FOLLOWED)
+            marked = [row for each in found for row in each.rows if row < count]
+            rows = np.union1d(rows, marked[: MOST_ROWS - len(rows)]).astype(np.intp)
+    if mixed := [check for check in checks if 0 < check.failed_rows < count]:
+        rows, said = _with_changes(grid, mixed, count, rows)
+    caption = "Every cell."
+    if len(rows) < count:
+        caption = f"{len(rows)} of the {count:,} cells. table.parquet has them all.{said}"
+    caption += " These results do not depend on the group." * grid.is_overall
+    yield ReportTable.of(caption, _records(grid, grid.excerpt(rows), grid.keys))
+
+
+def _with_changes(
+    grid: Grid, checks: Sequence[CheckResult], count: int, rows: Index
+) -> tuple[Index, str]:
+    """With the rows on both sides of each change of a verdict, or else with some that fail."""
+    verdicts = (pl.col(check.name).fill_null(False) for check in checks)
+    table = grid.results.scan().head(min(count, MOST_SIZES)).select(verdicts)
+    holds = table.collect(engine="streaming").to_numpy()
+    before = np.flatnonzero((holds[1:] != holds[:-1]).any(axis=1))
+    every = np.union1d(rows, [before, before + 1]).astype(np.intp)
+    if len(holds) == count and len(every) <= MOST_ROWS:
+        return every, " Every change of a verdict is shown, with the cell on each side of it."
+    failing = np.flatnonzero(~holds.all(axis=1))
+    following = np.searchsorted(failing, rows, side="right")
+    hidden = np.setdiff1d(failing[following[following < len(failing)]], rows)
+    rows = np.union1d(rows, hidden[: MOST_ROWS - len(rows)]).astype(np.intp)
+    totals = listed((f"{check.title} fails in {check.failed_rows:,}" for check in checks), "and")
+    return rows, f" Cells between two rows may have another verdict: in all, {totals}."
 
 
 def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
+    checks = grid.results.checks.values()
+    limits = [t.value for check in checks for t in check.thresholds if t.column == heading.name]
+
     def end(value: float | None, log: float | None, at: Label, digits: int) -> str:
-        text = phrases.cell(heading, value, log, digits)
+        text = phrases.cell(heading, value, log, words.digits_beside(value, limits, digits))
         return text if value is None or not at else f"{text} at {phrases.place(at, 4)}"
 
     for e in grid.results.extremes.get(heading.name, []):
@@ -79,9 +106,7 @@ def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
 
 
 def groups_table(grid: Grid) -> ReportTable:
-    primary, fails = grid.primary, np.zeros(len(grid.primary), dtype=bool)
-    for name in (heading.name for heading in grid.headings if heading.is_check):
-        fails |= primary.numbers(name) != 1
+    primary, fails = grid.primary, grid.primary.fails(grid.headings)
     caption = (
         f"Each {grid.group_word}."
         if len(primary) <= MOST_ROWS
@@ -90,14 +115,26 @@ def groups_table(grid: Grid) -> ReportTable:
     caption += phrases.units(grid.results.portrait)
     caption += " Those in which a check fails come first." * bool(fails.any())
     order = np.argsort(~fails, kind="stable")[:MOST_ROWS]
-    return _cells(grid, primary[order], grid.results.keys, caption)
+    records = _records(grid, primary[order], grid.results.keys)
+    for record, group in zip(records, order, strict=True):
+        record |= {k: text for k, text in _data_of(grid, group).items() if k not in record}
+    return ReportTable.of(caption, records)
 
 
-def _cells(grid: Grid, excerpt: Excerpt, keys: list[str], caption: str) -> ReportTable:
+def _data_of(grid: Grid, group: int) -> dict[str, str]:
+    """Its size and its raw value, in each arm."""
+    record: dict[str, str] = {}
+    for each in grid.results.portrait.groups:
+        texts = {name: phrases.exactly(float(x[group])) for name, x in each.totals.items()}
+        texts |= {} if each.raw is None else {"raw value": words.number(float(each.raw[group]))}
+        record |= {f"{name} ({each.arm or 'data'})": text for name, text in texts.items()}
+    return record
+
+
+def _records(grid: Grid, excerpt: Excerpt, keys: list[str]) -> list[dict[str, str]]:
     titles = words.titles(grid.headings, keys)
-    records = [
+    return [
         {key: words.number(value, 6) for key, value in excerpt.label(row, keys).items()}
         | {titles[name]: text for name, text in excerpt.record(grid.headings, row).items()}
         for row in range(len(excerpt))
     ]
-    return ReportTable.of(caption, records)

@@ -8,7 +8,7 @@ from priorsweep.describe.curves import single
 from priorsweep.describe.estimates import contrasts_of, estimates_of, hyperparameters_of
 from priorsweep.describe.groups import exchangeable_of, forests_of, learned_of
 from priorsweep.describe.hypotheses import hypotheses_of, origin_of_probabilities
-from priorsweep.describe.inputs import sample_of
+from priorsweep.describe.inputs import groups_data, sample_of
 from priorsweep.describe.operating import operating_of
 from priorsweep.describe.predictions import forecast_of, outcome_of
 from priorsweep.describe.priors import priors_of
@@ -18,13 +18,15 @@ from priorsweep.results.primary import PrimaryAnalysis
 
 
 @np.errstate(all="ignore")
-def describe(evaluator: Evaluator, at: Label, design: Design | None) -> PrimaryAnalysis:
+def describe(evaluator: Evaluator, at: Label, design: Design | None, group: int) -> PrimaryAnalysis:
     analysis, plan = evaluator.analysis, evaluator.plan
     values = {name: single(value) for name, value in analysis.values.items()}
     samples = [sample_of(analysis, arm) for arm in plan.samples]
     outcome, observed = outcome_of(analysis)
     return PrimaryAnalysis(
         at=at | {name: values[name] for name in plan.variables if name not in at},
+        group=group,
+        groups=groups_data(analysis),
         is_baseline=plan.has_baseline,
         family=plan.model.name,
         likelihood=_likelihood(analysis),

@@ -5,7 +5,9 @@ import numpy as np
 from priorsweep.analysis.analysis import Analysis
 from priorsweep.arrays import Array, floats
 from priorsweep.describe.curves import single
-from priorsweep.results.primary import SampleFacts
+from priorsweep.results.primary import GroupsData, SampleFacts
+
+MOST_ROWS = 40
 
 
 def sample_of(analysis: Analysis, arm: str | None) -> SampleFacts:
@@ -24,7 +26,40 @@ def sample_of(analysis: Analysis, arm: str | None) -> SampleFacts:
         totals,
         is_pooled,
         observed.dispersion if observed else None,
+        _rows(analysis, arm) if analysis.model.family is None else {},
     )
+
+
+def _rows(analysis: Analysis, arm: str | None) -> dict[str, Array]:
+    columns, repeats = analysis.plan.samples[arm].rows(analysis.values, analysis.unit)
+    if np.any(repeats != 1):
+        columns = columns | {"(frequency)": repeats}
+    return {name: floats(np.ravel(column)[:MOST_ROWS]) for name, column in columns.items()}
+
+
+def groups_data(analysis: Analysis) -> list[GroupsData]:
+    plan, family, found = analysis.plan, analysis.model.family, []
+    units = plan.complete_units
+    for arm, sample in plan.samples.items():
+        if len(units) == 1 or not (observed := sample.observed):
+            continue
+        if family is None:
+            rows = floats(observed.stop[units] - observed.start[units])
+            found.append(GroupsData(arm, {"rows": rows}, None))
+            continue
+        given = sample.given(analysis.values, units)
+        data = analysis.model.likelihood(sample, analysis.values, units)
+        if family.has_categories:
+            found.append(GroupsData(arm, {"total": floats(sum(given.values()))}, None))
+            continue
+        shown = (getattr(family, "outcome", None), getattr(family, "size", None), "se")
+        totals = {name: given[name] for name in shown if name in given}
+        if (raw := data.mle()) is not None:
+            raw = floats(np.broadcast_to(np.where(data.informative, raw, np.nan), units.shape))
+            if any(np.array_equal(raw, x) for name, x in totals.items() if name == "mean"):
+                raw = None
+        found.append(GroupsData(arm, totals, raw))
+    return found
 
 
 def _totals(analysis: Analysis, arm: str | None) -> dict[str, Array]:

@@ -64,6 +64,19 @@ class SampleFacts:
     """Whether several rows are taken to share one parameter."""
     dispersion: tuple[float, int] | None
     """How far they differ: Pearson's chi-squared, and its degrees of freedom."""
+    rows: dict[str, Array]
+    """By column, the first rows that a likelihood's formula reads."""
+
+
+@dataclass(frozen=True)
+class GroupsData:
+    """The data of the spec, or of one arm, with a value for each group."""
+
+    arm: str | None
+    totals: dict[str, Array]
+    """The outcome and the size, under the family's names for them."""
+    raw: Array | None
+    """The maximum likelihood estimate, if the family has one."""
 
 
 @dataclass(frozen=True)
@@ -230,7 +243,10 @@ class PrimaryAnalysis:
     """One cell of the table in full: its data, priors, posteriors and predictions."""
 
     at: Label
-    """The baseline of the first group, or without a baseline the table's first cell of it."""
+    """The baseline of one group, or without a baseline the table's first cell of it."""
+    group: int
+    """Its index: that of the group that fails or stands out."""
+    groups: list[GroupsData]
     is_baseline: bool
     family: str
     likelihood: str | None

@@ -125,7 +125,18 @@ class Results:
                 "results that were read from a folder have no portrait, which the html and md "
                 "reports need. Run the spec again."
             )
-        return primary_analysis(self.plan, self.design)
+        return primary_analysis(self.plan, self.design, self._group_to_describe(self.plan))
+
+    def _group_to_describe(self, plan: Plan) -> int:
+        """A design is worked out for the first. Metrics are compared only by their checks."""
+        from priorsweep.describe.focus import standing_out
+
+        if not self.by or self.design or (self.by == ["metric"] and not self.checks):
+            return 0
+        groups = self.baseline
+        if not groups.height:
+            groups = self.stored.rows_at(plan.complete_units * prod(self.shape[1:]))
+        return standing_out(groups, self.headings, self.checks.values())
 
     @cached_property
     def arm_sizes(self) -> tuple[Label, dict[str, float]]:

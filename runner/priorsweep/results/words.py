@@ -108,6 +108,18 @@ def distinct_digits(centre: float | None, width: float | None, digits: int = 4) 
     return min(15, max(digits, 2 + math.ceil(math.log10(abs(centre)) - math.log10(abs(width)))))
 
 
+def digits_beside(value: Any, limits: Iterable[float], digits: int = 4) -> int:
+    """Enough that rounding moves the value neither onto a limit nor past one."""
+    if not isinstance(value, float) or not math.isfinite(value):
+        return digits
+    apart = [limit for limit in limits if limit != value]
+    for enough in range(digits, 16):
+        rounded = float(f"{value:.{enough}g}")
+        if all(rounded != limit and (rounded < limit) == (value < limit) for limit in apart):
+            return enough
+    return digits
+
+
 def place(label: Label, digits: int = 6) -> str:
     return ", ".join(f"{name} = {number(value, digits)}" for name, value in label.items())
 

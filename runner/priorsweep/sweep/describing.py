@@ -26,9 +26,9 @@ from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
 
 
-def primary_analysis(plan: Plan, design: Design | None) -> PrimaryAnalysis:
-    cells = Cells.focus(plan)
-    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], design)
+def primary_analysis(plan: Plan, design: Design | None, group: int) -> PrimaryAnalysis:
+    cells = Cells.focus(plan, group)
+    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], design, group)
 
 
 @np.errstate(all="ignore")

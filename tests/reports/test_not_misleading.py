@@ -1,0 +1,86 @@
+"""Tables and captions that would mislead if they rounded, sampled or took the first group."""
+
+import pytest
+
+import priorsweep
+from reports.reading import SPECS, report_of
+
+WARDS = """
+family = "beta-binomial"
+prior = "flat"
+data = { file = "wards.csv", columns = { successes = "k", trials = "n" }, by = ["ward"] }
+summaries.m = "mean(theta)"
+"""
+
+
+def table_rows(report, first_column):
+    lines = report.read("report.md").split(f"\n| {first_column} |")[-1].split("\n\n")[0]
+    return [line.strip("| ").split(" | ") for line in lines.splitlines()[2:]]
+
+
+def test_a_value_is_told_from_its_limit(tmp_path):
+    """The mean of a beta is a / (a + b)."""
+    spec = """
+    family = "beta-binomial"
+    prior.beta = { a = "a", b = "1e6 - a" }
+    sweep.a = [974_996, 975_004]
+    summaries.m = "mean(theta)"
+    checks.sure = "m > 0.975"
+    """
+    rows = table_rows(report_of(spec, tmp_path), "a")
+    assert rows == [["974996", "0.974996", "fails"], ["975004", "0.975004", "holds"]]
+
+
+def test_sizes_left_out_of_the_table_have_the_verdict_of_the_row_above(tmp_path):
+    table = priorsweep.run(SPECS / "sample_size.toml").table
+    rows = table_rows(report_of(SPECS / "sample_size.toml", tmp_path), "n")
+    shown, verdict = {int(row[0]): row[-1] == "holds" for row in rows}, None
+    assert len(shown) < table.height
+    for n, holds in table.select("n", "enough").rows():
+        verdict = shown.get(n, verdict)
+        assert verdict == holds, n
+
+
+def test_it_says_when_no_size_is_enough(tmp_path):
+    spec = """
+    family = "beta-binomial"
+    prior = "flat"
+    sweep.n = [2, 3, 4]
+    summaries.power = "chance(prob(theta > 0.5) > 0.9, after=n)"
+    checks.enough = "power > 0.9"
+    """
+    assert "no size tried is enough, up to n = 4" in report_of(spec, tmp_path).text
+
+
+@pytest.mark.parametrize(("successes", "best"), [(10, "fair"), (19, "bent")])
+def test_the_caption_names_the_hypothesis_that_predicted_best(tmp_path, successes, best):
+    """Of 20, a fair coin gives 10 a chance of 0.18 and 19 one of 2e-5; a flat prior, 1/21."""
+    spec = f"""
+    family = "beta-binomial"
+    data = {{ successes = {successes}, trials = 20 }}
+    hypotheses = {{ fair = "theta == 0.5", bent.prior = "flat" }}
+    """
+    assert f"There “{best}” is the highest" in report_of(spec, tmp_path).text
+
+
+@pytest.mark.parametrize(
+    ("check", "ward", "totals"),
+    [
+        ('checks.c = "m < 0.55"', "D", "7 8"),
+        ('checks.c = "m < 0.95"', "D", "7 8"),
+        ('checks.c = "m > 0.55"', "B", "0 8"),
+        ("", "B", "0 8"),
+    ],
+)
+def test_details_are_for_the_group_that_stands_out(tmp_path, check, ward, totals):
+    """The means are (k + 1) / 10: 0.5, 0.1, 0.6 and 0.8."""
+    (tmp_path / "wards.csv").write_text("ward,k,n\nA,4,8\nB,0,8\nC,5,8\nD,7,8\n")
+    report = report_of(WARDS + check, tmp_path)
+    assert f"The totals, at ward = {ward}. successes trials {totals}" in report.text
+    own = {row[0]: row[-3:] for row in table_rows(report, "ward")}
+    assert own["C"] == ["5", "8", "0.625"]
+
+
+def test_the_data_of_a_formula_are_shown(tmp_path):
+    rows = table_rows(report_of(SPECS / "bioassay.toml", tmp_path), "dose")
+    assert rows == [["-0.86", "0"], ["-0.3", "1"], ["-0.05", "3"], ["0.73", "5"]]
