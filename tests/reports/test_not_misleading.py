@@ -15,7 +15,7 @@ summaries.m = "mean(theta)"
 
 def table_rows(report, first_column):
     lines = report.read("report.md").split(f"\n| {first_column} |")[-1].split("\n\n")[0]
-    return [line.strip("| ").split(" | ") for line in lines.splitlines()[2:]]
+    return [line.replace("\\", "").strip("| ").split(" | ") for line in lines.splitlines()[2:]]
 
 
 def test_a_value_is_told_from_its_limit(tmp_path):
