@@ -10,6 +10,8 @@ from priorsweep_reports.figures.scales import ChartAxis
 INK, MUTED = -1, -2
 """Styles beside those of the series, which count from 0. Each has a colour and a dash."""
 MOST_SERIES = 6
+WIDTH, ACROSS = 358, 300
+"""In points: a figure's width, and about that of its plot."""
 
 Shape = Literal["dot", "ring", "diamond", "square", "up", "down", "cross"]
 
@@ -66,14 +68,6 @@ class ReferenceLine:
 
 
 @dataclass(frozen=True)
-class Note:
-    x: float
-    y: float
-    text: str
-    side: Literal["left", "right"]
-
-
-@dataclass(frozen=True)
 class Field:
     """A heat map of z[y, x], in steps of colour between the levels."""
 
@@ -87,7 +81,7 @@ class Field:
     diverges: bool
 
 
-Layer = Polyline | Area | Strokes | Marks | ReferenceLine | Note | Field
+Layer = Polyline | Area | Strokes | Marks | ReferenceLine | Field
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from priorsweep.plugin import Array
 from priorsweep.plugin.internal import Design, PlannedLook, Region
-from priorsweep_reports.figures.chart import INK, Chart, Layer, Marks, Polyline, Strokes
+from priorsweep_reports.figures.chart import ACROSS, INK, Chart, Layer, Marks, Polyline, Strokes
 from priorsweep_reports.figures.scales import ChartAxis, linear_scale
 
-ACROSS = 340  # about the plot's width, in points
 WIDEST = 9
 MOST_COUNTS = 300  # of more, the axis need not reach the last
 THINNEST = 1 / 100  # of the height, so that a single outcome shows
@@ -67,6 +67,18 @@ def chances_chart(name: str, x: Array, chances: Mapping[str, Array]) -> Chart:
 def size_chart(name: str, x: Array, title: str, sizes: Array, most: float) -> Chart:
     y = linear_scale(title, np.array([0, most]), 0.03)
     return Chart(linear_scale(name, x), y, [Polyline(x, sizes, INK)])
+
+
+def boundaries_csv(design: Design, looks: Sequence[PlannedLook]) -> str:
+    """A row for each stretch of outcomes that leads to a decision."""
+    records = [
+        {"size": "/".join(f"{size:.15g}" for size in look.sizes)}
+        | ({"outcome in the second arm": region.other} if len(design.arms) > 1 else {})
+        | {"decision": region.decision, "low": region.low, "high": region.high}
+        for look in looks
+        for region in look.boundaries or ()
+    ]
+    return pl.DataFrame(records, infer_schema_length=None).write_csv()
 
 
 def columns_csv(columns: Mapping[str, Array]) -> str:

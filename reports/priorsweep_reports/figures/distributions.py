@@ -7,13 +7,13 @@ import numpy as np
 from priorsweep.plugin import words
 from priorsweep.plugin.internal import Curve, Estimate, Forecast, HypothesisFacts, SummaryStatistics
 from priorsweep_reports.figures.chart import (
+    ACROSS,
     INK,
     MUTED,
     Area,
     Chart,
     Layer,
     Marks,
-    Note,
     Polyline,
     ReferenceLine,
     Strokes,
@@ -25,6 +25,7 @@ ARMS = (POSTERIOR, 2, 3, 4, 5, INK)
 """Never the style of a prior."""
 MOST_BARS = 60
 MOST_RULES = 8
+MOST_MASSES = 3
 
 
 def csv_of(curves: Mapping[str, Curve | None]) -> str:
@@ -63,7 +64,7 @@ def _bars(curve: Curve, x: ChartAxis, style: int, label: str, slot: int, slots: 
     width = max(0.8 * gap / slots, 0.004)
     places = places + (slot - (slots - 1) / 2) * width * (x.high - x.low)
     return [
-        Strokes((places, 0), (places, masses), style, label, min(330 * width, 9), slot % 2 == 1)
+        Strokes((places, 0), (places, masses), style, label, min(ACROSS * width, 9), slot % 2 == 1)
     ]
 
 
@@ -79,20 +80,19 @@ def _shading(curve: Curve, figures: SummaryStatistics, style: int, label: str) -
     return [Area(inside, 0, np.interp(inside, curve.x, curve.density), style, label)]
 
 
-def _spikes(curve: Curve, x: ChartAxis, top: float, style: int) -> list[Layer]:
-    """Beside a density, a point mass of 1 is as tall as the figure."""
+def _spikes(curve: Curve, x: ChartAxis, top: float, style: int, whose: str) -> list[Layer]:
+    """Beside a density, a point mass of 1 is as tall as the figure. The legend gives a few."""
     shown = (curve.masses > 0) & (curve.spikes >= x.low) & (curve.spikes <= x.high)
     places, masses = curve.spikes[shown], curve.masses[shown]
     if not len(places):
         return []
-    is_prior = style == PRIOR
-    notes = [
-        Note(at, mass * top, words.probability(mass, digits=2), "left" if is_prior else "right")
+    each = (
+        f"{words.probability(mass, digits=2)} at {words.number(at)}"
         for at, mass in zip(places, masses, strict=True)
-        if len(places) <= 3 and 0.05 < mass < 1
-    ]
+    )
+    label = f"{whose}: {', '.join(each)}" if len(places) <= MOST_MASSES else ""
     stems = Strokes((places, 0), (places, masses * top), style)
-    return [stems, Marks(places, masses * top, "ring" if is_prior else "dot", style), *notes]
+    return [stems, Marks(places, masses * top, "ring" if style == PRIOR else "dot", style, label)]
 
 
 def marks_in_view(estimate: Estimate, hypotheses: Sequence[HypothesisFacts]) -> dict[float, str]:
@@ -109,7 +109,7 @@ def _rules(captions: Mapping[float, str], x: ChartAxis) -> list[Layer]:
     rules: list[Layer] = []
     last = -np.inf
     for at in captions:
-        has_room = x.share(at) - last > 0.04 + 0.018 * len(captions[at])
+        has_room = x.share(at) - last > 0.05 + 0.023 * len(captions[at])
         last = float(x.share(at)) if has_room else last
         rules.append(ReferenceLine("x", at, caption=captions[at] if has_room else ""))
     return rules
@@ -130,7 +130,7 @@ def posterior_chart(
             layers += _bars(curve, x, style, label, style if prior else 0, 2 if prior else 1)
         elif curve:
             layers.append(Polyline(curve.x, curve.density, style, label))
-            layers += _spikes(curve, x, top, style)
+            layers += _spikes(curve, x, top, style, label)
     if curve := estimate.likelihood:
         layers.append(Polyline(curve.x, curve.density, MUTED, "Likelihood", is_backdrop=True))
     if curve := estimate.approximation:
@@ -156,7 +156,7 @@ def arms_chart(arms: Sequence[Estimate]) -> Chart:
         else:
             layers += _shading(curve, arm.figures, style, "")
             layers.append(Polyline(curve.x, curve.density, style, arm.name))
-            layers += _spikes(curve, x, top, style)
+            layers += _spikes(curve, x, top, style, arm.name)
     return Chart(x, y, layers)
 
 

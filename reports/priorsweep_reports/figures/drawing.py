@@ -2,8 +2,10 @@
 
 import io
 import re
+import textwrap
 import unicodedata
 import warnings
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,9 +16,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from priorsweep.plugin import Array
 from priorsweep.plugin.internal import GRADES
 from priorsweep_reports.figures import chart as layers
-from priorsweep_reports.figures.chart import Chart, Layer
+from priorsweep_reports.figures.chart import WIDTH, Chart, Layer
 from priorsweep_reports.figures.scales import ChartAxis, bands
 from priorsweep_reports.figures.theme import (
     BAND_SHADES,
@@ -27,14 +30,15 @@ from priorsweep_reports.figures.theme import (
     MUTED,
     PAPER,
     SETTINGS,
+    SMALL_FONT,
     STYLE_SHEET,
     look_of,
 )
 from priorsweep_reports.text import printable
 
-WIDTH, PLOT_HEIGHT, ROW_HEIGHT = 400, 180, 15  # in points
+PLOT_HEIGHT, ROW_HEIGHT, LINE_HEIGHT = 170, 16, 16  # in points
 SIDES = {"right": 0.99, "left": 0.01, "center": 0.5}
-LEGEND_ROW, LEGEND_KEY = 15, 33
+LEGEND_ROW, LEGEND_KEY = 17.5, 38
 LETTER_WIDTH = 0.57  # on average, as a share of the font's size
 
 
@@ -84,7 +88,7 @@ def _shortened(attribute: re.Match[str]) -> str:
 def _labels(layer: Layer) -> list[str]:
     if isinstance(layer, layers.Field):
         return list(layer.labels)
-    return [layer.label] if not isinstance(layer, layers.Note) and layer.label else []
+    return [layer.label] if layer.label else []
 
 
 def _legend_columns(labels: list[str]) -> int:
@@ -95,16 +99,35 @@ def _legend_columns(labels: list[str]) -> int:
     return next(fitting, 1)
 
 
+def _wrapped(title: str) -> list[str]:
+    """On two lines at most."""
+    lines = textwrap.wrap(printable(title), int(WIDTH / width_of("n")))
+    return [fitted(line, WIDTH) for line in (*lines[:1], " ".join(lines[1:])) if line]
+
+
+def _with_room(scale: ChartAxis, length: float, is_upright: bool) -> dict[float, str]:
+    """The ticks whose texts do not run into each other, chosen outward from 0."""
+    kept: dict[float, str] = {}
+    for at, text in sorted(scale.ticks.items(), key=lambda tick: abs(tick[0])):
+        needed = (FONT if is_upright else width_of(text + other) / 2 + 2 for other in kept.values())
+        gaps = (length * abs(scale.share(at) - scale.share(other)) for other in kept)
+        if all(gap >= need for gap, need in zip(gaps, needed, strict=True)):
+            kept[at] = text
+    return {at: text for at, text in scale.ticks.items() if at in kept}
+
+
 def _figure(chart: Chart) -> Figure:
     """Bare numbers here and below are margins and offsets, in points."""
-    labels = [fitted(text, WIDTH - 60) for layer in chart.layers for text in _labels(layer)]
+    labels = [fitted(text, WIDTH - LEGEND_KEY) for layer in chart.layers for text in _labels(layer)]
     columns = _legend_columns(labels)
-    y_ticks = {y: fitted(text, 160) for y, text in chart.y.ticks.items()}
-    left = max(map(width_of, y_ticks.values()), default=0) + (26 if chart.y.title else 12)
+    y_ticks = {y: fitted(text, 140) for y, text in chart.y.ticks.items()}
+    left = max(map(width_of, y_ticks.values()), default=0) + 10
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
     captioned = any(isinstance(it, layers.ReferenceLine) and it.caption for it in chart.layers)
-    top = 30 if chart.x.sides else 20 if captioned else 8  # room for two lines of text, one or none
-    bottom = 42 + LEGEND_ROW * -(-len(labels) // columns)
+    above, below = _wrapped(chart.y.title), _wrapped(chart.x.title)
+    top = 32 if chart.x.sides else 22 if captioned else 10  # for two lines of text, one or none
+    top += LINE_HEIGHT * len(above)
+    bottom = 26 + LINE_HEIGHT * len(below) + LEGEND_ROW * -(-len(labels) // columns)
     plot = ROW_HEIGHT * (chart.rows + 1) if chart.rows else PLOT_HEIGHT
     height, across = top + plot + bottom, WIDTH - left - right
 
@@ -112,22 +135,23 @@ def _figure(chart: Chart) -> Figure:
     axes = figure.add_axes((left / WIDTH, bottom / height, across / WIDTH, plot / height))
     axes.set(xlim=(0, 1), ylim=(0, 1), autoscale_on=False)
     axes.set_axis_off()
-    _draw_frame(axes, chart, y_ticks, (across, plot))
-    centre = (left + across / 2) / WIDTH
-    title = fitted(chart.x.title, 2 * WIDTH * min(centre, 1 - centre))
-    figure.text(centre, (bottom - 31) / height, title, ha="center")
-    middle = (bottom + plot / 2) / height
-    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "center"}
-    figure.text(13 / WIDTH, middle, fitted(chart.y.title, plot + 14), upright)
+    x = replace(chart.x, ticks=_with_room(chart.x, across, is_upright=False))
+    y = replace(chart.y, ticks=y_ticks)
+    y = y if chart.rows else replace(y, ticks=_with_room(y, plot, is_upright=True))
+    _draw_frame(axes, replace(chart, x=x, y=y), (across, plot))
+    for index, line in enumerate(below):
+        half = width_of(line) / 2
+        centre = float(np.clip(left + across / 2, half, WIDTH - half))
+        figure.text(centre / WIDTH, (bottom - 33 - LINE_HEIGHT * index) / height, line, ha="center")
+    for index, line in enumerate(above):
+        figure.text(2 / WIDTH, 1 - (FONT + LINE_HEIGHT * index) / height, line)
     keys = [key for layer in chart.layers for key in _draw(axes, layer, chart.x, chart.y)]
     if keys:
         figure.legend(keys, labels, loc="lower center", ncols=columns)
     return figure
 
 
-def _draw_frame(
-    axes: Axes, chart: Chart, y_ticks: dict[float, str], size: tuple[float, float]
-) -> None:
+def _draw_frame(axes: Axes, chart: Chart, size: tuple[float, float]) -> None:
     """Ticks as text and two lines: matplotlib's own cost more than the rest of the figure."""
     across, up = size
     for scale, is_upright in ((chart.x, False), (chart.y, True)):
@@ -135,17 +159,14 @@ def _draw_frame(
             start, end = float(scale.share(low)), float(scale.share(high))
             box = ((0, start), 1, end - start) if is_upright else ((start, 0), end - start, 1)
             axes.add_artist(Rectangle(*box, facecolor=BAND_SHADES[grade], zorder=0))
-            if is_upright and (end - start) * up > FONT:
-                text = fitted(text, across / 2)
-                side = _freer_side(chart, (start + end) / 2, width_of(text) / across)
-                words = {"ha": side, "va": "center", "color": MUTED, "size": FONT - 1.5}
-                axes.text(SIDES[side], (start + end) / 2, text, words)
+            if is_upright and (end - start) * up > SMALL_FONT:
+                _name_band(axes, chart, (start, end), fitted(text, 0.7 * across), size)
     _name_bands(axes, chart.x, size)
     xs, ys = (scale.share(np.array(list(scale.ticks))) for scale in (chart.x, chart.y))
     for x, text in zip(xs, chart.x.ticks.values(), strict=True):
-        axes.text(x, -15 / up, text, ha="center", color=MUTED)
-    for y, text in zip(ys, y_ticks.values(), strict=True):
-        axes.text(-5 / across, y - 3.5 / up, text, ha="right", color=INK if chart.rows else MUTED)
+        axes.text(x, -16 / up, text, ha="center", color=MUTED)
+    for y, text in zip(ys, chart.y.ticks.values(), strict=True):
+        axes.text(-5 / across, y - 4 / up, text, ha="right", color=INK if chart.rows else MUTED)
     axes.plot(*_separate((0, ys), (1, ys)), color=GRID, linewidth=0.6, zorder=0.5)
     base = {"color": MUTED, "linewidth": 0.8, "clip_on": False}
     axes.plot(*_separate((xs, 0), (xs, -4 / up)), **base)  # type: ignore[arg-type]
@@ -154,27 +175,48 @@ def _draw_frame(
 
 def _name_bands(axes: Axes, x: ChartAxis, size: tuple[float, float]) -> None:
     """Above the figure: each grade that has room, and over them the side that they favour."""
-    (across, up), small = size, FONT - 1.5
+    (across, up), small = size, SMALL_FONT
     for low, high, grade, _ in bands(x):
         start, end, text = float(x.share(low)), float(x.share(high)), list(GRADES)[grade]
-        if (end - start) * across > 0.8 * width_of(text):
+        if (end - start) * across > 0.85 * width_of(text):
             axes.text((start + end) / 2, 1 + 4 / up, text, ha="center", color=MUTED, size=small)
     ends = (("right", "for {} →", x.high > 0), ("left", "← for {}", x.low < 0))
     for name, (side, form, is_in_view) in zip(x.sides, ends, strict=False):
         if is_in_view:
             text = fitted(form.format(name), across / 2)
-            axes.text(SIDES[side], 1 + 17 / up, text, ha=side, color=MUTED, size=small)
+            axes.text(SIDES[side], 1 + 19 / up, text, ha=side, color=MUTED, size=small)
 
 
-def _freer_side(chart: Chart, height: float, width: float) -> str:
-    """Where lines cross least of a label at this height."""
-    across, crossed = np.linspace(0, 1, 200), np.zeros(200)
-    for line in chart.layers:
-        if isinstance(line, layers.Polyline):
-            up = np.interp(across, chart.x.share(line.x), chart.y.share(line.y))
-            crossed += abs(up - height) < 0.04
-    starts = {side: at * (1 - width) for side, at in SIDES.items()}
-    return min(SIDES, key=lambda s: crossed[abs(across - starts[s] - width / 2) < width / 2].sum())
+def _name_band(
+    axes: Axes, chart: Chart, band: tuple[float, float], text: str, size: tuple[float, float]
+) -> None:
+    """Inside a level band, where it covers nothing. With no such place it is left out."""
+    width, half = width_of(text) / size[0], 0.55 * SMALL_FONT / size[1]
+    x, y = _inked(chart)
+    middle, play = sum(band) / 2, max((band[1] - band[0]) / 2 - half, 0)
+    for height in (middle, middle + play, middle - play):
+        near = x[abs(y - height) < half]
+        for left in (0.99 - width, *np.linspace(0.01, 0.99 - width, 9)):
+            if not np.any((near > left - 0.01) & (near < left + width + 0.01)):
+                words = {"ha": "center", "va": "center", "color": MUTED, "size": SMALL_FONT}
+                axes.text(left + width / 2, height, text, words)
+                return
+
+
+def _inked(chart: Chart) -> tuple[Array, Array]:
+    """Points along every line and around every mark, as shares of the axes."""
+    fine, around = np.linspace(0, 1, 1000), np.array([-0.025, 0, 0.025])
+    points: list[tuple[Any, Any]] = [(np.nan, np.nan)]
+    for layer in chart.layers:
+        if isinstance(layer, layers.Polyline):
+            points.append((fine, np.interp(fine, chart.x.share(layer.x), chart.y.share(layer.y))))
+        elif isinstance(layer, layers.Marks):
+            x, y = chart.x.share(layer.x), chart.y.share(layer.y)
+            points.append((x[..., None, None] + around, y[..., None, None] + around[:, None]))
+        elif isinstance(layer, layers.ReferenceLine) and layer.axis == "y":
+            points.append((fine, chart.y.share(layer.at)))
+    xs, ys = zip(*(map(np.ravel, np.broadcast_arrays(*each)) for each in points), strict=True)
+    return np.concatenate(xs), np.concatenate(ys)
 
 
 def _separate(start: tuple[Any, Any], end: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -227,13 +269,6 @@ def _draw(axes: Axes, layer: Layer, x: ChartAxis, y: ChartAxis) -> list[Artist]:
             if layer.caption:
                 side = "left" if at < 0.2 else "right" if at > 0.8 else "center"
                 axes.text(at, 1.03, fitted(layer.caption, 150), ha=side)
-        case layers.Note():
-            place = float(x.share(layer.x)), float(y.share(layer.y))
-            is_right = place[0] < 0.15 or (layer.side == "right" and place[0] < 0.85)
-            clear = {"facecolor": PAPER, "linewidth": 0, "pad": 1}
-            shift, side = (0.02, "left") if is_right else (-0.02, "right")
-            axes.text(place[0] + shift, place[1], layer.text, ha=side, va="center", bbox=clear)
-            return []
         case layers.Field():
             colours = mpl.colormaps["PuOr" if layer.diverges else "viridis"](layer.shades)
             z = np.ma.masked_invalid(layer.z)

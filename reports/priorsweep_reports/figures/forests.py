@@ -1,6 +1,6 @@
 """Forest plots: a row for each group, and below them what the groups say together."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -60,16 +60,30 @@ def _intervals(
     return [strokes, Marks(centre, y, shape, style, label)] if rows else []
 
 
-def forest_chart(title: str, own: Rows, shrunken: Rows, overall: Rows, is_cut: bool) -> Chart:
+def forest_chart(
+    title: str,
+    own: Rows,
+    shrunken: Rows,
+    overall: Rows,
+    is_cut: bool,
+    failing: Collection[str] = (),
+    limits: Sequence[ReferenceLine] = (),
+) -> Chart:
     below = np.arange(len(overall), 0, -1, dtype=float)
     y = np.arange(len(own), 0, -1) + len(overall) + 0.5 * bool(overall)
-    x = _axis(title, np.append(_columns(shrunken), _columns(overall)), _columns(own))
+    fitted = np.append(_columns(shrunken), [*_columns(overall).flat, *(it.at for it in limits)])
+    x = _axis(title, fitted, _columns(own))
     layers = [
         *_intervals(own, y + APART, x, MUTED, "diamond", "Its own data", 1.0),
         *_intervals(shrunken, y - APART, x, POSTERIOR, "dot", "Given all the groups", 2.2),
         *_intervals(overall, below, x, INK, "square", "", 2.8),
     ]
-    layers += [ReferenceLine("x", centre) for centre in _columns(overall)[0, :1]]
+    if (fails := np.array([name in failing for name in shrunken])).any():
+        centres = _columns(shrunken)[0, fails]
+        layers.append(Marks(centres, y[fails] - APART, "cross", 1, "A check fails"))
+    for name, (centre, _, _) in list(overall.items())[:1]:
+        layers.append(Strokes((centre, 0), (centre, y[0] + 1), MUTED, name, 0.8, is_faint=True))
+    layers += limits
     layers += [ReferenceLine("y", float(np.mean(y)), "Groups left out")] if is_cut else []
     ticks = dict(zip([*y.tolist(), *below.tolist()], [*own, *overall], strict=True))
     return Chart(x, ChartAxis("", 0.3, y[0] + 0.7, ticks), layers, round(PAIRED_HEIGHT * y[0]))

@@ -11,6 +11,7 @@ from priorsweep.plugin.internal import GRADES
 
 GRADE_LOGS = np.log10(list(GRADES.values()))
 FARTHEST = 1e300
+MOST_LETTERS = 46  # of the ticks along an axis, with the gaps between them
 DAY = 86_400  # seconds
 
 
@@ -53,7 +54,7 @@ def linear_scale(title: str, values: Array, margin: float = 0, whole: bool = Fal
     ticks: dict[float, str] = {}
     for most in (7, 5, 3):  # as many as have room
         ticks = {x: words.number(x, digits) for x in round_values(low, high, most, whole)}
-        if len(ticks) * (max(map(len, ticks.values()), default=0) + 2) <= 52:
+        if len(ticks) * (max(map(len, ticks.values()), default=0) + 2) <= MOST_LETTERS:
             break
     return ChartAxis(title, low, high, ticks)
 

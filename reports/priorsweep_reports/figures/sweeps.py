@@ -78,11 +78,19 @@ def _marks(groups: dict[str, list[XY]]) -> list[Layer]:
     return layers
 
 
-def _limits(axis: Literal["x", "y"], thresholds: list[float]) -> list[Layer]:
-    return [
-        ReferenceLine(axis, at, "" if index else "Check's limit")
-        for index, at in enumerate(thresholds)
-    ]
+def limits(results: Results, quantity: Quantity, axis: Literal["x", "y"]) -> list[ReferenceLine]:
+    """Each with its value, and the names of the checks that set it."""
+    found = []
+    for at in quantity.thresholds(results):
+        setting = {
+            check.title: each.value
+            for check in results.checks.values()
+            for each in check.thresholds
+            if each.column in quantity.columns and quantity.coordinate_of(each.value) == at
+        }
+        value = words.shown(quantity.heading, next(iter(setting.values())), None, 12)
+        found.append(ReferenceLine(axis, at, f"Limit {value}: {', '.join(setting)}"))
+    return found
 
 
 def lines_chart(
@@ -91,12 +99,16 @@ def lines_chart(
     axis: SweepAxis,
     lines: Sequence[Series],
     sizes: dict[str, list[tuple[Label, float]]],
+    beside: Sequence[Array] = (),
 ) -> Chart:
-    """`sizes` are further places to mark on each line, by their label in the legend."""
+    """`sizes` are further places to mark on each line, by their label in the legend.
+
+    The axis takes in the coordinates `beside`, of figures with which this one is compared.
+    """
     layers: list[Layer] = []
     marked: dict[str, list[XY]] = {}
     thresholds, main = quantity.thresholds(results), quantity.columns[0]
-    coordinates: list[Array] = [np.array(thresholds)]
+    coordinates: list[Array] = [np.array(thresholds), *beside]
     tips = [p for check in quantity.checks(results) for p in check.tipping_points]
     places = sizes | {"Tipping point": [(p.at, p.value) for p in tips if p.variable == axis.name]}
     for style, line in enumerate(lines):
@@ -122,7 +134,7 @@ def lines_chart(
         if axis.low <= first.numbers(axis.name)[0] <= axis.high:
             marked["Baseline"] = [(at, quantity.coordinates(first, main)[0])]
     coordinates += [np.array([y for _, y in points]) for points in marked.values()]
-    layers += _limits("y", thresholds)
+    layers += limits(results, quantity, "y")
     return Chart(
         _scale_of(axis, 0.02), quantity.scale(np.concatenate(coordinates)), layers + _marks(marked)
     )
@@ -193,13 +205,17 @@ def _field(quantity: Quantity, x: Array, y: Array, z: Array) -> Field:
 
 
 def rows_chart(
-    results: Results, quantity: Quantity, excerpt: Excerpt, names: Sequence[str]
+    results: Results,
+    quantity: Quantity,
+    excerpt: Excerpt,
+    names: Sequence[str],
+    beside: Sequence[Array] = (),
 ) -> Chart:
     """From the top down. Rows in which a check fails are marked."""
     y = np.arange(len(excerpt), 0, -1, dtype=float)
     xs = [quantity.coordinates(excerpt, column) for column in quantity.columns]
     thresholds = quantity.thresholds(results)
-    layers = _limits("x", thresholds)
+    layers: list[Layer] = [*limits(results, quantity, "x")]
     if quantity.interval:
         layers.append(Strokes((xs[-2], y), (xs[-1], y), 0, quantity.interval.formula))
     if quantity.centre:
@@ -214,5 +230,5 @@ def rows_chart(
         middle = xs[0] if quantity.centre else (xs[0] + xs[1]) / 2
         layers.append(Marks(middle[fails], y[fails], "cross", 1, "A check fails"))
     rows = ChartAxis("", 0.3, len(excerpt) + 0.7, dict(zip(y.tolist(), names, strict=True)))
-    scale = quantity.scale(np.concatenate([*xs, thresholds]))
+    scale = quantity.scale(np.concatenate([*xs, thresholds, *beside]))
     return Chart(scale, rows, layers, len(excerpt))

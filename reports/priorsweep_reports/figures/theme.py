@@ -4,7 +4,8 @@ from typing import Any
 
 from priorsweep_reports.figures import chart
 
-FONT = 10.5
+FONT, SMALL_FONT = 12.0, 11.25
+"""In points, which are pixels on a phone 390 wide."""
 PAPER, INK, MUTED, GRID = "#ffffff", "#1f2328", "#59636e", "#dde2e7"
 BAND_SHADES = ("#fefefe", "#f3f5f7", "#e9edf1", "#dfe4ea")
 # Okabe and Ito's colours, for colour-blind readers.

@@ -131,7 +131,7 @@ def _one_sample(design: Design, path: Array) -> Iterator[Part]:
             f"{' The line is the path of the data.' * (path.shape[1] > 1)}",
             f"The outcomes that lead to {listed(design.decisions, 'or')}, against the size.",
             svg_of(designs.boundaries_chart(design, path)),
-            "",
+            designs.boundaries_csv(design, looks),
         )
 
 
@@ -148,7 +148,7 @@ def _two_arms(design: Design, index: int, path: Array) -> Iterator[Part]:
         f"{head}. The study stops if the two outcomes fall on a bar.",
         f"The outcomes of {first} that lead to {listed(look.rules, 'or')}, against {second}.",
         svg_of(designs.two_arms_chart(design, look, path[:, -1:] if is_now else path[:, :0])),
-        "",
+        designs.boundaries_csv(design, [look]),
     )
     shown = [rows[i] for i in _spread(len(rows), MOST_OTHERS)]
     cut = f" These are {len(shown)} of {len(rows):,} rows; results.json has them all."

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from priorsweep.plugin import words
 from priorsweep.plugin.internal import listed
 from priorsweep_reports import phrases
-from priorsweep_reports.figures import distributions, forests
+from priorsweep_reports.figures import distributions, forests, sweeps
+from priorsweep_reports.figures.chart import ReferenceLine
 from priorsweep_reports.figures.drawing import svg_of
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.parts import Figure, Paragraph, Part, ReportTable
+from priorsweep_reports.quantities import quantities_of
 from priorsweep_reports.text import counted, quoted
 
 OWN_DATA = (
@@ -65,9 +68,28 @@ def learned(grid: Grid) -> Iterator[Part]:
         )
 
 
+def _failing(grid: Grid) -> set[str]:
+    """The groups in which a check fails, by their names in a forest."""
+    failed = grid.primary.frame.filter(grid.primary.fails(grid.headings))
+    return {", ".join(map(str, row)) for row in failed.select(grid.results.by).rows()}
+
+
+def _limits(grid: Grid, parameter: str) -> list[ReferenceLine]:
+    """Those that checks set on a centre or an interval of the parameter itself."""
+    found = {}
+    for quantity in quantities_of(grid.results):
+        heading = quantity.heading
+        is_located = quantity.interval or heading.scale.is_location
+        if is_located and heading.subject == parameter and not quantity.is_ratio:
+            for limit in sweeps.limits(grid.results, quantity, "x"):
+                found[limit.label] = replace(limit, at=limit.at / quantity.factor)
+    return list(found.values())
+
+
 def groups(grid: Grid) -> Iterator[Part]:
     results = grid.results
     at = phrases.at_shared(results) + "." + phrases.units(results.portrait)
+    failing = _failing(grid) if results.portrait.forests else set()
     for number, forest in enumerate(results.portrait.forests, 1):
         name = forest.parameter + ", averaged over the hypotheses" * forest.averaged
         cut, half = "", len(forest.own) // 2
@@ -77,18 +99,20 @@ def groups(grid: Grid) -> Iterator[Part]:
                 among = f"the {forest.ranked} of {among} whose data stand out most"
             cut = f" Shown are the {half} highest and {half} lowest posterior means among {among}."
         rows = forest.own, forest.shrunken, forest.overall
+        limits = _limits(grid, forest.parameter)
         yield Figure(
             f"forest-{number}",
             f"Each group's own data beside its shrunken estimate of {name}{at} {OWN_DATA}; the "
             f"rest as posterior medians and 95% intervals.{cut}",
             f"A forest plot of {forest.parameter} in {len(forest.own)} groups."
             + "".join(f" {row}: {_told(each)}." for row, each in forest.overall.items()),
-            svg_of(forests.forest_chart(forest.parameter, *rows, is_cut)),
+            svg_of(forests.forest_chart(forest.parameter, *rows, is_cut, failing, limits)),
             forests.csv_of(dict(zip(("own", "shrunken", "overall"), rows, strict=True))),
         )
         records = [
             {"Group": group, "Its own data": _told(own)}
             | {"Given all the groups": _told(forest.shrunken[group])}
+            | {"Verdict": "fails" if group in failing else "holds" * bool(failing)}
             | {
                 f"Weight of component {index}": phrases.share(log)
                 for index, log in enumerate(forest.log_weights.get(group, ()), 1)

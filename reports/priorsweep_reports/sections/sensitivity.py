@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from priorsweep.plugin.internal import Index, Label, SweepAxis, listed
+from priorsweep.plugin import Array, Scale
+from priorsweep.plugin.internal import Index, Label, SweepAxis, listed, log_name
 from priorsweep_reports import phrases
 from priorsweep_reports.figures.chart import MOST_SERIES, Chart, ReferenceLine
 from priorsweep_reports.figures.drawing import svg_of
@@ -31,6 +32,7 @@ class View:
     chart: Chart
     caption: str
     alt: str
+    csv: str
 
 
 def sensitivity(grid: Grid) -> Iterator[Part]:
@@ -56,7 +58,9 @@ def sensitivity(grid: Grid) -> Iterator[Part]:
     for name, found in views.items():
         for number, view in enumerate(found, 1):
             if isinstance(view, View):
-                yield Figure(f"{name}-{number}", view.caption, view.alt, svg_of(view.chart), "")
+                yield Figure(
+                    f"{name}-{number}", view.caption, view.alt, svg_of(view.chart), view.csv
+                )
             else:
                 yield view
     if len(every) > len(quantities):
@@ -82,6 +86,33 @@ def _moves(quantity: Quantity, excerpts: Sequence[Excerpt]) -> bool:
 def _spoken(quantity: Quantity, excerpts: Sequence[Excerpt]) -> str:
     coordinates = [quantity.coordinates(s, column) for s in excerpts for column in quantity.columns]
     return quantity.spoken(np.concatenate(coordinates))
+
+
+def _csv(grid: Grid, quantity: Quantity, excerpts: Sequence[Excerpt]) -> str:
+    """The rows that are drawn, with the logs of values that have run out of digits."""
+    frame = pl.concat([excerpt.frame for excerpt in excerpts])
+    names = [*grid.keys, *quantity.columns, *map(log_name, quantity.columns)]
+    return frame.select(name for name in dict.fromkeys(names) if name in frame).write_csv()
+
+
+def _kind(quantity: Quantity) -> tuple[object, ...]:
+    """The same for summaries that a reader compares: of one thing, on one scale."""
+    heading = quantity.heading
+    if (quantity.interval or heading.scale.is_location) and heading.subject:
+        return heading.subject, heading.unit, quantity.is_ratio
+    if heading.scale is Scale.BAYES_FACTOR:
+        return heading.scale, heading.hypotheses
+    if heading.scale is Scale.PROBABILITY and heading.hypotheses:
+        return heading.scale, heading.function, heading.unit
+    return (heading.name,)
+
+
+def _beside(
+    quantity: Quantity, quantities: Sequence[Quantity], excerpts: Sequence[Excerpt]
+) -> list[Array]:
+    """The coordinates of all that are drawn on the same axis as it."""
+    alike = [q for q in quantities if _kind(q) == _kind(quantity) and _moves(q, excerpts)]
+    return [q.coordinates(each, column) for q in alike for each in excerpts for column in q.columns]
 
 
 def _level(
@@ -115,8 +146,9 @@ def _lines(
     lines: Sequence[Series],
     total: int,
     scale: ChartAxis | None = None,
+    tabled: Sequence[Excerpt] = (),
 ) -> Iterator[View | Paragraph]:
-    """`scale` is drawn in place of the axis's own."""
+    """`scale` is drawn in place of the axis's own. `tabled` are then the table's own rows."""
     excerpts, notes = [line.excerpt for line in lines], ""
     along = scale.title if scale else axis.name
     if len(lines) < total:
@@ -125,10 +157,16 @@ def _lines(
         notes += f" Lines join {points} of the {axis.count:,} points."
     for quantity in quantities:
         if _moves(quantity, excerpts):
-            chart = lines_chart(grid.results, quantity, axis, lines, _sizes(grid, quantity))
+            sizes, beside = _sizes(grid, quantity), _beside(quantity, quantities, excerpts)
+            chart = lines_chart(grid.results, quantity, axis, lines, sizes, beside)
             caption = f"How {quantity.meaning} changes with {along}.{notes}"
             alt = f"{quantity.title} against {along}, {_spoken(quantity, excerpts)}."
-            yield View(replace(chart, x=scale or chart.x), caption, alt)
+            yield View(
+                replace(chart, x=scale or chart.x),
+                caption,
+                alt,
+                _csv(grid, quantity, tabled or excerpts),
+            )
     yield from _level(quantities, excerpts, along)
 
 
@@ -168,11 +206,12 @@ def _steps(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragr
     value, is_dated = pl.col(column), lines[0].excerpt.frame[column].dtype == pl.String
     if is_dated:
         value = value.str.to_datetime(time_unit="ms").dt.epoch("ms") / (1000 * DAY)
+    tabled = [line.excerpt for line in lines]
     frames = (line.excerpt.frame.with_columns(step=value) for line in lines)
     lines = [Series(line.at, Excerpt(frame)) for line, frame in zip(lines, frames, strict=True)]
     values = np.concatenate([line.excerpt.numbers("step") for line in lines])
     scale = (date_scale if is_dated else linear_scale)(column, values, 0.02)
-    return _lines(grid, quantities, axis, lines, total, scale)
+    return _lines(grid, quantities, axis, lines, total, scale, tabled)
 
 
 def _heat(
@@ -194,16 +233,25 @@ def _heat(
                     heat_chart(grid.results, one, axes, excerpt, len(x)),
                     f"How {heading.name} ({one.meaning}) changes with {over}{notes}",
                     f"A heat map of {heading.name} over {over}, {_spoken(one, [excerpt])}.",
+                    _csv(grid, one, [excerpt]),
                 )
     yield from _level(quantities, [excerpt], over)
 
 
-def _rows(grid: Grid, quantity: Quantity, excerpt: Excerpt, keys: list[str], caption: str) -> View:
+def _rows(
+    grid: Grid,
+    quantity: Quantity,
+    excerpt: Excerpt,
+    keys: list[str],
+    caption: str,
+    beside: list[Array],
+) -> View:
     labels = [excerpt.label(row, keys) for row in range(len(excerpt))]
     is_text = all(isinstance(value, str) for value in labels[0].values())
     names = [", ".join(at.values()) if is_text else phrases.place(at) for at in labels]
     alt = f"{quantity.title} by {listed(keys, 'and')}, {_spoken(quantity, [excerpt])}."
-    return View(rows_chart(grid.results, quantity, excerpt, names), caption, alt)
+    chart = rows_chart(grid.results, quantity, excerpt, names, beside)
+    return View(chart, caption, alt, _csv(grid, quantity, [excerpt]))
 
 
 def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
@@ -220,9 +268,9 @@ def _scenarios(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Pa
     for quantity in quantities:
         # The table below says as much as a few bare dots would.
         if _moves(quantity, [excerpt]) and (quantity.interval or quantity.is_ratio or cells > 6):
-            yield _rows(
-                grid, quantity, excerpt, keys, f"Each scenario's value of {quantity.meaning}{notes}"
-            )
+            caption = f"Each scenario's value of {quantity.meaning}{notes}"
+            beside = _beside(quantity, quantities, [excerpt])
+            yield _rows(grid, quantity, excerpt, keys, caption, beside)
 
 
 def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Paragraph]:
@@ -238,6 +286,7 @@ def _groups(grid: Grid, quantities: Sequence[Quantity]) -> Iterator[View | Parag
             order = np.append(order[:half], order[-half:])
             caption += f" Only the {half} highest and {half} lowest of {len(primary):,} are drawn."
         if len(order):
-            view = _rows(grid, quantity, primary[order], grid.results.by, caption)
+            beside = _beside(quantity, quantities, [primary])
+            view = _rows(grid, quantity, primary[order], grid.results.by, caption, beside)
             gap = [ReferenceLine("y", half + 0.5, "Groups left out")] if is_cut else []
             yield replace(view, chart=replace(view.chart, layers=[*view.chart.layers, *gap]))
