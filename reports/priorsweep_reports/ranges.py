@@ -8,7 +8,6 @@ import polars as pl
 
 from priorsweep.plugin import Gives, Results, Scale
 from priorsweep.plugin.internal import CheckResult, Extreme, Heading, Label, SweepAxis
-from priorsweep_reports import phrases
 from priorsweep_reports.grid import Grid
 from priorsweep_reports.quantities import list_to_follow
 
@@ -108,7 +107,6 @@ class Passing:
     first: float | None
     settled: float | None
     """The size from which all pass."""
-    largest: float
     rows: list[int]
     """Those of the table that have the first and the settled size."""
 
@@ -127,7 +125,6 @@ def passing(grid: Grid, check: CheckResult, axis: SweepAxis, most: int) -> list[
                 {key: frame[key][0] for key in grid.varying_keys(axis.name)},
                 sizes[np.argmax(passes)] if passes.any() else None,
                 sizes[after_last_failure] if after_last_failure < len(sizes) else None,
-                sizes[-1],
                 [frame[":row"][int(index)] for index in marked if index < len(sizes)],
             )
         )
@@ -139,16 +136,3 @@ def sizes_for(grid: Grid, check: CheckResult) -> SweepAxis | None:
     results, axis = grid.results, list_to_follow(grid.results)
     plans = any(heading.planned_size is not None for heading in results.headings)
     return axis if axis and plans and check.failed_rows and axis.count <= MOST_SIZES else None
-
-
-def passing_sentence(each: Passing, name: str) -> str:
-    scope = f"For {phrases.place(each.at)}, it" if each.at else "It"
-    if each.first is None:
-        largest = f"{name} = {phrases.exactly(each.largest)}"
-        return f"{scope} passes at no {name} in the list: no size tried is enough, up to {largest}."
-    first, settled = (f"{name} = {phrases.exactly(x)}" for x in (each.first, each.settled))
-    if each.settled is None:
-        return f"{scope} first passes at {first}, but fails again at the largest {name}."
-    if each.settled == each.first:
-        return f"{scope} first passes at {first}, and at every larger {name} in the list."
-    return f"{scope} first passes at {first}, fails again, and passes throughout from {settled}."

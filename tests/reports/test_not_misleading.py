@@ -49,7 +49,7 @@ def test_it_says_when_no_size_is_enough(tmp_path):
     summaries.power = "chance(prob(theta > 0.5) > 0.9, after=n)"
     checks.enough = "power > 0.9"
     """
-    assert "no size tried is enough, up to n = 4" in report_of(spec, tmp_path).text
+    assert "no size tried is enough" in report_of(spec, tmp_path).text
 
 
 @pytest.mark.parametrize(("successes", "best"), [(10, "fair"), (19, "bent")])

@@ -79,7 +79,7 @@ def test_many_groups_are_cut_and_the_report_says_so(tmp_path):
     assert f"lowest {1 / 402:.4g} at ward = ward 0" in report.text
     assert f"highest {300 / 402:.4g} at ward = ward 299" in report.text
     assert "15 highest and 15 lowest of 300" in report.text
-    assert "come first. ward mean ci low ward 299" in report.text
+    assert "low successes (data) trials (data) raw value (data) ward 299" in report.text
     wards = [text for text in report.figures["groups-1"] if text.startswith("ward")]
     assert wards == [f"ward {k}" for k in [*range(299, 284, -1), *range(14, -1, -1)]]
 

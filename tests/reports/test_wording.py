@@ -54,9 +54,9 @@ def test_groups_lead_the_answer_and_those_that_fail_are_named(tmp_path):
     text = report_of(spec, tmp_path).text
     in_order = [
         "At the baseline it fails in 2 of 3 groups: ward = B; ward = C.",
-        "B 1 0.5 fails C 1 0.8 fails A 1 0.2 holds",
-        "Estimate, first group only:",
-        "Evidence, first group only:",
+        "B 1 0.5 fails 4 8 0.5 C 1 0.8 fails 7 8 0.875 A 1 0.2 holds",
+        "Estimate, this group only:",
+        "Evidence, this group only:",
     ]
     assert sorted(in_order, key=text.index) == in_order
 

@@ -31,7 +31,7 @@ def evidence_in_words(grid: Grid) -> Iterator[Paragraph]:
 
 
 def _only(grid: Grid) -> str:
-    return f", first {grid.group_word} only" * (grid.counts[GROUP] > 1)
+    return f", this {grid.group_word} only" * (grid.counts[GROUP] > 1)
 
 
 def _scope(grid: Grid) -> Iterator[Paragraph]:
@@ -44,10 +44,10 @@ def _scope(grid: Grid) -> Iterator[Paragraph]:
         yield Paragraph(text, "First cell")
     elif grid.counts[GROUP] > 1 and portrait.is_hierarchical:
         text = f"The groups are analysed together. The estimate that follows is for {at}."
-        yield Paragraph(text, "First group")
+        yield Paragraph(text, "One group")
     elif grid.counts[GROUP] > 1:
         text = f"Each {grid.group_word} has its own analysis. What follows is only for {at}."
-        yield Paragraph(text, f"First {grid.group_word}")
+        yield Paragraph(text, f"One {grid.group_word}")
     elif at:
         yield Paragraph(f"{at}.", "Primary analysis")
     if not portrait.has_data and not grid.is_plan:

@@ -226,7 +226,7 @@ def _passing(results: "Results", check: CheckResult, name: str) -> Iterator[str]
         scope = f"For {words.place({key: row[key] for key in keys})}, it" if keys else "It"
         first, settled = (f"{name} = {words.number(row[key], 12)}" for key in (":first", name))
         if row[":first"] is None:
-            yield f"{scope} passes at no {name} in the list."
+            yield f"{scope} passes at no {name} in the list: no size tried is enough."
         elif row[name] is None:
             yield f"{scope} first passes at {first}, but fails again at the largest {name}."
         elif first == settled:
