@@ -66,10 +66,9 @@ class Excerpt:
         for heading in headings:
             is_located = heading.scale.is_location or heading.is_interval
             value, log = cells[heading.name], cells.get(heading.log_name)
-            limits = [
-                t.value for c in self.checks for t in c.thresholds if t.column == heading.name
-            ]
-            enough = words.digits_beside(value, limits, digits if is_located else 4)
+            enough = words.digits_beside(
+                self.checks, heading.name, value, digits if is_located else 4
+            )
             text = phrases.cell(heading, value, log, enough)
             if heading.owner not in record:
                 record[heading.owner] = text

@@ -27,7 +27,10 @@ def test_a_value_is_told_from_its_limit(tmp_path):
     summaries.m = "mean(theta)"
     checks.sure = "m > 0.975"
     """
-    rows = table_rows(report_of(spec, tmp_path), "a")
+    report = report_of(spec, tmp_path)
+    assert "lowest 0.974996 at a = 974996, highest 0.975004" in report.text
+    assert "0.974996" in priorsweep.run(tmp_path / "spec.toml")._repr_html_()
+    rows = table_rows(report, "a")
     assert rows == [["974996", "0.974996", "fails"], ["975004", "0.975004", "holds"]]
 
 

@@ -84,11 +84,9 @@ def _with_changes(
 
 
 def _extremes(grid: Grid, heading: Heading) -> Iterator[dict[str, str]]:
-    checks = grid.results.checks.values()
-    limits = [t.value for check in checks for t in check.thresholds if t.column == heading.name]
-
     def end(value: float | None, log: float | None, at: Label, digits: int) -> str:
-        text = phrases.cell(heading, value, log, words.digits_beside(value, limits, digits))
+        digits = words.digits_beside(grid.results.checks.values(), heading.name, value, digits)
+        text = phrases.cell(heading, value, log, digits)
         return text if value is None or not at else f"{text} at {phrases.place(at, 4)}"
 
     for e in grid.results.extremes.get(heading.name, []):
@@ -117,11 +115,11 @@ def groups_table(grid: Grid) -> ReportTable:
     order = np.argsort(~fails, kind="stable")[:MOST_ROWS]
     records = _records(grid, primary[order], grid.results.keys)
     for record, group in zip(records, order, strict=True):
-        record |= {k: text for k, text in _data_of(grid, group).items() if k not in record}
+        record |= {k: text for k, text in data_of(grid, group).items() if k not in record}
     return ReportTable.of(caption, records)
 
 
-def _data_of(grid: Grid, group: int) -> dict[str, str]:
+def data_of(grid: Grid, group: int) -> dict[str, str]:
     """Its size and its raw value, in each arm."""
     record: dict[str, str] = {}
     for each in grid.results.portrait.groups:

@@ -10,6 +10,7 @@ from priorsweep.results.opening import headline
 from priorsweep.results.words import (
     aligned,
     check_sentence,
+    digits_beside,
     distinct_digits,
     number,
     place,
@@ -94,7 +95,9 @@ def _row_lines(results: "Results", overall: bool) -> Iterator[Line]:
     frame = baseline if from_baseline else results.stored.scan(logs=True)
     total = baselines if from_baseline else count
     rows = frame.head(min(total, MOST_ROWS)).collect().to_dicts()
-    cells = [[*(number(row[k], 6) for k in keys), *_printed(summaries, row)] for row in rows]
+    cells = [
+        [*(number(row[k], 6) for k in keys), *_printed(results, summaries, row)] for row in rows
+    ]
     summaries = [h for h in summaries if not _joins_low(h)]
     headings = [*keys, *(_name(h) for h in summaries)]
     yield Line()
@@ -121,7 +124,7 @@ def _name(heading: Heading) -> str:
     return heading.label if heading.label and is_joined else heading.title
 
 
-def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
+def _printed(results: "Results", summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
     texts: list[str] = []
     for heading in summaries:
         low, high = row.get(f"{heading.owner}_low"), row.get(f"{heading.owner}_high")
@@ -130,6 +133,7 @@ def _printed(summaries: Sequence[Heading], row: dict[str, Any]) -> list[str]:
             if heading.is_interval and low is not None and high is not None
             else 4
         )
+        digits = digits_beside(results.checks.values(), heading.name, row[heading.name], digits)
         text = shown(heading, row[heading.name], row.get(heading.log_name), digits)
         texts.append(f"{texts.pop()} to {text}" if _joins_low(heading) else text)
     return texts
@@ -146,7 +150,9 @@ def _extreme_lines(results: "Results") -> Iterator[Line]:
     for name, extremes in results.extremes.items():
         for e in extremes[:MOST_SCENARIOS]:
             least, most = (
-                shown(headings[name], value, log)
+                shown(
+                    headings[name], value, log, digits_beside(results.checks.values(), name, value)
+                )
                 for value, log in ((e.min, e.log_min), (e.max, e.log_max))
             )
             span = (

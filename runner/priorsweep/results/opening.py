@@ -97,7 +97,7 @@ def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
 
     def told(frame: pl.LazyFrame, keys: Sequence[str]) -> list[Finding]:
         return [
-            Finding(titles[name], *_value(frame, own, keys, results.by), own[0].formula)
+            Finding(titles[name], *_value(results, frame, own, keys), own[0].formula)
             for name, own in owned.items()
         ]
 
@@ -115,7 +115,7 @@ def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
 
 
 def _value(
-    frame: pl.LazyFrame, own: Sequence[Heading], keys: Sequence[str], by: Sequence[str]
+    results: "Results", frame: pl.LazyFrame, own: Sequence[Heading], keys: Sequence[str]
 ) -> tuple[str, bool]:
     """One summary's value in these rows, or its least and greatest; and whether it varies."""
     first, schema = own[0], frame.collect_schema()
@@ -138,27 +138,29 @@ def _value(
     if first.is_interval:
         widest = rows[1] | {first.name: rows[0][first.name]}
         varies = known.select(pl.struct(rank, last).n_unique() > 1).collect().item()
-        return "all within " * varies + _stated(own, widest), varies
-    if len(texts := {_stated(own, row) for row in rows}) == 1:
+        return "all within " * varies + _stated(results, own, widest), varies
+    if len(texts := {_stated(results, own, row) for row in rows}) == 1:
         return texts.pop(), False
-    keys = [key for key in keys if not (first.is_overall and key in by)]
+    keys = [key for key in keys if not (first.is_overall and key in results.by)]
     keys = [key for key in keys if rows[0][key] != rows[1][key]]
     least, most = (
-        f"{_stated(own, row)} at {words.place({key: row[key] for key in keys}, 4)}" for row in rows
+        f"{_stated(results, own, row)} at {words.place({key: row[key] for key in keys}, 4)}"
+        for row in rows
     )
     return f"lowest {least}, highest {most}", True
 
 
-def _stated(own: Sequence[Heading], row: dict[str, Any]) -> str:
+def _stated(results: "Results", own: Sequence[Heading], row: dict[str, Any]) -> str:
     """In its unit: an interval in one piece, and a Bayes factor with its grade and side."""
-    first = own[0]
+    first, checks = own[0], results.checks.values()
     if first.is_interval:
         low, high = (row[f"{first.owner}_{end}"] for end in ("low", "high"))
         digits = words.distinct_digits(low, None if None in (low, high) else high - low)
+        digits = max(words.digits_beside(checks, h.name, row[h.name], digits) for h in own)
         text = " to ".join(words.shown(first, end, None, digits) for end in (low, high))
         return text + " with gaps" * bool(row.get(f"{first.owner}_gaps"))
     value, log = row[first.name], row.get(first.log_name)
-    text = words.shown(first, value, log)
+    text = words.shown(first, value, log, words.digits_beside(checks, first.name, value))
     if first.scale is not Scale.BAYES_FACTOR or first.within or value is None:
         return text
     if log is None or math.isnan(log):

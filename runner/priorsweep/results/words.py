@@ -108,11 +108,12 @@ def distinct_digits(centre: float | None, width: float | None, digits: int = 4) 
     return min(15, max(digits, 2 + math.ceil(math.log10(abs(centre)) - math.log10(abs(width)))))
 
 
-def digits_beside(value: Any, limits: Iterable[float], digits: int = 4) -> int:
-    """Enough that rounding moves the value neither onto a limit nor past one."""
+def digits_beside(checks: Iterable[CheckResult], column: str, value: Any, digits: int = 4) -> int:
+    """Enough that rounding moves a column's value neither onto a check's limit nor past it."""
     if not isinstance(value, float) or not math.isfinite(value):
         return digits
-    apart = [limit for limit in limits if limit != value]
+    limits = (each for check in checks for each in check.thresholds if each.column == column)
+    apart = [limit.value for limit in limits if limit.value != value]
     for enough in range(digits, 16):
         rounded = float(f"{value:.{enough}g}")
         if all(rounded != limit and (rounded < limit) == (value < limit) for limit in apart):
