@@ -14,6 +14,8 @@ from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
 from priorsweep.numerics.roots import Function, narrow_bracket
 
 MOST_PEAKS = 1000
+NEWTON_STEPS = 8
+SLOPE_STEP = 1e-5  # of an interval's length. The slope's error only slows Newton's method
 
 
 class LevelSets:
@@ -46,16 +48,22 @@ class LevelSets:
         first, last = (np.argsort(~mark, axis=0, kind="stable")[:count] for mark in marks)
         self.real = np.take_along_axis(marks[0], first, 0)
         first, last = (np.where(self.real, index, len(heights) - 1) for index in (first, last))
-        self.plateau, self.peaks = self._summits(
-            self._at(first), self._at(last), near.centre.reshape(-1, *shape)
-        )
-        order = leading(np.arange(len(heights)), shape)
+        self._tops, self._centres = (first, last), near.centre.reshape(-1, *shape)
+
+    @cached_property
+    def valleys(self) -> Array:
+        (first, last), heights = self._tops, self.heights
+        order = leading(np.arange(len(heights)), self.low.shape)
         between = (order > last[:-1, None]) & (order <= first[1:, None])
         lowest = self._at(np.argmin(np.where(between, heights, np.inf), axis=1))
-        if count > 1:
+        if len(first) > 1:
             lowest = self._refined(lambda u: -self.height(u), lowest, lowest, lowest)
         inner = np.where(self.real[1:], lowest, self.high)
-        self.valleys = np.concatenate([self.low[None], inner, self.high[None]])
+        return np.concatenate([self.low[None], inner, self.high[None]])
+
+    @property
+    def peaks(self) -> Array:
+        return self._summits[1]
 
     def _at(self, index: Index) -> Array:
         return np.take_along_axis(self.nodes, index, 0)
@@ -68,8 +76,10 @@ class LevelSets:
             0
         ]
 
-    def _summits(self, first: Array, last: Array, bulk: Array) -> tuple[Mask, Array]:
+    @cached_property
+    def _summits(self) -> tuple[Mask, Array]:
         """Whether each top is a plateau, and its peak or its middle."""
+        (first, last), bulk = map(self._at, self._tops), self._centres
         left, right = self.link.inside(first), self.link.inside(last)
         # A density that only levels off towards an end has no plateau.
         stretch = np.max(self.link.log_jacobian(bulk) + 0 * bulk, axis=0)
@@ -106,7 +116,8 @@ class LevelSets:
         peak = pick(self.peaks, best)
         inner = (peak > self.low) & (peak < self.high)
         peak = np.where(inner, polish_peak(self.height, peak, self.scale), peak)
-        return np.where(tied | pick(self.plateau, best).astype(bool), np.nan, self.position(peak))
+        is_plateau = pick(self._summits[0], best).astype(bool)
+        return np.where(tied | is_plateau, np.nan, self.position(peak))
 
     @cached_property
     def _slopes(self) -> tuple[Array, Array]:
@@ -151,6 +162,8 @@ class LevelSets:
 
     def holding(self, level: Numbers) -> tuple[Array, Array]:
         """The highest stretches that hold this much probability; NaN for a peak that has none."""
+        if len(self.real) == 1 and (ends := self._around_one_peak(level)) is not None:
+            return ends[:1], ends[1:]
         # Less than 1 - level can lie below this height, half of it outside the wide interval.
         wide = self.distribution.interval((1 + level) / 2)
         floor = np.log((1 - level) / np.maximum(wide.high - wide.low, 1e-300)) - 2
@@ -168,6 +181,28 @@ class LevelSets:
             found = np.where(missed, self._across_plateau(one, other, level), found)
         lows, highs = np.where(found[1] > found[0], found, np.nan)
         return lows, highs
+
+    def _around_one_peak(self, level: Numbers) -> Array | None:
+        """Newton's method for ends of equal height, from equal tails. None unless it settles."""
+        shape, tolerance = self.low.shape, 10 * self.distribution.noise
+        start = self.distribution.interval(level)
+        ends = floats([np.broadcast_to(end, shape) for end in (start.low, start.high)])
+        low, high = self.distribution.reliable_range()
+        for _ in range(NEWTON_STEPS):
+            if not np.all((low < ends[0]) & (ends[0] < ends[1]) & (ends[1] < high)):
+                break
+            inward = leading([SLOPE_STEP, -SLOPE_STEP], shape) * (ends[1] - ends[0])
+            heights, beside = self.distribution.logpdf(floats([ends, ends + inward]))
+            slopes, densities = (beside - heights) / inward, np.exp(heights)
+            if not np.all(beside - heights > 100 * tolerance):  # else it may be level there
+                break
+            below, above = self.distribution.log_tails(ends)
+            lack, tilt = np.exp(below[0]) + np.exp(above[1]) - (1 - level), heights[1] - heights[0]
+            determinant = densities[1] * slopes[0] - densities[0] * slopes[1]
+            ends = ends + (lack * slopes[::-1] + tilt * densities[::-1]) / determinant
+            if np.all((abs(lack) < tolerance * level * (1 - level)) & (abs(tilt) < tolerance)):
+                return floats(ends)
+        return None
 
     def _across_plateau(self, one: Array, other: Array, level: Numbers) -> Array:
         """The mass jumps between two heights: go the same share of the way on every slope."""
