@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Mask, Numbers, floats, stacked
+from priorsweep.arrays import Array, Mask, Numbers, floats, leading, stacked
 
 Signs = Sequence[Array]
 """For each threshold, whether a piece of the line lies below (-1), at (0) or above (1) it."""
+
+SIGNS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,21 @@ class Region:
     @classmethod
     def where(cls, holds: Callable[[Signs], Mask], thresholds: Sequence[Numbers]) -> "Region":
         edges = list(np.sort(stacked(thresholds), axis=0)) if thresholds else []
-        ends = [floats(-np.inf), *edges, floats(np.inf)]
-        stretches = [
-            (low, high, holds([np.where(low >= c, 1.0, -1.0) for c in thresholds]))
-            for low, high in pairwise(ends)
-        ]
-        points = [(x, holds([(x > c) * 1.0 - (x < c) for c in thresholds])) for x in edges]
-        return cls(stretches, points)
+
+        def just_above(x: Array) -> Mask:
+            return holds([np.where(x >= c, 1.0, -1.0) for c in thresholds])
+
+        above = [just_above(floats(-np.inf))]
+        at: list[Mask] = []
+        shape = np.broadcast_shapes(above[0].shape, *map(np.shape, thresholds))
+        count = max(1, SIGNS_AT_ONCE // max(1, prod(shape) * len(edges)))
+        for start in range(0, len(edges), count):
+            x = leading(floats(edges[start : start + count]), shape)
+            above.extend(just_above(x))
+            at.extend(holds([(x > c) * 1.0 - (x < c) for c in thresholds]))
+        ends = pairwise([floats(-np.inf), *edges, floats(np.inf)])
+        stretches = [(*pair, inside) for pair, inside in zip(ends, above, strict=True)]
+        return cls(stretches, list(zip(edges, at, strict=True)))
 
     @classmethod
     def everywhere(cls) -> "Region":

@@ -75,18 +75,22 @@ def prepare(
 def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, WrittenSummary]:
     """Those that the model defines, under every named prior."""
 
+    cells = [replace(Cells.focus(plan), prior=np.asarray(index)) for index in range(plan.shape[1])]
+    evaluators: dict[int, Evaluator] = {}  # kept, or every probe would update every hypothesis
+
     def defined(probe: Callable[[Evaluator, str], object], name: str = "") -> bool:
         def ask(evaluator: Evaluator) -> dict[str, bool]:
+            evaluators[evaluator.analysis.prior_index] = evaluator
             try:
                 probe(evaluator, name)
             except Unavailable:
                 return {"defined": False}
             return {"defined": True}
 
-        cells = (
-            replace(Cells.focus(plan), prior=np.asarray(index)) for index in range(plan.shape[1])
+        return all(
+            evaluate(plan, cell, ask, evaluators.get(index))["defined"].all()
+            for index, cell in enumerate(cells)
         )
-        return all(evaluate(plan, cell, ask)["defined"].all() for cell in cells)
 
     def marginal(evaluator: Evaluator, name: str) -> object:
         return evaluator.analysis.variable(Name(name)).distribution()
