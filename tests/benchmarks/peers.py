@@ -70,6 +70,18 @@ def pingouin(kind):
     print((time.perf_counter() - start) / len(priors), factors[-1])
 
 
+def draws():
+    """Prints the seconds for one estimate of P(a > b) from 100,000 draws an arm, and its value."""
+    import time
+
+    import numpy as np
+
+    random, start = np.random.default_rng(1), time.perf_counter()
+    for _ in range(100):
+        chance = np.mean(random.beta(71, 931, 100_000) > random.beta(53, 949, 100_000))
+    print((time.perf_counter() - start) / 100, chance)
+
+
 def imports():
     import importlib
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -32,6 +33,20 @@ data = { t = 2.3, n = 24 }
 hypotheses = { none = "theta == 0", some.prior.cauchy = { location = 0, scale = "r" } }
 sweep.r = { from = 0.1, to = 2, points = 1000000, scale = "log" }
 summaries.log_bf = "log_bf(some, none)"
+"""
+ARMS = """
+family = "beta-binomial"
+prior.beta = {{ a = "k", b = "k" }}
+arms.a.data = {{ successes = 70, trials = 1000 }}
+arms.b.data = {{ successes = 52, trials = 1000 }}
+sweep.k = {strengths}
+summaries.answer = "{formula}"
+"""
+REGIONS = """
+family = "beta-binomial"
+prior = "flat"
+data = { successes = 14, trials = 25 }
+[hypotheses]
 """
 WARDS = """
 family = "gamma-poisson"
@@ -107,7 +122,7 @@ def bayes_factors():
         "log_bf, 1e7 cells / numpy script",
         ours,
         script,
-        1.0,
+        0.7,
         f"differ by {gap('log_bf', 'coin', 'peer.parquet'):.0e}",
     )
     theirs, difference = pingouin("binom", "coin")
@@ -147,7 +162,7 @@ def t_test():
         "t-test, 1e6 scales, a cell / pingouin",
         ours / 1e6,
         theirs,
-        50,
+        150,
         f"differ by {difference:.0e}",
         faster=True,
     )
@@ -186,8 +201,39 @@ def start_up():
     yield row("--help / imports", help_, imports, 0.25)
 
 
+def arms():
+    def cell(name, formula, points):
+        """Seconds for one more cell."""
+        large, small = (
+            spec(
+                f"{name}{n}", ARMS.format(formula=formula, strengths=[1 + i / n for i in range(n)])
+            )
+            for n in (points, 2)
+        )
+        (whole, _), (start, _) = race(large, small, repeats=3)
+        return (whole - start) / (points - 2)
+
+    ours = cell("lead", "prob(a > b)", 20_000)
+    theirs, chance = map(float, subprocess.check_output([*PEER, "draws"]).split())
+    difference = abs(chance - query("t[0]['answer'][0]", "results/lead2/table.parquet"))
+    note = f"differ by {difference:.0e}"
+    yield row("prob(a > b), a cell / numpy draws", ours, theirs, 150, note, faster=True)
+    hpd, interval = (cell(name, f"{name}(a - b, 0.95)", 40) for name in ("hpd", "interval"))
+    yield row("hpd(a - b), a cell / our interval", hpd, interval, 3)
+
+
+def hypotheses():
+    def regions(count):
+        edges = pairwise(i / count for i in range(count + 1))
+        lines = (f'h{i} = "theta >= {a} and theta < {b}"' for i, (a, b) in enumerate(edges))
+        return spec(f"regions{count}", REGIONS + "\n".join(lines))
+
+    (many, _), (few, _), (start, _) = race(regions(200), regions(20), regions(2), repeats=3)
+    yield row("200 regions / our 20, less start-up", many - start, few - start, 12)
+
+
 def main():
-    benchmarks = [bayes_factors, intervals, t_test, scaling, files, start_up]
+    benchmarks = [bayes_factors, intervals, t_test, arms, hypotheses, scaling, files, start_up]
     chosen = [b for b in benchmarks if b.__name__ in sys.argv[1:] or len(sys.argv) == 1]
     print("| work / beside | ours | theirs | ratio | target | note |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
