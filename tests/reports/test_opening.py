@@ -68,7 +68,19 @@ def test_the_leader_is_compared_with_each_arm():
     assert (
         "“c” is the highest of 3 arms: above “b” with probability 0.8413, by 1 (95% interval "
         "-0.96 to 2.96); above “a” with probability 0.9987, by 3 (95% interval 1.04 to 4.96)."
-    ) in headline(run(spec))
+    ) in headline(results := run(spec))
+    assert [contrast.name for contrast in results.portrait.contrasts] == ["c - b", "c - a"]
+
+
+def test_a_range_is_refined_between_the_points():
+    """x * (1 - x) is greatest at a half, which is not among the points."""
+    spec = """
+    family = "beta-binomial"
+    prior = "flat"
+    sweep.x = { from = 0.1, to = 1, points = 4 }
+    summaries.spread = "x * (1 - x)"
+    """
+    assert headline(run(spec)) == "spread: lowest 0 at x = 1, highest 0.25 at x = 0.5."
 
 
 def test_the_evidence_is_for_the_pair_that_the_spec_compares(tmp_path):

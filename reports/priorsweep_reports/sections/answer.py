@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from priorsweep.plugin.internal import decision_now, opening
+from priorsweep.plugin.internal import Label, decision_now, opening
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
 from priorsweep_reports.parts import Figure, Paragraph, Part, ReportTable
@@ -21,7 +21,8 @@ def answer(grid: Grid, figure: Figure | None) -> Iterator[Part]:
     if now := decision_now(results.design):
         yield Paragraph(clipped(now[1], 1500), now[0])
     yield from _checks(grid)
-    yield from _summaries(grid)
+    found = opening.findings(results)
+    yield from _summaries(grid, found) if found else ()
     for standing in results.standings:
         whose = phrases.place({key: standing.at[key] for key in results.by})
         lead = whose or "Arms" + f", at {phrases.place(standing.at)}" * bool(standing.at)
@@ -34,7 +35,7 @@ def answer(grid: Grid, figure: Figure | None) -> Iterator[Part]:
     if results.design and not now:
         yield Paragraph(clipped(outline(results.design), 1500), "Design")
         yield from overall(grid)
-    has_columns = results.holds and len(opening.findings(results)) == grid.counts[GROUP]
+    has_columns = results.holds and len(found) == grid.counts[GROUP]
     if grid.counts[GROUP] > 1 and grid.headings and not has_columns:
         yield groups_table(grid)
     if results.rows > grid.counts[GROUP] and (results.baseline.height or results.extremes):
@@ -62,11 +63,11 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
         yield Paragraph(f"results.json has {counted(more, 'more check')}.")
 
 
-def _summaries(grid: Grid) -> Iterator[ReportTable]:
+def _summaries(
+    grid: Grid, found: list[tuple[Label, list[opening.Finding]]]
+) -> Iterator[ReportTable]:
     """In the order written, with a column for each of a few groups or metrics."""
     results = grid.results
-    if not (found := opening.findings(results)):
-        return
     first, rows = found[0]
     shared = {key: x for key, x in first.items() if all(at[key] == x for at, _ in found)}
     columns = {
@@ -76,7 +77,9 @@ def _summaries(grid: Grid) -> Iterator[ReportTable]:
     caption = "What the spec asks for" if opening.is_asked(results) else "The main results"
     caption += f", at {phrases.place(shared)}" * bool(shared)
     caption += ", over the whole sweep" * (not results.baseline.height)
-    caption += ", before any data" * (not results.portrait.has_data and results.rows == 1)
+    caption += ", before any data" * (
+        not results.portrait.has_data and results.baseline.height == 1
+    )
     yield ReportTable.of(
         f"{caption}.{phrases.units(results.portrait)}",
         [

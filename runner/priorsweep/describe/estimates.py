@@ -20,6 +20,7 @@ from priorsweep.describe.curves import (
 from priorsweep.describe.hypotheses import is_point, marks_of
 from priorsweep.describe.predictions import calls_of
 from priorsweep.describe.priors import groups_teach
+from priorsweep.describe.standings import ranking
 from priorsweep.distributions.base import Distribution
 from priorsweep.formulas.tree import Name, Node, call, names_in
 from priorsweep.model.family import Family
@@ -53,7 +54,11 @@ def hyperparameters_of(evaluator: Evaluator) -> list[Estimate]:
 
 
 def contrasts_of(evaluator: Evaluator) -> list[Estimate]:
+    """Of two arms; or of more, the one that is ahead against each."""
     arms = evaluator.plan.arms[:MOST_DRAWN]
+    if len(arms) > 2 and (ranked := attempt(ranking, evaluator)):
+        each = (attempt(_contrast, evaluator, ranked[0], arm) for arm in ranked[1:MOST_DRAWN])
+        return [found for found in each if found]
     pairs = (_as_asked(evaluator.plan, [arms[0], arm]) for arm in arms[1:])
     return [found for pair in pairs if (found := attempt(_contrast, evaluator, *pair))]
 

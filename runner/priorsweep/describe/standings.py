@@ -9,16 +9,21 @@ from priorsweep.results.findings import Label
 from priorsweep.results.primary import Lead, Standing
 
 
-def standing_of(evaluator: Evaluator, at: Label) -> Standing | None:
-    """The arm with the highest median against the next few. None before any data."""
+def ranking(evaluator: Evaluator) -> list[str]:
+    """The arms, from the highest median down. Empty before any data, or if one has no median."""
     analysis, arms = evaluator.analysis, evaluator.plan.arms
     if not any(np.any(analysis.data[arm].informative) for arm in arms):
-        return None
+        return []
     medians = {arm: attempt(_median, evaluator, arm) for arm in arms}
     known = {arm: median for arm, median in medians.items() if median is not None}
-    if len(known) < max(len(arms), 2):
+    return sorted(known, key=lambda arm: -known[arm]) if len(known) == len(arms) else []
+
+
+def standing_of(evaluator: Evaluator, at: Label) -> Standing | None:
+    """The arm that is ahead, against the next few."""
+    if len(arms := ranking(evaluator)) < 2:
         return None
-    leader, *others = sorted(known, key=lambda arm: -known[arm])
+    leader, *others = arms
     leads = [attempt(_lead, evaluator, leader, other) for other in others[:MOST_DRAWN]]
     if not all(leads):
         return None

@@ -52,8 +52,8 @@ def headline(results: "Results") -> str:
     failing = [check for check in results.checks.values() if not check.holds]
     if failing:
         said.append(_failure(results, min(failing, key=lambda check: check.status != "fails")))
-    for at, found in findings(results):
-        most = MOST_RANGES if any(each.is_range for each in found[:MOST_SAID]) else MOST_SAID
+    for at, found in findings(results, MOST_SAID):
+        most = MOST_RANGES if any(each.is_range for each in found) else MOST_SAID
         told = "; ".join(f"{each.title}: {each.value}" for each in found[:most])
         said.append(f"At {words.place(at)}, {told}." if at else f"{told}.")
     if len(results.standings) == 1:
@@ -62,13 +62,12 @@ def headline(results: "Results") -> str:
 
 
 def _failure(results: "Results", check: CheckResult) -> str:
-    if sizes := sizes_sentence(results, check):
-        return f"The check {check.title} is {check.that}. {sizes}"
-    if check.baseline_failures and (groups := groups_sentence(results, check)):
-        return f"The check {check.title} is {check.that}. {groups}"
-    brief = replace(
-        check, first_failures=check.first_failures[:1], tipping_points=check.tipping_points[:1]
-    )
+    """A label is a claim, so it is quoted: on its own it would read as a finding."""
+    name = f"The check “{check.title}”"
+    groups = groups_sentence(results, check) if check.baseline_failures else ""
+    if detail := sizes_sentence(results, check) or groups:
+        return f"{name} is {check.that}. {detail}"
+    brief = replace(check, label=name, first_failures=check.first_failures[:1])
     return words.check_sentence(brief, results.rows)
 
 
@@ -86,7 +85,7 @@ def asked(results: "Results") -> list[Heading]:
     return evidence or [heading for heading in every if heading.is_overall] or every
 
 
-def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
+def findings(results: "Results", most: int | None = None) -> list[tuple[Label, list[Finding]]]:
     """The summaries, and where they are taken: once, or for each of a few groups or metrics."""
     owned: dict[str, list[Heading]] = {}
     for heading in asked(results):
@@ -95,14 +94,15 @@ def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
         return []
     titles = words.titles(asked(results))
 
-    def told(frame: pl.LazyFrame, keys: Sequence[str]) -> list[Finding]:
+    def told(frame: pl.LazyFrame | None, keys: Sequence[str]) -> list[Finding]:
         return [
-            Finding(titles[name], *_value(results, frame, own, keys), own[0].formula)
-            for name, own in owned.items()
+            Finding(titles[name], *_value(results, rows, own, keys), own[0].formula)
+            for name, own in list(owned.items())[:most]
+            for rows in [_swept(results, own[0]) if frame is None else frame]
         ]
 
     if not results.baseline.height:
-        return [({}, told(results.stored.scan(logs=True), results.keys))]
+        return [({}, told(None, results.keys))]
     baseline = results.baseline.with_columns(results.baseline_logs)
     keys = [key for key in results.keys if key != "step" or not results.step_column]
     if baseline.height > MOST_SAID or any(own[0].is_overall for own in owned.values()):
@@ -112,6 +112,19 @@ def findings(results: "Results") -> list[tuple[Label, list[Finding]]]:
         ({key: row[key][0] for key in keys}, told(row.lazy(), ()))
         for row in baseline.iter_slices(1)
     ]
+
+
+def _swept(results: "Results", heading: Heading) -> pl.LazyFrame:
+    """Rows that hold a summary's extremes: those refined between the points, or else the table."""
+    extremes = results.extremes.get(heading.name)
+    if not extremes or heading.is_interval or "extremes" in results.long_lists:
+        return results.stored.scan(logs=True)
+    rows = [
+        e.at | at | {heading.name: value} | ({} if log is None else {heading.log_name: log})
+        for e in extremes
+        for at, value, log in ((e.argmin, e.min, e.log_min), (e.argmax, e.max, e.log_max))
+    ]
+    return pl.LazyFrame(rows, infer_schema_length=None)
 
 
 def _value(
@@ -137,12 +150,13 @@ def _value(
         return words.number(None), False
     if first.is_interval:
         widest = rows[1] | {first.name: rows[0][first.name]}
-        varies = known.select(pl.struct(rank, last).n_unique() > 1).collect().item()
+        moves = (rank.min() < rank.max()) | (last.min() < last.max())
+        varies = bool(known.select(moves).collect(engine="streaming").item())
         return "all within " * varies + _stated(results, own, widest), varies
     if len(texts := {_stated(results, own, row) for row in rows}) == 1:
         return texts.pop(), False
     keys = [key for key in keys if not (first.is_overall and key in results.by)]
-    keys = [key for key in keys if rows[0][key] != rows[1][key]]
+    keys = [key for key in keys if rows[0].get(key) != rows[1].get(key)]
     least, most = (
         f"{_stated(results, own, row)} at {words.place({key: row[key] for key in keys}, 4)}"
         for row in rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorsweep.describe import describe
-from priorsweep.describe.curves import single
+from priorsweep.describe.curves import attempt, single
 from priorsweep.describe.standings import standing_of
 from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
@@ -48,7 +48,9 @@ def standings(plan: Plan) -> list[Standing]:
     if not (plan.arms and plan.model.family and plan.has_baseline) or len(units) > MOST_SAID:
         return []
     each = (Cells.baseline(units[index : index + 1]) for index in range(len(units)))
-    found = (standing_of(evaluator_at(plan, cells), cells.labels(plan)[0]) for cells in each)
+    found = (
+        attempt(standing_of, evaluator_at(plan, cells), cells.labels(plan)[0]) for cells in each
+    )
     return [standing for standing in found if standing]
 
 
