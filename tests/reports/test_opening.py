@@ -69,6 +69,7 @@ def test_the_leader_is_compared_with_each_arm():
         "“c” is the highest of 3 arms: above “b” with probability 0.8413, by 1 (95% interval "
         "-0.96 to 2.96); above “a” with probability 0.9987, by 3 (95% interval 1.04 to 4.96)."
     ) in headline(results := run(spec))
+    assert headline(results).startswith("prob_b_above_a: ")
     assert [contrast.name for contrast in results.portrait.contrasts] == ["c - b", "c - a"]
 
 

@@ -77,12 +77,13 @@ def is_asked(results: "Results") -> bool:
 
 
 def asked(results: "Results") -> list[Heading]:
-    """The summaries as written; or else the evidence, or what the groups share."""
+    """The summaries as written; or else the evidence, the arms compared, or what groups share."""
     every = [heading for heading in results.headings if not heading.is_check]
     if is_asked(results):
         return every
     evidence = [heading for heading in every if heading.scale is Scale.BAYES_FACTOR]
-    return evidence or [heading for heading in every if heading.is_overall] or every
+    compared = [heading for heading in every if {"-", ">"} & {*(heading.subject or "").split()}]
+    return evidence or compared or [heading for heading in every if heading.is_overall] or every
 
 
 def findings(results: "Results", most: int | None = None) -> list[tuple[Label, list[Finding]]]:
