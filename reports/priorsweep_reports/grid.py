@@ -73,7 +73,8 @@ class Excerpt:
             if heading.owner not in record:
                 record[heading.owner] = text
             elif heading.name == f"{heading.owner}_high":
-                record[heading.owner] += f" to {text}"
+                low = record[heading.owner].removesuffix(f" {heading.unit}")
+                record[heading.owner] = f"{low} to {text}"
             elif text not in ("none", "undefined"):
                 record[heading.owner] += f", without {text}"
         return record

@@ -120,7 +120,7 @@ def _figure(chart: Chart) -> Figure:
     """Bare numbers here and below are margins and offsets, in points."""
     labels = [fitted(text, WIDTH - LEGEND_KEY) for layer in chart.layers for text in _labels(layer)]
     columns = _legend_columns(labels)
-    y_ticks = {y: fitted(text, 140) for y, text in chart.y.ticks.items()}
+    y_ticks = {y: fitted(text, 155) for y, text in chart.y.ticks.items()}
     left = max(map(width_of, y_ticks.values()), default=0) + 10
     right = max(12, max(map(width_of, chart.x.ticks.values()), default=0) / 2)
     captioned = any(isinstance(it, layers.ReferenceLine) and it.caption for it in chart.layers)

@@ -8,7 +8,7 @@ from priorsweep.plugin import words
 from priorsweep.plugin.internal import PrimaryAnalysis, PriorFacts, SampleFacts, listed, opening
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
-from priorsweep_reports.parts import Listing, Paragraph, Part, ReportTable
+from priorsweep_reports.parts import MOST_ROWS, Listing, Paragraph, Part, ReportTable
 from priorsweep_reports.sections.hierarchy import exchangeable
 from priorsweep_reports.sections.sweep_tables import data_of
 from priorsweep_reports.text import clipped, counted, without_private
@@ -49,13 +49,16 @@ def data(grid: Grid) -> Iterator[Part]:
             yield from (_rows(sample, at) for sample in portrait.samples if sample.rows)
         else:
             yield ReportTable.of(caption, [_totals(sample) for sample in portrait.samples])
-    if portrait.groups and grid.counts[GROUP] <= opening.MOST_SAID:  # more have a table above
+    is_in_answer = grid.headings and grid.counts[GROUP] > opening.MOST_SAID
+    if portrait.groups and not is_in_answer:
         records = [
             {key: words.number(x, 6) for key, x in grid.primary.label(group, results.by).items()}
             | data_of(grid, group)
-            for group in range(grid.counts[GROUP])
+            for group in range(min(grid.counts[GROUP], MOST_ROWS))
         ]
-        yield ReportTable.of(f"Each {grid.group_word}'s data.{phrases.units(portrait)}", records)
+        cut = f" Only the first {MOST_ROWS} are shown." * (len(records) < grid.counts[GROUP])
+        caption = f"Each {grid.group_word}'s data.{phrases.units(portrait)}{cut}"
+        yield ReportTable.of(caption, records)
 
 
 def _rows(sample: SampleFacts, at: str) -> ReportTable:

@@ -8,6 +8,8 @@ from priorsweep.describe.curves import single
 from priorsweep.results.primary import GroupsData, SampleFacts
 
 MOST_ROWS = 40
+MEASURED = ("n", "mean", "estimate", "se")
+"""Of a measurement's statistics, those that give a group's size and value."""
 
 
 def sample_of(analysis: Analysis, arm: str | None) -> SampleFacts:
@@ -52,11 +54,13 @@ def groups_data(analysis: Analysis) -> list[GroupsData]:
         if family.has_categories:
             found.append(GroupsData(arm, {"total": floats(sum(given.values()))}, None))
             continue
-        shown = (getattr(family, "outcome", None), getattr(family, "size", None), "se")
+        shown = (getattr(family, "outcome", None), getattr(family, "size", None), *MEASURED)
         totals = {name: given[name] for name in shown if name in given}
         if (raw := data.mle()) is not None:
             raw = floats(np.broadcast_to(np.where(data.informative, raw, np.nan), units.shape))
-            if any(np.array_equal(raw, x) for name, x in totals.items() if name == "mean"):
+            if any(
+                np.array_equal(raw, x) for name, x in totals.items() if name in ("mean", "estimate")
+            ):
                 raw = None
         found.append(GroupsData(arm, totals, raw))
     return found
