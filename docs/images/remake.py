@@ -11,7 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 README = HERE.parents[1] / "README.md"
 PROMPT = "$ priorsweep run signup.toml\n"
-WINDOW = "860,900"  # in pixels: the width of the report's text, and its first screen
+WINDOW = "860,836"  # in pixels: the width of the report's text, and its first screen
 
 
 def main() -> None:
