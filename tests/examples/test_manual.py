@@ -1,12 +1,13 @@
 """The examples in the README and the manual run, and give the numbers shown."""
 
 import re
+import subprocess
 import tomllib
 
 import pytest
 
 import priorsweep
-from asking import ROOT
+from asking import COMMAND, ROOT
 
 PAGES = [
     "README.md",
@@ -65,3 +66,10 @@ def test_the_readme_gives_the_tipping_point_of_its_example():
     results = priorsweep.run(tomllib.loads(blocks("toml", "README.md")[0]))
     (point,) = results.checks["ship"].tipping_points
     assert f"worth over {point.value:,.0f} visitors" in prose(ROOT / "README.md")
+
+
+def test_the_output_in_the_readme_is_current(tmp_path):
+    """`make readme` rewrites it."""
+    (tmp_path / "signup.toml").write_text(blocks("toml", "README.md")[0])
+    output = subprocess.check_output([COMMAND, "run", "signup.toml"], cwd=tmp_path, text=True)
+    assert blocks("console", "README.md") == [f"$ priorsweep run signup.toml\n{output.strip()}\n"]
