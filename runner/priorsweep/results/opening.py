@@ -62,13 +62,11 @@ def headline(results: "Results") -> str:
 
 
 def _failure(results: "Results", check: CheckResult) -> str:
-    """A label is a claim, so it is quoted: on its own it would read as a finding."""
-    name = f"The check “{check.title}”"
     groups = groups_sentence(results, check) if check.baseline_failures else ""
     if detail := sizes_sentence(results, check) or groups:
-        return f"{name} is {check.that}. {detail}"
-    brief = replace(check, label=name, first_failures=check.first_failures[:1])
-    return words.check_sentence(brief, results.rows)
+        return f"The check “{check.title}” is {check.that}. {detail}"
+    brief = replace(check, label=check.title, first_failures=check.first_failures[:1])
+    return f"The check {words.check_sentence(brief, results.rows)}"
 
 
 def is_asked(results: "Results") -> bool:
@@ -172,7 +170,8 @@ def _stated(results: "Results", own: Sequence[Heading], row: dict[str, Any]) -> 
         low, high = (row[f"{first.owner}_{end}"] for end in ("low", "high"))
         digits = words.distinct_digits(low, None if None in (low, high) else high - low)
         digits = max(words.digits_beside(checks, h.name, row[h.name], digits) for h in own)
-        text = " to ".join(words.shown(first, end, None, digits) for end in (low, high))
+        start, end = (words.shown(first, x, None, digits) for x in (low, high))
+        text = f"{start.removesuffix(f' {first.unit}')} to {end}"
         return text + " with gaps" * bool(row.get(f"{first.owner}_gaps"))
     value, log = row[first.name], row.get(first.log_name)
     text = words.shown(first, value, log, words.digits_beside(checks, first.name, value))

@@ -76,6 +76,8 @@ def shown(heading: Heading, value: Any, log: float | None = None, digits: int = 
         return f"[{', '.join(shown(heading, item, None, digits) for item in value)}]"
     if text.startswith("1 - "):
         return f"> {number(100 * (1 - NEAR_ONE), 15)}%"
+    if heading.scale is Scale.PROBABILITY and 0 < value < NEAR_ONE:
+        return f"< {number(100 * NEAR_ONE)}%"
     if not math.isfinite(100 * value) or (log is not None and abs(log) > LARGEST_LOG):
         return text
     return f"{number(100 * float(text), 15)}%"
@@ -127,7 +129,9 @@ def place(label: Label, digits: int = 6) -> str:
 
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Which check, where it fails, and where it tips."""
-    head, rows = f"{check.title} ({check.that})", rows // check.repeats
+    # A label is a claim, so it is quoted: on its own it would read as a finding.
+    title = f"“{check.label}”" if check.label else check.title
+    head, rows = f"{title} ({check.that})", rows // check.repeats
     if check.holds:
         everywhere = "" if rows == 1 else f" in all {rows:,} cells"
         between = ", and a search between them found no exception" if check.searched else ""
@@ -153,7 +157,7 @@ def check_sentence(check: CheckResult, rows: int) -> str:
             for p in points
         ]
         more = check.tipping_count - len(points)
-        tips += [f"{more:,} more places"] if more else []
+        tips += [f"{more:,} more place{'s' * (more > 1)}"] if more else []
         text += f" It tips at {listed(tips, 'and')}."
     return text
 
