@@ -17,7 +17,7 @@ RATE = """
 family = "beta-binomial"
 prior.beta = { a = "a", b = 1 }
 data = { successes = 30, trials = 98 }
-sweep.a = [1, 39]
+sweep.a = [1, 2, 3, 4, 39]
 hypotheses = { low = "theta < 0.3", high = "theta >= 0.3" }
 summaries.rate = { value = "mean(theta)", label = "Conversion", unit = "%" }
 summaries.evidence = "bf(high, low)"
@@ -54,6 +54,11 @@ def test_the_terminal_the_index_and_the_step_summary_agree(tmp_path, monkeypatch
 
 def test_without_a_baseline_the_range_is_given():
     assert "Conversion: lowest 31% at a = 1, highest 50% at a = 39" in headline(run(RATE))
+
+
+def test_a_few_listed_scenarios_are_given_side_by_side(tmp_path):
+    text = first_screen(RATE.replace("2, 3, 4, ", "") + "values.a = 1", tmp_path)
+    assert "| Summary | a = 1 | a = 39 |" in text and "| Conversion | 31% | 50% |" in text
 
 
 def test_the_leader_is_compared_with_each_arm():

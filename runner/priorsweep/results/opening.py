@@ -52,8 +52,9 @@ def headline(results: "Results") -> str:
     failing = [check for check in results.checks.values() if not check.holds]
     if failing:
         said.append(_failure(results, min(failing, key=lambda check: check.status != "fails")))
-    for at, found in findings(results, MOST_SAID):
-        most = MOST_RANGES if any(each.is_range for each in found) else MOST_SAID
+    for at, found in (places := findings(results, MOST_SAID)):
+        is_long = len(places) > MOST_RANGES or any(each.is_range for each in found)
+        most = MOST_RANGES if is_long else MOST_SAID
         told = "; ".join(f"{each.title}: {each.value}" for each in found[:most])
         said.append(f"At {words.place(at)}, {told}." if at else f"{told}.")
     if len(results.standings) == 1:
@@ -100,9 +101,8 @@ def findings(results: "Results", most: int | None = None) -> list[tuple[Label, l
             for rows in [_swept(results, own[0]) if frame is None else frame]
         ]
 
-    if not results.baseline.height:
+    if (baseline := _told_rows(results)) is None:
         return [({}, told(None, results.keys))]
-    baseline = results.baseline.with_columns(results.baseline_logs)
     keys = [key for key in results.keys if key != "step" or not results.step_column]
     if baseline.height > MOST_SAID or any(own[0].is_overall for own in owned.values()):
         shared = [key for key in keys if baseline[key].n_unique() == 1]
@@ -111,6 +111,22 @@ def findings(results: "Results", most: int | None = None) -> list[tuple[Label, l
         ({key: row[key][0] for key in keys}, told(row.lazy(), ()))
         for row in baseline.iter_slices(1)
     ]
+
+
+def _told_rows(results: "Results") -> pl.DataFrame | None:
+    """A few listed scenarios, which are there to be compared; or else the baseline, if any."""
+    baseline = results.baseline
+    if (
+        1 < results.rows <= MOST_SAID
+        and not (results.by or any(axis.is_range for axis in results.axes))
+        and "step" not in results.keys
+    ):
+        table = results.stored.scan(logs=True).collect()
+        if not baseline.height or baseline.select(results.keys).row(0) in (
+            table.select(results.keys).rows()
+        ):
+            return table
+    return baseline.with_columns(results.baseline_logs) if baseline.height else None
 
 
 def _swept(results: "Results", heading: Heading) -> pl.LazyFrame:
