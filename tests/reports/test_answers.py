@@ -60,14 +60,14 @@ def test_a_factor_past_a_double_has_its_real_size(tmp_path):
     assert "inf" not in text.split()
 
 
-@pytest.mark.parametrize("sweep", ["[10, 100, 1500, 2000]", "[2000, 1500]"])
+@pytest.mark.parametrize("sweep", ["[10, 100, 1000, 1500, 2000]", "[2000, 1500]"])
 def test_a_sweep_past_a_double_has_its_real_size(tmp_path, sweep):
     spec = f"""
     sweep.n = {sweep}
     summaries.b = "bf(biased, fair)"
     """
     report = report_of(COIN.format('"n"', '"n"') + spec, tmp_path)
-    assert "highest 5.74e598 (very strong evidence for “biased”) at n = 2000" in report.text
+    assert "5.74e598 (very strong evidence for “biased”)" in report.text
     assert any(re.fullmatch(r"1e[4-6]\d\d", x) for words in report.figures.values() for x in words)
 
 

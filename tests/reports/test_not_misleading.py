@@ -20,6 +20,7 @@ def table_rows(report, first_column):
 
 def test_a_value_is_told_from_its_limit(tmp_path):
     """The mean of a beta is a / (a + b)."""
+    (tmp_path / "wide").mkdir()
     spec = """
     family = "beta-binomial"
     prior.beta = { a = "a", b = "1e6 - a" }
@@ -28,7 +29,10 @@ def test_a_value_is_told_from_its_limit(tmp_path):
     checks.sure = "m > 0.975"
     """
     report = report_of(spec, tmp_path)
-    assert "lowest 0.974996 at a = 974996, highest 0.975004" in report.text
+    assert table_rows(report, "Summary") == [["m", "0.974996", "0.975004", "mean(theta)"]]
+    wide = spec.replace("[974_996,", "[1, 2, 3, 4,")
+    assert "highest 0.975004 at a = 975004" in report_of(wide, tmp_path / "wide").text
+    assert "a high of 0.975004" in report_of(wide + "values.a = 1", tmp_path / "wide").text
     assert "0.974996" in priorsweep.run(tmp_path / "spec.toml")._repr_html_()
     rows = table_rows(report, "a")
     assert rows == [["974996", "0.974996", "fails"], ["975004", "0.975004", "holds"]]

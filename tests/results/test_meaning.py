@@ -45,7 +45,7 @@ def test_a_mirrored_check_gets_the_same_figure(tmp_path):
         report_of(f'{SPEC}[checks]\nc = "{that}"', tmp_path, ["md"]).read("figures/sweep-1.svg")
         for that in ("e < 3", "3 > e")
     )
-    assert "Check's limit" in plain
+    assert "Limit 3" in plain
     assert mirrored == plain
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from priorsweep.plugin import words
 from priorsweep.plugin.internal import Label, decision_now, opening
 from priorsweep_reports import phrases
 from priorsweep_reports.grid import GROUP, Grid
@@ -54,7 +55,7 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
     for check in checks[:MOST_NOTICES]:
         text, tone = phrases.check_sentence(check, results.rows), check.status
         if sizes := opening.sizes_sentence(results, check):
-            head = f"{check.title} ({clipped(check.that, 200)})"
+            head = f"{words.check_name(check)} ({clipped(check.that, 200)})"
             text = f"{head} fails in {check.failed_rows:,} of {results.rows:,} cells. {sizes}"
         if results.rows > grid.counts[GROUP]:  # or else the cells just named are the groups
             text = f"{text} {opening.groups_sentence(results, check)}".rstrip()

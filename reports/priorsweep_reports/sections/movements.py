@@ -66,7 +66,8 @@ def _movement(grid: Grid, span: ValueRange) -> str:
     keys = [*grid.varying_keys(), grid.results.step_column or "step"]
 
     def told(end: End) -> str:
-        value = phrases.cell(heading, end.value, end.log, digits)
+        enough = words.digits_beside(grid.results.checks.values(), heading.name, end.value, digits)
+        value = phrases.cell(heading, end.value, end.log, enough)
         at = phrases.place({key: each for key, each in end.at.items() if key in keys}, 4)
         return f"{value}{f' ({at})' * bool(at)}"
 

@@ -79,7 +79,9 @@ def _with_changes(
     following = np.searchsorted(failing, rows, side="right")
     hidden = np.setdiff1d(failing[following[following < len(failing)]], rows)
     rows = np.union1d(rows, hidden[: MOST_ROWS - len(rows)]).astype(np.intp)
-    totals = listed((f"{check.title} fails in {check.failed_rows:,}" for check in checks), "and")
+    totals = listed(
+        (f"{words.check_name(check)} fails in {check.failed_rows:,}" for check in checks), "and"
+    )
     return rows, f" Cells between two rows may have another verdict: in all, {totals}."
 
 

@@ -127,11 +127,14 @@ def place(label: Label, digits: int = 6) -> str:
     return ", ".join(f"{name} = {number(value, digits)}" for name, value in label.items())
 
 
+def check_name(check: CheckResult) -> str:
+    """A label is a claim, so it is quoted: on its own it would read as a finding."""
+    return f"“{check.label}”" if check.label else check.title
+
+
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Which check, where it fails, and where it tips."""
-    # A label is a claim, so it is quoted: on its own it would read as a finding.
-    title = f"“{check.label}”" if check.label else check.title
-    head, rows = f"{title} ({check.that})", rows // check.repeats
+    head, rows = f"{check_name(check)} ({check.that})", rows // check.repeats
     if check.holds:
         everywhere = "" if rows == 1 else f" in all {rows:,} cells"
         between = ", and a search between them found no exception" if check.searched else ""
