@@ -61,6 +61,16 @@ def test_a_few_listed_scenarios_are_given_side_by_side(tmp_path):
     assert "| Summary | a = 1 | a = 39 |" in text and "| Conversion | 31% | 50% |" in text
 
 
+def test_categories_lead_with_the_difference_that_is_asked(tmp_path):
+    spec = """
+    family = "dirichlet-multinomial"
+    prior = "flat"
+    data.counts = { yes = 12, no = 12, unsure = 3 }
+    summaries.lead = "mean(no - yes)"
+    """
+    assert "![The posterior of no - yes." in first_screen(spec, tmp_path)
+
+
 def test_the_leader_is_compared_with_each_arm():
     """Each difference is normal with an sd of 1, and Phi(1) and Phi(3) are 0.8413 and 0.99865."""
     spec = """

@@ -22,7 +22,7 @@ from priorsweep.describe.predictions import calls_of
 from priorsweep.describe.priors import groups_teach
 from priorsweep.describe.standings import ranking
 from priorsweep.distributions.base import Distribution
-from priorsweep.formulas.tree import Name, Node, call, names_in
+from priorsweep.formulas.tree import Call, Name, Node, call, names_in, walk
 from priorsweep.model.family import Family
 from priorsweep.plan.plan import Plan
 from priorsweep.results.primary import Curve, Estimate, SummaryStatistics
@@ -54,13 +54,25 @@ def hyperparameters_of(evaluator: Evaluator) -> list[Estimate]:
 
 
 def contrasts_of(evaluator: Evaluator) -> list[Estimate]:
-    """Of two arms; or of more, the one that is ahead against each."""
+    """Of two arms; of more, the one that is ahead against each; and of categories, as written."""
     arms = evaluator.plan.arms[:MOST_DRAWN]
     if len(arms) > 2 and (ranked := attempt(ranking, evaluator)):
         each = (attempt(_contrast, evaluator, ranked[0], arm) for arm in ranked[1:MOST_DRAWN])
         return [found for found in each if found]
-    pairs = (_as_asked(evaluator.plan, [arms[0], arm]) for arm in arms[1:])
+    pairs = [_as_asked(evaluator.plan, [arms[0], arm]) for arm in arms[1:]]
+    if (family := evaluator.plan.model.family) and family.has_categories and not arms:
+        pairs = _subtracted(evaluator.plan)
     return [found for pair in pairs if (found := attempt(_contrast, evaluator, *pair))]
+
+
+def _subtracted(plan: Plan) -> list[list[str]]:
+    """The first two parameters whose difference a summary takes, if any."""
+    for column in plan.columns.values():
+        for part in walk(column.node):
+            match part:
+                case Call("-", (Name(a), Name(b))) if len({a, b} & {*plan.parameters}) == 2:
+                    return [[a, b]]
+    return []
 
 
 def _as_asked(plan: Plan, pair: list[str]) -> list[str]:
