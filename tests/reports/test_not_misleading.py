@@ -13,8 +13,8 @@ summaries.m = "mean(theta)"
 """
 
 
-def table_rows(report, first_column):
-    lines = report.read("report.md").split(f"\n| {first_column} |")[-1].split("\n\n")[0]
+def table_rows(report, first_column, which=-1):
+    lines = report.read("report.md").split(f"\n| {first_column} |")[which].split("\n\n")[0]
     return [line.replace("\\", "").strip("| ").split(" | ") for line in lines.splitlines()[2:]]
 
 
@@ -91,3 +91,29 @@ def test_details_are_for_the_group_that_stands_out(tmp_path, check, ward, totals
 def test_the_data_of_a_formula_are_shown(tmp_path):
     rows = table_rows(report_of(SPECS / "bioassay.toml", tmp_path), "dose")
     assert rows == [["-0.86", "0"], ["-0.3", "1"], ["-0.05", "3"], ["0.73", "5"]]
+
+
+@pytest.mark.parametrize("sweep", ["", "sweep.limit = [0.9, 0.95]"])
+def test_groups_keep_their_own_data_where_an_arm_lacks_one(tmp_path, sweep):
+    rows = ["a,old,1,10", "b,old,2,20", "b,new,2,21", "c,old,3,30", "c,new,29,31", "d,new,4,41"]
+    rows += ["e,old,5,50", "e,new,5,51"]
+    (tmp_path / "rows.csv").write_text("\n".join(["place,arm,k,n", *rows]))
+    spec = f"""
+    family = "beta-binomial"
+    prior = "flat"
+    data = {{ file = "rows.csv", columns = {{ successes = "k", trials = "n" }}, by = ["place"] }}
+    arms = {{ old.data.where.arm = "old", new.data.where.arm = "new" }}
+    {sweep or "values.limit = 0.9"}
+    summaries.better = "prob(new > old)"
+    checks.alike = "better < limit"
+    """
+    table = table_rows(report_of(spec, tmp_path), "place", which=1)
+    sizes = {row[0]: (row[-5], row[-2]) for row in table}
+    assert sizes == {
+        "a": ("10", "0"),
+        "b": ("20", "21"),
+        "c": ("30", "31"),
+        "d": ("0", "41"),
+        "e": ("50", "51"),
+    }
+    assert priorsweep.run(tmp_path / "spec.toml").portrait.at["place"] == "c"

@@ -41,7 +41,7 @@ def _rows(analysis: Analysis, arm: str | None) -> dict[str, Array]:
 
 def groups_data(analysis: Analysis) -> list[GroupsData]:
     plan, family, found = analysis.plan, analysis.model.family, []
-    units = plan.complete_units
+    units = plan.last_units
     for arm, sample in plan.samples.items():
         if len(units) == 1 or not (observed := sample.observed):
             continue
@@ -56,10 +56,14 @@ def groups_data(analysis: Analysis) -> list[GroupsData]:
             continue
         shown = (getattr(family, "outcome", None), getattr(family, "size", None), *MEASURED)
         totals = {name: given[name] for name in shown if name in given}
+        for name in totals.keys() & MEASURED[1:]:  # no rows have no mean
+            totals[name] = np.where(totals.get("n", data.informative), totals[name], np.nan)
         if (raw := data.mle()) is not None:
             raw = floats(np.broadcast_to(np.where(data.informative, raw, np.nan), units.shape))
             if any(
-                np.array_equal(raw, x) for name, x in totals.items() if name in ("mean", "estimate")
+                np.array_equal(raw, x, equal_nan=True)
+                for name, x in totals.items()
+                if name in ("mean", "estimate")
             ):
                 raw = None
         found.append(GroupsData(arm, totals, raw))

@@ -136,10 +136,14 @@ class Plan:
         return np.unique(np.concatenate([np.zeros(0, np.intp), *lacking]))
 
     @cached_property
+    def complete_groups(self) -> Index:
+        """The groups that every arm has; if there is none, every group."""
+        is_complete = ~np.isin(self.last_units, self.incomplete_units)
+        return np.flatnonzero(is_complete | ~is_complete.any())
+
+    @property
     def complete_units(self) -> Index:
-        """The last step of each group that every arm has; if there is none, of every group."""
-        complete = np.setdiff1d(self.last_units, self.incomplete_units)
-        return complete if len(complete) else self.last_units
+        return self.last_units[self.complete_groups]
 
     @cached_property
     def shape(self) -> Shape:

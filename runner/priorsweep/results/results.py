@@ -131,12 +131,14 @@ class Results:
         """A design is worked out for the first. Metrics are compared only by their checks."""
         from priorsweep.describe.focus import standing_out
 
+        groups = plan.complete_groups
         if not self.by or self.design or (self.by == ["metric"] and not self.checks):
-            return 0
-        groups = self.baseline
-        if not groups.height:
-            groups = self.stored.rows_at(plan.complete_units * prod(self.shape[1:]))
-        return standing_out(groups, self.headings, self.checks.values())
+            return int(groups[0])
+        if self.baseline.height:
+            rows = self.baseline[groups]
+        else:
+            rows = self.stored.rows_at(plan.complete_units * prod(self.shape[1:]))
+        return int(groups[standing_out(rows, self.headings, self.checks.values())])
 
     @cached_property
     def arm_sizes(self) -> tuple[Label, dict[str, float]]:

@@ -42,9 +42,9 @@ class Cells:
         return cls(_collapsed(units), np.asarray(0), {}, units.shape)
 
     @classmethod
-    def focus(cls, plan: Plan, group: int = 0) -> "Cells":
+    def focus(cls, plan: Plan, group: int | None = None) -> "Cells":
         """The cell that reports describe: a group's baseline, or else its first cell."""
-        unit = plan.complete_units[group : group + 1]
+        unit = plan.complete_units[:1] if group is None else plan.last_units[group : group + 1]
         first = [unit, *[0] * (len(plan.shape) - 1)]
         return cls.baseline(unit) if plan.has_baseline else cls.at(plan, first)
 
