@@ -107,7 +107,7 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Blocks already use every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A run is short and makes few cycles, so collecting them only slows the imports.
+    # Collecting cycles only slows the imports. A large sweep collects as usual.
     gc.set_threshold(200_000)
     try:
         _run_app()

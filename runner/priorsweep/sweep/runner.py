@@ -1,7 +1,9 @@
 """Run a prepared spec: the baseline, the table, then the searches."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +52,7 @@ NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 # Groups share the solving of a hierarchy, which may be kept from before the pilot.
 GROUPS_IN_A_BLOCK, HIERARCHY_EFFORT = 512, 400_000
 MODELS_ON_A_LINE = 32  # each point of a search solves one, so it fills a range up to about this
+COLLECT_AFTER = 700  # new objects, as Python does by default
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,8 @@ def run_prepared(
         spool = scratch() if scratch else (temporary := TemporaryFolder()).path
     with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
         every = searches(plan, workers, pilot.budget)
-        swept = _sweep(plan, workers, pilot, spool, progress)
+        with _collecting() if spool else nullcontext():
+            swept = _sweep(plan, workers, pilot, spool, progress)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
         for search in every:
@@ -155,6 +159,17 @@ def run_prepared(
         plan=plan,
         plugins=plugins,
     )
+
+
+@contextmanager
+def _collecting() -> Iterator[None]:
+    """A finished block's arrays are held by cycles, until the collector runs."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(COLLECT_AFTER)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @dataclass(frozen=True)
