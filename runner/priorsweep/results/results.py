@@ -125,20 +125,7 @@ class Results:
                 "results that were read from a folder have no portrait, which the html and md "
                 "reports need. Run the spec again."
             )
-        return primary_analysis(self.plan, self.design, self._group_to_describe(self.plan))
-
-    def _group_to_describe(self, plan: Plan) -> int:
-        """A design is worked out for the first. Metrics are compared only by their checks."""
-        from priorsweep.describe.focus import standing_out
-
-        groups = plan.complete_groups
-        if not self.by or self.design or (self.by == ["metric"] and not self.checks):
-            return int(groups[0])
-        if self.baseline.height:
-            rows = self.baseline[groups]
-        else:
-            rows = self.stored.rows_at(plan.complete_units * prod(self.shape[1:]))
-        return int(groups[standing_out(rows, self.headings, self.checks.values())])
+        return primary_analysis(self.plan, self)
 
     @cached_property
     def arm_sizes(self) -> tuple[Label, dict[str, float]]:

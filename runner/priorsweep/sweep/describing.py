@@ -2,12 +2,14 @@
 
 from dataclasses import astuple
 from importlib.metadata import version
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from priorsweep.describe import describe
 from priorsweep.describe.curves import attempt, single
+from priorsweep.describe.focus import standing_out
 from priorsweep.describe.standings import standing_of
 from priorsweep.errors import dotted
 from priorsweep.formulas.evaluate import FUNCTIONS, OPERATIONS
@@ -16,19 +18,31 @@ from priorsweep.model.summary import Takes
 from priorsweep.plan.columns import FORECASTS, Column, arguments_of, forecast_arguments, outermost
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.usage import names_reached
-from priorsweep.results.design import Design
 from priorsweep.results.findings import Heading, Label, SweepAxis
 from priorsweep.results.opening import MOST_SAID
 from priorsweep.results.primary import PrimaryAnalysis, Standing
+from priorsweep.results.results import Results
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import described, evaluator_at
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
 
 
-def primary_analysis(plan: Plan, design: Design | None, group: int) -> PrimaryAnalysis:
-    cells = Cells.focus(plan, group)
-    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], design, group)
+def primary_analysis(plan: Plan, results: Results) -> PrimaryAnalysis:
+    cells = Cells.focus(plan, group := _group_to_describe(plan, results))
+    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], results.design, group)
+
+
+def _group_to_describe(plan: Plan, results: Results) -> int:
+    """A design is worked out for the first. Metrics are compared only by their checks."""
+    groups = plan.complete_groups
+    if not results.by or results.design or (results.by == ["metric"] and not results.checks):
+        return int(groups[0])
+    if results.baseline.height:
+        rows = results.baseline[groups]
+    else:
+        rows = results.stored.rows_at(plan.complete_units * prod(plan.shape[1:]))
+    return int(groups[standing_out(rows, results.headings, results.checks.values())])
 
 
 @np.errstate(all="ignore")
