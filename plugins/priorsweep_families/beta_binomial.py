@@ -21,7 +21,7 @@ from priorsweep.plugin import (
     Sum,
     require,
 )
-from priorsweep.plugin.internal import counts
+from priorsweep.plugin.internal import Link, beta, counts
 
 SUCCESSES, FAILURES, TRIALS = pl.col("successes"), pl.col("failures"), pl.col("trials")
 WITH_TRIALS = {"successes": Kind.COUNT, "trials": Kind.COUNT}
@@ -81,6 +81,14 @@ class BetaBinomial(Family):
 
     def log_likelihood(self, *parameters: Array) -> Array:
         return counts.binomial_logpmf(self.successes, self.trials, *parameters)
+
+    def link_log_likelihood(self, link: Link, u: Array) -> Array:
+        if not link.is_logit or np.all(is_large := self.trials > beta.TEXTBOOK_SIZE):
+            return super().link_log_likelihood(link, u)
+        logs = counts.binomial_logpmf_at_logit(self.successes, self.trials, u)
+        if np.any(is_large):
+            return np.where(is_large, super().link_log_likelihood(link, u), logs)
+        return logs
 
     def update(self, prior: Beta) -> Beta:
         return Beta(prior.a + self.successes, prior.b + (self.trials - self.successes))

@@ -100,6 +100,11 @@ class Distribution(ABC):
     def proper(self) -> Mask | bool:
         return True
 
+    @property
+    def is_log_concave(self) -> Mask | bool:
+        """Where it is known to be, and so to have one peak."""
+        return False
+
     @cached_property
     def shape(self) -> Shape:
         return shape_of(*self.support(), *(value for peak in self.bulk() for value in peak))
@@ -174,7 +179,7 @@ class Distribution(ABC):
         return self._solve_tails(lambda u: self.link_tails(self.link, u), p, upper)
 
     def _solve_tails(
-        self, tails: Callable[[Array], tuple[Array, Array]], p: Numbers, upper: bool
+        self, tails: Callable[[Array], tuple[Array, Array]], p: Numbers, upper: Mask | bool
     ) -> Array:
         from_above = np.not_equal(upper, np.greater(p, 0.5))
         target = special.ndtri(np.where((p > 0) & (p < 1), np.minimum(p, 1 - p), np.nan))

@@ -55,7 +55,7 @@ class Continuous(Distribution):
         return levels.LevelSets(self).mode()
 
     def hpd(self, level: Numbers) -> Interval:
-        return levels.joined(*levels.LevelSets(self, level).holding(level))
+        return levels.highest_density(self, level)
 
     def log_rarer(self, x: Numbers) -> Array:
         return levels.LevelSets(self, x).log_mass_below(self.logpdf(x) + self.noise)

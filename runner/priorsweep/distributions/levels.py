@@ -162,8 +162,6 @@ class LevelSets:
 
     def holding(self, level: Numbers) -> tuple[Array, Array]:
         """The highest stretches that hold this much probability; NaN for a peak that has none."""
-        if len(self.real) == 1 and (ends := self._around_one_peak(level)) is not None:
-            return ends[:1], ends[1:]
         # Less than 1 - level can lie below this height, half of it outside the wide interval.
         wide = self.distribution.interval((1 + level) / 2)
         floor = np.log((1 - level) / np.maximum(wide.high - wide.low, 1e-300)) - 2
@@ -181,28 +179,6 @@ class LevelSets:
             found = np.where(missed, self._across_plateau(one, other, level), found)
         lows, highs = np.where(found[1] > found[0], found, np.nan)
         return lows, highs
-
-    def _around_one_peak(self, level: Numbers) -> Array | None:
-        """Newton's method for ends of equal height, from equal tails. None unless it settles."""
-        shape, tolerance = self.low.shape, 10 * self.distribution.noise
-        start = self.distribution.interval(level)
-        ends = floats([np.broadcast_to(end, shape) for end in (start.low, start.high)])
-        low, high = self.distribution.reliable_range()
-        for _ in range(NEWTON_STEPS):
-            if not np.all((low < ends[0]) & (ends[0] < ends[1]) & (ends[1] < high)):
-                break
-            inward = leading([SLOPE_STEP, -SLOPE_STEP], shape) * (ends[1] - ends[0])
-            heights, beside = self.distribution.logpdf(floats([ends, ends + inward]))
-            slopes, densities = (beside - heights) / inward, np.exp(heights)
-            if not np.all(beside - heights > 100 * tolerance):  # else it may be level there
-                break
-            below, above = self.distribution.log_tails(ends)
-            lack, tilt = np.exp(below[0]) + np.exp(above[1]) - (1 - level), heights[1] - heights[0]
-            determinant = densities[1] * slopes[0] - densities[0] * slopes[1]
-            ends = ends + (lack * slopes[::-1] + tilt * densities[::-1]) / determinant
-            if np.all((abs(lack) < tolerance * level * (1 - level)) & (abs(tilt) < tolerance)):
-                return floats(ends)
-        return None
 
     def _across_plateau(self, one: Array, other: Array, level: Numbers) -> Array:
         """The mass jumps between two heights: go the same share of the way on every slope."""
@@ -233,6 +209,50 @@ class LevelSets:
             for a, b in zip(starts, stops, strict=True)
         )
         return floats(np.minimum(reduce(np.logaddexp, pieces), 0))
+
+
+def highest_density(distribution: Distribution, level: Numbers) -> Interval:
+    """One peak needs only Newton's method. A scan looks for more, unless there can be none."""
+    shape = np.broadcast_shapes(distribution.shape, np.shape(level))
+    has_one_peak, sets = distribution.is_log_concave, None
+    if not np.all(has_one_peak):
+        sets = LevelSets(distribution, level)
+        has_one_peak = has_one_peak | (sets.real.sum(axis=0) == 1)
+    ends = _around_one_peak(distribution, np.where(has_one_peak, level, np.nan) + np.zeros(shape))
+    if not np.any(unsolved := np.isnan(ends[0])):
+        return joined(ends[:1], ends[1:])
+    lows, highs = (sets or LevelSets(distribution, level)).holding(level)
+    return joined(
+        *(
+            np.concatenate([end[None], np.where(unsolved, stretches, np.nan)])
+            for end, stretches in zip(ends, (lows, highs), strict=True)
+        )
+    )
+
+
+def _around_one_peak(distribution: Distribution, level: Array) -> Array:
+    """Newton's method for ends of equal height, from equal tails. NaN unless it settles."""
+    found, tolerance = np.full((2, *level.shape), np.nan), 10 * distribution.noise
+    if np.isnan(level).all():
+        return found
+    start = distribution.interval(np.nan_to_num(level, nan=0.5))
+    ends, (low, high) = stacked([start.low, start.high]) + 0 * level, distribution.reliable_range()
+    for _ in range(NEWTON_STEPS):
+        if not np.any(is_open := (low < ends[0]) & (ends[0] < ends[1]) & (ends[1] < high)):
+            break
+        ends = np.where(is_open, ends, np.nan)
+        inward = leading([SLOPE_STEP, -SLOPE_STEP], level.shape) * (ends[1] - ends[0])
+        heights, beside = distribution.logpdf(floats([ends, ends + inward]))
+        slopes, densities = (beside - heights) / inward, np.exp(heights)
+        below, above = distribution.log_tails(ends)
+        lack, tilt = np.exp(below[0]) + np.exp(above[1]) - (1 - level), heights[1] - heights[0]
+        determinant = densities[1] * slopes[0] - densities[0] * slopes[1]
+        ends = ends + (lack * slopes[::-1] + tilt * densities[::-1]) / determinant
+        is_steep = np.all(beside - heights > 100 * tolerance, axis=0)  # else it may be level there
+        is_done = (abs(lack) < tolerance * level * (1 - level)) & (abs(tilt) < tolerance)
+        found = np.where(is_steep & is_done, ends, found)
+        ends = np.where(is_steep & ~is_done, ends, np.nan)
+    return found
 
 
 def joined(

@@ -24,6 +24,10 @@ class Beta(ClosedForm):
     def proper(self) -> Mask:
         return np.asarray(np.greater(self.a, 0) & np.greater(self.b, 0))
 
+    @property
+    def is_log_concave(self) -> Mask:
+        return np.asarray(np.minimum(self.a, self.b) >= 1)
+
     def support(self) -> tuple[float, float]:
         return 0.0, 1.0
 
@@ -39,6 +43,16 @@ class Beta(ClosedForm):
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return beta.log_tails(x, self.a, self.b)
+
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        if not link.is_logit:
+            return super().link_logpdf(link, u)
+        return beta.logit_logpdf(u, self.a, self.b)
+
+    def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
+        if not link.is_logit:
+            return super().link_tails(link, u)
+        return beta.logit_log_tails(u, self.a, self.b)
 
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
         return beta.quantile(p, self.a, self.b, upper)
@@ -69,6 +83,10 @@ class Gamma(ClosedForm):
     @property
     def proper(self) -> Mask:
         return np.asarray(np.greater(self.rate, 0) & np.greater(self.alpha, 0))
+
+    @property
+    def is_log_concave(self) -> Mask:
+        return np.asarray(np.greater_equal(self.alpha, 1))
 
     def support(self) -> tuple[float, float]:
         return 0.0, np.inf
@@ -146,6 +164,10 @@ class Normal(Symmetric):
     @property
     def proper(self) -> Mask:
         return np.asarray(np.not_equal(self.sd, np.inf))
+
+    @property
+    def is_log_concave(self) -> bool:
+        return True
 
     def _z(self, x: Numbers) -> Array:
         return floats((np.subtract(x, self.location) - self.remainder) / self.sd)

@@ -227,8 +227,7 @@ class OnScale(ClosedForm):
         return np.where(outside, -np.inf, self.base.logpdf(u) - self.scale.log_jacobian(u))
 
     def link_logpdf(self, link: Link, u: Array) -> Array:
-        own = link.convert(u, self.scale)
-        return self.base.logpdf(own) + (link.log_jacobian(u) - self.scale.log_jacobian(own))
+        return self.base.logpdf(link.convert(u, self.scale)) + link.log_slope(u, self.scale)
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
         return self.base.log_tails(self.scale.coordinate(x))

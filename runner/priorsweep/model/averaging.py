@@ -351,8 +351,7 @@ def averaged(
     own, ends = averaging.link, (averaging.link.low, averaging.link.high)
 
     def log_f(link: Link, u: Array) -> Array:
-        v = link.convert(u, own)
-        return floats(table.at(v, column) + (link.log_jacobian(u) - own.log_jacobian(v)))
+        return floats(table.at(link.convert(u, own), column) + link.log_slope(u, own))
 
     centre = floats(table.centre)
     bulk = [(own.inside(centre), table.scale * np.exp(own.log_jacobian(centre)))]
@@ -368,7 +367,7 @@ def averaged(
         u, theirs = peaks.centre[0, column], averaging.groups.link
         peak = theirs.inside(u), peaks.scale[0, column] * np.exp(theirs.log_jacobian(u))
         found = Averaged(
-            lambda link, u: log_f(link, u) + link.log_along(likelihood.log_likelihood, u),
+            lambda link, u: log_f(link, u) + likelihood.link_log_likelihood(link, u),
             ends,
             ends,
             [*bulk, peak],

@@ -6,6 +6,7 @@ density is the integral over the surface formula = x.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -233,6 +234,15 @@ class Derived(Continuous):
         for level, side in ((0, int(upper)), (1, int(not upper))):
             x = np.where(p == level, self._end(side), x) if np.any(p == level) else x
         return floats(np.where(np.equal(*self._bounds), self._bounds[0], x) + self.null)
+
+    def interval(self, level: Numbers) -> Interval:
+        """Both ends in one search, for each step of it is an integral."""
+        if self._sole or self._may_have_atoms or not np.all((level > 0) & (level < 1)):
+            return super().interval(level)
+        upper = leading([0, 1], np.broadcast_shapes(self.shape, np.shape(level))) == 1
+        u = self._solve_tails(partial(self.link_tails, self.link), (1 - level) / 2, upper)
+        low, high = np.clip(self.link.position(u), *self._bounds)
+        return Interval(low, high)
 
     def _guessed_quantile(self, p: Numbers, upper: bool) -> Array:
         """The formula at its quantity's own quantile, or at its centre, where the CDF agrees."""

@@ -11,6 +11,7 @@ from priorsweep.data.layouts import Kind, Layout, Max, Min, Rows
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import DistributionLike, adopt
 from priorsweep.errors import Unavailable
+from priorsweep.numerics.link import Link
 
 
 @runtime_checkable
@@ -91,6 +92,10 @@ class Family:
         return (
             log_density if self.informative.all() else np.where(self.informative, log_density, 0.0)
         )
+
+    def link_log_likelihood(self, link: Link, u: Array) -> Array:
+        """At the one parameter's coordinates under a link. It is no part of the plugin API."""
+        return link.log_along(self.log_likelihood, u)
 
     def update(self, prior: Any) -> DistributionLike | JointPrior:
         """The posterior of a conjugate prior."""

@@ -172,7 +172,7 @@ class Groups:
         is_point &= ~link.curved | (width < POINT)
         if np.any(is_point & ~link.curved):  # one that levels off has a peak of any width
             left, middle, right = (
-                link.log_along(data.log_likelihood, centre + side * width / np.sqrt(POINT))
+                data.link_log_likelihood(link, centre + side * width / np.sqrt(POINT))
                 for side in (-1, 0, 1)
             )
             is_point &= link.curved | ~(np.fmax(abs(left - middle), abs(right - middle)) > 1)
@@ -182,7 +182,7 @@ class Groups:
             log = leaf.updated({None: data}).log_evidence
         else:
             log = self._integrated(index, leaf.prior, point, groups, shape, ~is_point)
-        return np.where(is_point, link.log_along(data.log_likelihood, centre), log)
+        return np.where(is_point, data.link_log_likelihood(link, centre), log)
 
     def _fixed_evidence(self, index: int, leaf: OneParameter) -> Array:
         if index not in self._fixed:
@@ -252,9 +252,7 @@ class Groups:
             own = self.components(some, group)[index][1].prior
             link = Link(*own.support())
             spend(u.size)
-            return own.link_logpdf(link, u) + link.log_along(
-                self.likelihood(group).log_likelihood, u
-            )
+            return own.link_logpdf(link, u) + self.likelihood(group).link_log_likelihood(link, u)
 
         link, peaks = Link(*prior.support()), self.peaks.of(groups)
         width = peaks.scale[0] * np.exp(self.link.log_jacobian(peaks.centre[0]))

@@ -438,7 +438,7 @@ def _interpolated(axis: Axis, rule: Rule, logs: Array) -> Distribution:
                 if abs(slopes[1] - np.round(slopes[1])) < 1e-4 and np.round(slopes[1]):
                     beyond = logs[end] + np.round(slopes[1]) * (own - rule.u[end, 0])
             found = np.where(side * (place - end) > 0, beyond, found)
-        return floats(found + (link.log_jacobian(u) - axis.link.log_jacobian(own)))
+        return floats(found + link.log_slope(u, axis.link))
 
     centre = rule.centre[0]
     bulk = [(axis.link.inside(centre), rule.width[0] * np.exp(axis.link.log_jacobian(centre)))]

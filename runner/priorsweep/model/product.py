@@ -88,7 +88,10 @@ class _Product:
         )
 
     def _nesting_order(self, integrand: Integrand, count: int, name: str) -> tuple[int, ...]:
-        """Outermost first. Of many quantities, fixing the most compared one frees the others."""
+        """Outermost first. Of many quantities, fixing the most compared one frees the others.
+
+        Inside, a density that is known only roughly would be noise.
+        """
         factor = self.factors[name]
         ties = sum(has(c, name) and len(names_in(c)) > 1 for c in comparisons_in(integrand.event))
         return (
@@ -96,7 +99,7 @@ class _Product:
             -ties if count > 2 and integrand.is_event else 0,
             -integrand.difficulty(name) if count > 1 else 0,
             isinstance(factor, ClosedForm),
-            -getattr(factor, "tolerance", 0),  # inside, a rough one would be noise
+            -max(getattr(part, "tolerance", 0) for _, part in components(factor)),
         )
 
 

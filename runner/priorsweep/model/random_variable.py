@@ -50,7 +50,7 @@ from priorsweep.model.events import plain_region
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import LOG_NEGLIGIBLE, Integrand, box_of
 from priorsweep.model.joint import Joint
-from priorsweep.model.ordering import chances_of_order
+from priorsweep.model.linear_pair import DerivedFromPair, LinearPair, chances_of_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +145,8 @@ class _Component:
         factors = self.factors or {}
         if normal := shortcuts.normal_sum(self.formula, factors):
             return normal
+        if self.factors and (pair := LinearPair.of(self.formula, self.factors)):
+            return DerivedFromPair(self.joint, self.formula, self._null, pair=pair)
         # A point mass must be a component of its own, for the mode and the HPD set to see it.
         each = {
             n: components(d) if has_atoms(d) else [(floats(0.0), d)] for n, d in factors.items()

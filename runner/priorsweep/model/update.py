@@ -48,12 +48,13 @@ def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
     (ends,) = likelihood.parameters.values()
     if isinstance(prior, Atoms):
         return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
-    numerical = tilt(
-        prior,
-        lambda link, u: link.log_along(lambda x: likelihood.log_likelihood(interior(prior, x)), u),
-        ends,
-        formula_of(likelihood),
-    )
+
+    def log_weight(link: Link, u: Array) -> Array:
+        if type(likelihood).link_log_likelihood is not Family.link_log_likelihood:
+            return likelihood.link_log_likelihood(link, u)
+        return link.log_along(lambda x: likelihood.log_likelihood(interior(prior, x)), u)
+
+    numerical = tilt(prior, log_weight, ends, formula_of(likelihood))
 
     @cache
     def log_evidence() -> Array:

@@ -6,8 +6,9 @@ from scipy.special import betainc, betaincc, betaln, expit, logit, ndtri
 from priorsweep.arrays import Array, Mask, Numbers, floats, shape_of
 from priorsweep.numerics import _bell, saddle
 from priorsweep.numerics._cells import MOST_STEPS, either, patched
-from priorsweep.numerics.logs import EPSILON
+from priorsweep.numerics.logs import EPSILON, log_shares
 
+TEXTBOOK_SIZE = 3000.0  # up to this a + b, a log x + b log y rounds by less than 1e-12
 _LOGIT_LIMIT = 600.0  # past this the logit's log density is a straight line, and x nears underflow
 
 
@@ -172,15 +173,39 @@ def _fit_logits(low: Array, high: Array, tail: Array) -> Array:
     return floats(best)
 
 
+def logit_logpdf(u: Array, a: Numbers, b: Numbers) -> Array:
+    """The log density of logit(X)."""
+    a, b = floats(a), floats(b)
+    return either(a + b < TEXTBOOK_SIZE, _textbook_kernel, _kernel_at_logit, u, a, b)
+
+
+def logit_log_tails(u: Array, a: Numbers, b: Numbers) -> tuple[Array, Array]:
+    return at_logit(floats(u), floats(a), floats(b)).log_tails()
+
+
+def _textbook_kernel(u: Array, a: Array, b: Array) -> Array:
+    log_x, log_y = log_shares(u)
+    log_beta = a * np.log(a / (a + b)) + b * np.log(b / (a + b)) - _log_peak(a, b)
+    return floats(a * log_x + b * log_y - log_beta)
+
+
+def _kernel_at_logit(u: Array, a: Array, b: Array) -> Array:
+    return _at_logit(u, a, b)[0]
+
+
 def at_logit(u: Array, a: Array, b: Array) -> _bell.BellPoint:
     """The distribution of logit(X), at u."""
+    return _point(*_at_logit(u, a, b), a, b)
+
+
+def _at_logit(u: Array, a: Array, b: Array) -> tuple[Array, Array, Array, Array]:
     inside = np.clip(u, -_LOGIT_LIMIT, _LOGIT_LIMIT)
     odds = np.exp(inside)
     y = 1 / (1 + odds)
     x = odds * y
     excess = a * y - b * x
     log_density = _log_kernel(x, y, excess, a, b) + excess * (u - inside)
-    return _point(log_density, x, y, excess, a, b)
+    return log_density, x, y, excess
 
 
 def at_split(x: Array, y: Array, excess: Array, a: Array, b: Array) -> _bell.BellPoint:
@@ -229,11 +254,13 @@ def _excess(x: Array, a: Array, b: Array) -> Array:
 def _log_kernel(x: Array, y: Array, excess: Array, a: Array, b: Array) -> Array:
     """log(x^a y^b / B(a, b)), the log density of the logit."""
     size = a + b
-    errors = saddle.stirling_error(size) - saddle.stirling_error(a) - saddle.stirling_error(b)
-    log_peak = errors + 0.5 * np.log(a / size * b) - saddle.LOG_ROOT_TWO_PI
-    return floats(
-        log_peak - saddle.deviance(a, size, x, excess) - saddle.deviance(b, size, y, -excess)
-    )
+    deviances = saddle.deviance(a, size, x, excess) + saddle.deviance(b, size, y, -excess)
+    return floats(_log_peak(a, b) - deviances)
+
+
+def _log_peak(a: Array, b: Array) -> Array:
+    errors = saddle.stirling_error(a + b) - saddle.stirling_error(a) - saddle.stirling_error(b)
+    return floats(errors + 0.5 * np.log(a / (a + b) * b) - saddle.LOG_ROOT_TWO_PI)
 
 
 def _from_logit(u: Array) -> Array:

@@ -4,10 +4,12 @@ Counts are whole numbers. Tails are the logs of P(X <= k) and P(X > k).
 """
 
 import numpy as np
+from scipy.special import xlogy
 
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.numerics import beta, gamma
 from priorsweep.numerics._cells import patched
+from priorsweep.numerics.logs import log_shares
 from priorsweep.numerics.saddle import (
     cross_difference,
     deviance,
@@ -22,6 +24,14 @@ def binomial_logpmf(k: Numbers, n: Numbers, p: Numbers) -> Array:
     excess = excess_over(k, n, p)
     values = _log_binomial_peak(k, n) - deviance(k, n, p, excess)
     return _ruled_out(values - deviance(n - k, n, 1 - p, -excess), (k < 0) | (k > n), k, n, p)
+
+
+def binomial_logpmf_at_logit(k: Numbers, n: Numbers, u: Array) -> Array:
+    """By the textbook's formula, so for n up to `beta.TEXTBOOK_SIZE`."""
+    k, n, trials = floats(k), floats(n), np.where(n, n, 1)
+    log_p, log_q = log_shares(u)
+    at_peak = xlogy(k, k / trials) + xlogy(n - k, (n - k) / trials)
+    return floats(k * log_p + (n - k) * log_q + (_log_binomial_peak(k, n) - at_peak))
 
 
 def binomial_log_tails(k: Numbers, n: Numbers, p: Numbers) -> tuple[Array, Array]:

@@ -14,12 +14,13 @@ import numpy as np
 from priorsweep.arrays import Array, Mask, Numbers, floats
 from priorsweep.caching import cached_property
 from priorsweep.numerics.extended import SMALL, Extended, chosen
-from priorsweep.numerics.logs import log1mexp
+from priorsweep.numerics.logs import EPSILON, log1mexp, log_shares
 from priorsweep.numerics.roots import Function
 from priorsweep.numerics.stencil import Stencil
 
 TINY, HUGE = 1e-150, 1e150  # their squares are still doubles
 FARTHEST = 1e12  # how far a logit or a log is followed
+FINE_LOGITS = -340.0, 10.0  # between them, the nearest double is as good as the logit
 ENDLESS = np.array([np.log(HUGE), FARTHEST, HUGE])  # coordinates that stand for infinity
 
 
@@ -38,19 +39,32 @@ class Link:
     def curved(self) -> Mask:
         return np.asarray(self._bounded[0] | self._bounded[1])
 
+    @cached_property
+    def is_logit(self) -> bool:
+        """In every cell. It is the commonest link, and has quicker formulas."""
+        return np.ndim(self.low) == np.ndim(self.high) == 0 and (self.low, self.high) == (0, 1)
+
+    @cached_property
+    def _is_straight(self) -> bool:
+        return not self.curved.any()
+
     def reach(self) -> Array:
         """How far out u is followed."""
         return np.where(self.curved, FARTHEST, HUGE)
 
     def coordinate(self, x: Numbers) -> Array:
-        if not self.curved.any():
+        if self._is_straight:
             return floats(x - self.origin)
         x = np.clip(x, self.low, self.high)
         return self._joined(x, np.log(x - self.low), np.log(self.high - x))
 
     def position(self, u: Numbers) -> Array:
-        if not self.curved.any():
+        if self._is_straight:
             return floats(u + self.origin)
+        if self.is_logit:
+            odds = np.exp(-np.abs(u))
+            distance = odds / (1 + odds)
+            return np.where(np.less(u, 0), distance, 1 - distance)
         end, inward, log_distance = self._nearer_end(u)
         return np.where(self.curved, end + inward * np.exp(log_distance), u + self.origin)
 
@@ -89,24 +103,39 @@ class Link:
 
     def inside(self, u: Numbers) -> Array:
         """The position, kept off the ends of the range."""
-        if not self.curved.any():
+        if self._is_straight:
             return floats(u + self.origin)
+        if self.is_logit:
+            return floats(np.minimum(np.maximum(self.position(u), TINY), 1 - EPSILON))
         end, inward, log_distance = self._nearer_end(u)
         distance = np.clip(np.exp(log_distance), _least_step(end), HUGE)
         return np.where(self.curved, end + inward * distance, u + self.origin)
 
     def log_jacobian(self, u: Numbers) -> Array:
         """log dx/du."""
-        if not self.curved.any():
+        if self._is_straight:
             return floats(0.0)
+        if self.is_logit:
+            return floats(np.add(*log_shares(u)))
         _, _, log_distance = self._nearer_end(u)
         both = self._bounded[0] & self._bounded[1]
         farther = np.where(both, np.log1p(np.exp(-np.abs(u))), 0.0) if both.any() else 0.0
         return np.where(self.curved, log_distance - farther, 0.0)
 
+    def log_slope(self, u: Numbers, other: "Link") -> Array:
+        """log dv/du, for the coordinate v under another link."""
+        if self._has_ends_of(other):
+            return floats(0.0)
+        return self.log_jacobian(u) - other.log_jacobian(self.convert(u, other))
+
+    def _has_ends_of(self, other: "Link") -> bool:
+        if self is other or (self.is_logit and other.is_logit):
+            return True
+        return bool(np.all(self.low == other.low) and np.all(self.high == other.high))
+
     def convert(self, u: Numbers, other: "Link") -> Array:
         """The same points under another link, with no digits lost at an end that both share."""
-        if np.all(self.low == other.low) and np.all(self.high == other.high):
+        if self._has_ends_of(other):
             return floats(u + (self.origin - other.origin))
         x = np.clip(self.position(u), other.low, other.high)
         end, inward, log_distance = self._nearer_end(u)
@@ -166,7 +195,9 @@ class Link:
 
     def _stencil(self, u: Numbers) -> Stencil | None:
         """None where the nearest double is as good as u."""
-        if not self.curved.any() and not np.any(self.origin):
+        if self._is_straight and not np.any(self.origin):
+            return None
+        if self.is_logit and not np.any((u < FINE_LOGITS[0]) | (u > FINE_LOGITS[1])):
             return None
         end, inward, log_distance = self._nearer_end(u)
         least, distance = _least_step(end), np.exp(log_distance)

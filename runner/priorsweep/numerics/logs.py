@@ -17,6 +17,12 @@ def log1mexp(log_p: Numbers) -> Array:
     return np.where(log_p > LOG_HALF, np.log(-np.expm1(log_p)), np.log1p(-np.exp(log_p)))
 
 
+def log_shares(logit: Numbers) -> tuple[Array, Array]:
+    """log p and log(1 - p)."""
+    rest = np.log1p(np.exp(-np.abs(logit)))
+    return floats(np.minimum(logit, 0) - rest), floats(-np.maximum(logit, 0) - rest)
+
+
 def log_difference(log_larger: Numbers, log_smaller: Numbers) -> Array:
     return np.where(log_larger == -np.inf, -np.inf, log_larger + log1mexp(log_smaller - log_larger))
 

@@ -66,7 +66,9 @@ def deviance(count: Array, size: Array, share: Array, excess: Array) -> Array:
     The caller supplies the excess because only it can avoid the rounding of the mean.
     """
     logs = np.log(count / size / share)
-    logs = patched(logs, ~(np.abs(logs) < 700), _log_quotient_in_parts, count, size, share)
+    logs = patched(
+        logs, (np.abs(logs) > 700) | (count == 0), _log_quotient_in_parts, count, size, share
+    )
     near = (count > SMALL_COUNT) & (np.abs(excess) < 0.2 * count)
     return patched(count * logs - excess, near, _deviance_series, count, excess)
 
