@@ -221,13 +221,9 @@ def highest_density(distribution: Distribution, level: Numbers) -> Interval:
     ends = _around_one_peak(distribution, np.where(has_one_peak, level, np.nan) + np.zeros(shape))
     if not np.any(unsolved := np.isnan(ends[0])):
         return joined(ends[:1], ends[1:])
-    lows, highs = (sets or LevelSets(distribution, level)).holding(level)
-    return joined(
-        *(
-            np.concatenate([end[None], np.where(unsolved, stretches, np.nan)])
-            for end, stretches in zip(ends, (lows, highs), strict=True)
-        )
-    )
+    stretches = np.where(unsolved, (sets or LevelSets(distribution, level)).holding(level), np.nan)
+    lows, highs = np.concatenate([ends[:, None], stretches], axis=1)
+    return joined(lows, highs)
 
 
 def _around_one_peak(distribution: Distribution, level: Array) -> Array:

@@ -197,17 +197,18 @@ class Derived(Continuous):
 
     def logpdf(self, x: Numbers) -> Array:
         """Where a formula turns or is level, its density may jump or be no density at all."""
-        found = self._log_density(x)
-        if not np.all(self._is_monotone):
-            step = BESIDE * (np.abs(x) + self.bulk()[0][1])
-            sides = [self._log_density(x + side * step) for side in (-1, 1)]
-            jumps = [abs(side - found) > np.sqrt(BESIDE) for side in sides]
-            require(
-                self._is_monotone | ~(jumps[0] | jumps[1] | (self.log_atom(x) > -np.inf)),
-                "density needs a formula that is strictly monotone in one of its quantities, and "
-                "this one turns, jumps or is level where it is {x}. Use prob of a range.",
-                x=x,
-            )
+        if np.all(self._is_monotone):
+            return self._log_density(x)
+        is_end = ~self._is_monotone & ((x == self._bounds[0]) | (x == self._bounds[1]))
+        step, inner = BESIDE * (np.abs(x) + self.bulk()[0][1]), np.where(is_end, np.nan, x)
+        left, found, right = (self._log_density(inner + side * step) for side in (-1, 0, 1))
+        jumps = np.fmax(abs(left - found), abs(right - found)) > np.sqrt(BESIDE)
+        require(
+            self._is_monotone | ~(is_end | jumps | (self.log_atom(x) > -np.inf)),
+            "density needs a formula that is strictly monotone in one of its quantities, and "
+            "this one turns, jumps or is level where it is {x}. Use prob of a range.",
+            x=x,
+        )
         return found
 
     def drawn_density(self, x: Array) -> Array:

@@ -14,6 +14,7 @@ from priorsweep.model.averaging import Averaging, NewMoments, averaged
 from priorsweep.model.groups import Groups, posterior_of, zero_width
 from priorsweep.model.joint import Values
 from priorsweep.model.lattice import Lattice
+from priorsweep.model.normal_slices import parameter_marginal
 from priorsweep.numerics.logs import SignedLog, log_sum
 
 
@@ -74,6 +75,21 @@ class GroupMarginal:
 
     def components(self, varying: Sequence[bool]) -> list[tuple[Array, Distribution]]:
         """With their log weights. `varying` tells which depend on an unknown hyperparameter."""
+        # Leaving a group's own data out would change the slices.
+        is_plain = not self.is_seen or (self.own_data and self.groups.is_conjugate)
+        if is_plain and list(varying) == [True]:
+            ((_, leaf),) = self.groups.components(self.lattice.nodes, self._members[0])
+            if normal := parameter_marginal(
+                self.lattice,
+                leaf.prior,
+                partial(self._given, component=0),
+                np.shape(self.group),
+                lambda: self._components(varying)[0][1],
+            ):
+                return [(floats(0.0), normal)]
+        return self._components(varying)
+
+    def _components(self, varying: Sequence[bool]) -> list[tuple[Array, Distribution]]:
         lattice, (log_masses, _) = self.lattice.mean(self._shares)
         log_weights = (log_masses - log_sum(log_masses))[:, self._column]
         likelihood, parts = self.groups.likelihood, []

@@ -31,6 +31,7 @@ from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
 from priorsweep.model.lattice import ImproperPosterior, Lattice, lattice_over
 from priorsweep.model.mixture import mixture, renormalised
+from priorsweep.model.normal_slices import inner_marginal
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
 from priorsweep.numerics.logs import SignedLog, log_sum
@@ -290,7 +291,9 @@ class Hierarchical(Joint):
             if other != name and other in {*linked, *(self._used if name in self._used else ())}
         ]
         is_last = all(_is_point(self.hyperpriors[other]) for other in others)
-        return self._lattice_over([*others, name] if is_last else [name, *others]).marginal()
+        if is_last or [*others, name] != self._used:
+            return self._lattice_over([*others, name] if is_last else [name, *others]).marginal()
+        return inner_marginal(self._lattice, lambda: self._lattice.transposed().marginal())
 
     def _varying(self, arm: Groups) -> list[bool]:
         """Whether each component depends on a hyperparameter that is not fixed."""

@@ -140,6 +140,8 @@ class Lattice:
     depth: float = DEPTH
     coarser: "Lattice | None" = None
     """One of the same depth, whose survey serves."""
+    mirror: "Lattice | None" = None
+    """One with the axes the other way round, which has found where the mass is."""
 
     def point(self, outer: Array, inner: Array) -> dict[str, Array]:
         pairs = (self.outer, outer), (self.inner, inner)
@@ -163,6 +165,8 @@ class Lattice:
         """Of the inner axis, where the outer hyperprior has its centre."""
         if self.coarser:
             return self.coarser._first_peak
+        if self.mirror and (rule := self.mirror._outer_rule):
+            return rule.centre, rule.width
         outer = 0.0 if self.outer.is_table else bulk_on(self.outer.link, self.outer.prior)[0]
         found, _ = self._scanned(self.inner, lambda u, _: self._log_density(floats(outer), u), 1)
         return found.centre[0], found.scale[0]
@@ -236,7 +240,10 @@ class Lattice:
         """Of the outer axis, with Laplace's approximations for terms."""
         if self.coarser:
             return self.coarser._survey
-        found, _ = self._scanned(self.outer, self._rough_marginal, 1)
+        if self.mirror:
+            found = self.mirror._inner_bulk()
+        else:
+            found, _ = self._scanned(self.outer, self._rough_marginal, 1)
         centre, width = found.centre[0], found.scale.min(axis=0)
         width = np.where(width > 0, np.minimum(width, 1 if self.outer.link.curved else np.inf), 1)
         others = gathered((found.centre - centre) / width)
@@ -249,6 +256,18 @@ class Lattice:
             (min(others.min(), 0) - 4, max(others.max(), 0) + 4),
         )
 
+    def _inner_bulk(self) -> FlatBulk:
+        """The heaviest slice's peak, and those of the two that lie farthest out and matter."""
+        rule, logs = self.slices, log_sum(self.log_weights)
+        heavy = np.flatnonzero(logs > -self.depth)
+        ends = heavy[[np.argmin(rule.centre[heavy]), np.argmax(rule.centre[heavy])]]
+        heaviest = np.argmax(logs)
+        return FlatBulk(rule.centre[[heaviest, *ends], None], rule.width[[heaviest] * 3, None])
+
+    def transposed(self) -> "Lattice":
+        mirror = None if self.outer.is_table or self.inner.is_table else self
+        return Lattice(self.inner, self.outer, self.log_likelihood, mirror=mirror).solved()
+
     @cached_property
     def _outer_rule(self) -> Rule | None:
         if self.outer.is_table:
@@ -257,7 +276,9 @@ class Lattice:
         heavy = np.flatnonzero(rough.log_terms[:, 0] > rough.log_terms.max() - self.depth)
         if not len(heavy):
             raise SpecError("the data are impossible at every value of the hyperparameters.")
-        first, last = rough.t[heavy[0]] - 1, rough.t[heavy[-1]] + 0.5
+        fall = rough.log_terms.max() - rough.log_terms[heavy[-1], 0]
+        first = rough.t[heavy[0]] - 1
+        last = rough.t[heavy[-1]] + (0.5 if fall > self.depth / 2 else 1)
         t = np.arange(first, max(last, first + 2 * STENCIL * self.step) + self.step / 2, self.step)
         return Rule(t, rough.centre, rough.width, np.zeros((len(t), 1)))
 

@@ -165,7 +165,7 @@ class _Sum:
         """Given X, the chance of the side of 0 that is the less likely overall."""
         is_plain = np.all((self.a == -self.b) & (self.c == 0))
         tails = self.y.link_tails(self.x.link, u) if is_plain else self.y.log_tails(self._y_at(u))
-        return np.where(self._is_likely == (self.b > 0), *tails)
+        return floats(np.where(self._is_likely == (self.b > 0), *tails))
 
     def _log_density(self, u: Array) -> Array:
         return floats(self.y.logpdf(self._y_at(u)) - np.log(abs(self.b)))

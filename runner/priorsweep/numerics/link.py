@@ -64,7 +64,7 @@ class Link:
         if self.is_logit:
             odds = np.exp(-np.abs(u))
             distance = odds / (1 + odds)
-            return np.where(np.less(u, 0), distance, 1 - distance)
+            return floats(np.where(np.less(u, 0), distance, 1 - distance))
         end, inward, log_distance = self._nearer_end(u)
         return np.where(self.curved, end + inward * np.exp(log_distance), u + self.origin)
 

@@ -1,0 +1,187 @@
+"""Normal groups in a normal population: given the outer hyperparameter, everything is normal.
+
+So the mean, a group and a new group are mixtures of normals over the outer nodes, whose tails and
+moments are sums. Whatever such a sum cannot vouch for is left to the general distribution.
+The nodes are twice as close as the lattice needs for itself, which the tails do need.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from priorsweep.arrays import Array, Mask, Numbers, Shape, leading
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Bulk, Distribution
+from priorsweep.distributions.density import Density
+from priorsweep.distributions.named import Normal
+from priorsweep.model.joint import Values
+from priorsweep.model.lattice import PROMISE, QUADRATURE, Lattice
+from priorsweep.numerics.batches import spend
+from priorsweep.numerics.link import Link
+from priorsweep.numerics.logs import log_sum
+from priorsweep.numerics.trapezoid import error_of, spread
+
+TOLERANCE = 1e-7  # of an estimate that is about a hundred times too great
+NEWTON_STEPS = 12
+SCORE_TOLERANCE = 1e-10
+MOST_WIDTHS = 1e4  # from 0 to the centre; past that, the general distribution keeps more digits
+
+
+def inner_marginal(lattice: Lattice, general: Callable[[], Distribution]) -> Distribution:
+    """Of the inner hyperparameter."""
+    inner = _inner_normal(lattice) and _inner_normal(lattice.finer)
+    return (inner and _over_slices(lattice.finer, inner, general)) or general()
+
+
+def parameter_marginal(
+    lattice: Lattice,
+    prior: Distribution,
+    given: Callable[[Values], Distribution],
+    shape: Shape,
+    general: Callable[[], Distribution],
+) -> Distribution | None:
+    """`prior` is the parameter's at the nodes, and `given` its posterior at any hyperparameters."""
+    if not isinstance(prior, Normal) or not _inner_normal(lattice):
+        return None
+    x = lattice.inner_nodes
+    centres, widths = (each + 0 * x for each in prior.bulk()[0])
+    line = centres[0] + (centres[-1] - centres[0]) * (x - x[0]) / (x[-1] - x[0])
+    is_linear = (widths == widths[0]) & (abs(centres - line) <= 1e-10 * np.ptp(line, axis=0))
+    if not np.all(is_linear) or not (inner := _inner_normal(lattice := lattice.finer)):
+        return None
+    outer, mean, sd = (leading(x, shape) for x in (lattice.outer_nodes[0], *inner.bulk()[0]))
+    low, high = (given(lattice.point(outer, mean + side * sd)) for side in (-1, 1))
+    if not isinstance(low, Normal) or not isinstance(high, Normal):
+        return None
+    centre, slope = (high.centre + low.centre) / 2, (high.centre - low.centre) / 2
+    return _over_slices(lattice, Normal(centre, np.hypot(slope, low.sd)), general)
+
+
+def _inner_normal(lattice: Lattice) -> Normal | None:
+    """The inner hyperparameter in each slice, if its log density is a parabola in all."""
+    if lattice.outer.is_table or lattice.inner.is_table or lattice.inner.link.curved:
+        return None
+    rule = lattice.slices
+    z, logs = spread(rule.t[:, None])[0], rule.log_terms - rule.log_steps
+    rows = [0, len(z) // 2, -1]
+    (left, middle, right), slopes = z[rows], np.diff(logs[rows], axis=0) / np.diff(z[rows], axis=0)
+    precision = 2 * (slopes[0] - slopes[1]) / (right - left)
+    peak = (left + middle) / 2 + slopes[0] / precision
+    misfit = np.ptp(logs + precision * (z - peak) ** 2 / 2, axis=0)
+    if not np.all((misfit < 1e-9 + 1e-14 * abs(logs[0])) & (precision > 0)):
+        return None
+    return Normal(rule.centre + rule.width * peak, rule.width / np.sqrt(precision))
+
+
+def _over_slices(
+    lattice: Lattice, slices: Normal, general: Callable[[], Distribution]
+) -> Distribution | None:
+    centres, widths = np.broadcast_arrays(*slices.bulk()[0])
+    if not np.all(abs(centres) < MOST_WIDTHS * widths):
+        return None
+    return NormalSlices(np.exp(log_sum(lattice.log_weights)), centres, widths, general)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalSlices(Density):
+    weights: Array
+    centres: Array
+    widths: Array
+    find_general: Callable[[], Distribution]
+
+    tolerance, promise, noise = QUADRATURE, PROMISE, 5 * QUADRATURE
+
+    @cached_property
+    def _general(self) -> Distribution:
+        return self.find_general()
+
+    @cached_property
+    def shape(self) -> Shape:
+        return tuple(self.centres.shape[1:])
+
+    @cached_property
+    def link(self) -> Link:
+        return Link()
+
+    def support(self) -> tuple[Numbers, Numbers]:
+        return -np.inf, np.inf
+
+    def bulk(self) -> Bulk:
+        return self._general.bulk()
+
+    @property
+    def cuts(self) -> Sequence[Array]:  # type: ignore[override]
+        return self._general.cuts
+
+    def logpdf(self, x: Numbers) -> Array:
+        return self._general.logpdf(x)
+
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        return self._general.link_logpdf(link, u)
+
+    def _terms(self, values: Array) -> Array:
+        spend(values.size)
+        return leading(self.weights, values.shape[1:]) * values
+
+    def _sum(self, values: Array) -> tuple[Array, Array]:
+        """Over the slices, and its error: the rule's, and what lies beyond both ends."""
+        terms = self._terms(values)
+        return terms.sum(axis=0), error_of(terms) + abs(terms[0]) + abs(terms[-1])
+
+    def mean(self) -> Array:
+        """It exists only if the mean of the slices' widths does."""
+        centre = self._terms(self.centres).sum(axis=0)
+        (size, doubt), (_, error) = self._sum(self.widths), self._sum(self.centres - centre)
+        return _or_else(error + doubt < TOLERANCE * size, centre, lambda: self._general.mean())
+
+    def var(self) -> Array:
+        variance, error = self._sum(self.widths**2 + (self.centres - self.mean()) ** 2)
+        return _or_else(error < TOLERANCE * variance, variance, lambda: self._general.var())
+
+    def _slices(self, x: Numbers) -> tuple[Array, Array]:
+        """Their centres and widths, in front of the axes of x."""
+        shape = np.broadcast_shapes(self.shape, np.shape(x))
+        return leading(self.centres, shape), leading(self.widths, shape)
+
+    def _tails_at(self, u: Array) -> tuple[Array, Array]:
+        centres, widths = self._slices(u)
+        z = (u - centres) / widths
+        is_low = self._terms(np.sign(z)).sum(axis=0) < 0
+        tail, error = self._sum(special.ndtr(np.where(is_low, z, -z)))
+        is_sure = (error < TOLERANCE * np.minimum(tail, 1 - tail)) | np.isnan(u)
+        logs = np.log(tail), np.log1p(-tail)
+        below, above = _or_else(
+            is_sure,
+            np.where(is_low, logs, logs[::-1]),
+            lambda: self._general.link_tails(self.link, np.where(is_sure, np.nan, u)),
+        )
+        return below, above
+
+    def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
+        """By Newton's method on the normal score, from the mean of the slices' own quantiles."""
+        side = np.where(np.not_equal(upper, np.greater(p, 0.5)), -1.0, 1.0)
+        target = special.ndtri(np.where((p > 0) & (p < 1), np.minimum(p, 1 - p), np.nan))
+        centres, widths = self._slices(p)
+        x = self._terms(centres + side * target * widths).sum(axis=0)
+        for _ in range(NEWTON_STEPS):
+            z = side * (x - centres) / widths
+            tails = special.ndtr(z)
+            score = special.ndtri(self._terms(tails).sum(axis=0))
+            if not np.any(is_open := abs(score - target) > SCORE_TOLERANCE):
+                break
+            slope = self._terms(np.exp((score * score - z * z) / 2) / widths).sum(axis=0)
+            x = np.where(is_open, x + side * (target - score) / slope, x)
+        tail, error = self._sum(tails)
+        is_sure = (error < TOLERANCE * tail) & ~is_open | np.isnan(target)
+
+        def general() -> Array:
+            return self._general.quantile(np.where(is_sure, np.nan, p), upper)
+
+        return _or_else(is_sure, x, general)
+
+
+def _or_else(is_sure: Mask, value: Array, general: Callable[[], Any]) -> Array:
+    return value if np.all(is_sure) else np.where(is_sure, value, general())
