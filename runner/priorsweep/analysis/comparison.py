@@ -1,7 +1,9 @@
 """Hypotheses against each other: their probabilities, and the average of their posteriors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +16,7 @@ from priorsweep.errors import Unavailable, listed, located
 from priorsweep.formulas.algebra import ONE
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.isolation import shape_at
-from priorsweep.formulas.tree import Node, call, names_in
+from priorsweep.formulas.tree import Name, Node, call, names_in
 from priorsweep.model.evidence import posterior_weights
 from priorsweep.model.joint import Joint
 from priorsweep.model.mixture import mixture
@@ -49,7 +51,7 @@ class ModelComparison:
         """Whether the regions share out the spec's prior, each with some of it."""
         if not (regions := self._regions):
             return np.asarray(False)
-        prior, count = self.analysis.joint_prior, reduce(partial(call, "+"), regions)
+        prior, count = self.analysis.joint_prior, _sum_of(regions)
         if len(names_in(count)) == 1:
             splits = prior.given(call("!=", count, ONE))[1] == -np.inf
             masses = [prior.given(region)[1] for region in regions]
@@ -95,10 +97,21 @@ class ModelComparison:
             return masses
         return [np.where(splits, *pair) for pair in zip(masses, weighed, strict=True)]
 
+    @cached_property
+    def _each(self) -> dict[str, Chances]:
+        """The chance against one is that of those before it, and of those after."""
+        logs, nothing = self.log_probabilities, floats(-np.inf)
+        before = accumulate(logs[:-1], np.logaddexp)
+        after = reversed(list(accumulate(logs[:0:-1], np.logaddexp)))
+        others = map(np.logaddexp, [nothing, *before], [*after, nothing])
+        return dict(zip(self.analysis.plan.hypotheses, map(Chances, logs, others), strict=True))
+
     def chances(self, event: Node) -> Chances:
         """Of a hypothesis, or of several joined by or."""
-        names = list(self.analysis.plan.hypotheses)
-        truths = [evaluate_at(event, {h: floats(h == name) for h in names}) for name in names]
+        if isinstance(event, Name):
+            return self._each[event.name]
+        named = names_in(event)
+        truths = [evaluate_at(event, {h: floats(h == name) for h in named}) for name in self._each]
         pairs = list(zip(truths, self.log_probabilities, strict=True))
         return Chances(
             *(weighted_log_sum((np.log(floats(t == side)), p) for t, p in pairs) for side in (1, 0))
@@ -110,6 +123,12 @@ class ModelComparison:
         if not others:
             return self.analysis.given(first).posterior
         return mixture(zip(self._log_priors, self._posteriors(), strict=True))
+
+
+def _sum_of(terms: Sequence[Node]) -> Node:
+    """By halves, so that a long sum is no deep tree."""
+    half = len(terms) // 2
+    return call("+", _sum_of(terms[:half]), _sum_of(terms[half:])) if half else terms[0]
 
 
 def _once_where_tried(joint: Joint, count: Node) -> Mask:

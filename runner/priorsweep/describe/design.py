@@ -15,6 +15,7 @@ from priorsweep.arrays import Array, floats
 from priorsweep.describe.curves import attempt, defined, single
 from priorsweep.describe.predictions import calls_of
 from priorsweep.distributions.foreign import adopt
+from priorsweep.distributions.named import Normal
 from priorsweep.formulas.tree import Name, Node
 from priorsweep.model.family import Family
 from priorsweep.numerics.link import Link
@@ -46,7 +47,8 @@ def design_of(evaluator: Evaluator, at: Label) -> Design | None:
     is_long = len(planned.looks) > FEW_LOOKS
     values = likely_values(evaluator, planned.arms)
     found = list[list[Region] | None]()
-    for part in [planned.looks] if is_long else [[look] for look in planned.looks]:
+    is_one_pass = is_long or (isinstance(sampling, Normal) and len(planned.arms) == 1)
+    for part in [planned.looks] if is_one_pass else [[look] for look in planned.looks]:
         each = attempt(_boundaries, replace(planned, every_look=part), values)
         found.extend(each or [None] * len(part))
     grows = [arm in planned.arms for arm in study.data]

@@ -122,11 +122,13 @@ def find_flips(grid: Array, on_grid: Verdicts, judge: Judge) -> Flips:
     return changes.flips(changes.trace.values[-1] == 1)
 
 
-def solved_changes(grid: Array, judge: Judge) -> Array:
-    """The places along one line at which any comparison changes."""
-    found = judge(grid, np.zeros(len(grid), dtype=np.intp))
-    on_grid = Verdicts(found.holds[:, None], found.truths[..., None], found.margins[..., None])
-    return _changes(grid[:, None], on_grid, judge).place
+def solved_changes(grid: Array, judge: Judge) -> list[Array]:
+    """For each column of the grid, the places at which any comparison changes."""
+    lines = np.arange(grid.shape[1])
+    found = judge(grid.ravel(), np.tile(lines, len(grid)))
+    holds, truths, margins = (x.reshape(*x.shape[:-1], *grid.shape) for x in vars(found).values())
+    changes = _changes(grid, Verdicts(holds, truths, margins), judge)
+    return np.split(changes.place, np.searchsorted(changes.line, lines[1:]))
 
 
 def _changes(grid: Array, on_grid: Verdicts, judge: Judge) -> Changes:

@@ -124,7 +124,8 @@ def study_of(
         looks = [Look(now + size * grows, (), ())]
     names = plan.design_variables | (reads or set()) & plan.variables.keys()
     values = tuple((name, float(analysis.values[name])) for name in sorted(names))
-    design = values, int(analysis.unit), analysis.prior_index, analysis.sees_data
+    has_data = analysis.sees_data and any(sample.columns for sample in plan.samples.values())
+    design = values, int(analysis.unit), analysis.prior_index, has_data
     return Study(evaluator, looks, plan.kept.get(design, dict))
 
 

@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from priorsweep.analysis.design.study import Boundary, Study
 from priorsweep.analysis.design.truth import Truth
 from priorsweep.arrays import Array, Index, floats
+from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.mixture import components, weighted_mean
 from priorsweep.formulas.tree import Node
 from priorsweep.model.normal_looks import NormalLook, normal_looks
+from priorsweep.numerics.batches import block_of
 from priorsweep.numerics.crossings import Verdicts, solved_changes
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
@@ -25,6 +27,15 @@ REACH = 40.0  # sds on either side of the likely means, within which the scan is
 STEP, MOST_STEPS = 0.25, 2048  # of the scan, in sds
 FAR = 10.0 ** np.arange(0.5, 7, 0.5)  # beyond it, in half its length
 OTHER_MEANS = np.linspace(-4, 4, 33)  # in widths: where a second arm's boundary is shown
+POINTS_AT_ONCE = 2**15
+
+Stretches = tuple[Array, Index]
+"""Boundaries from -inf to inf, and between each two the first condition that holds."""
+
+
+def _merged(places: Array, classes: Index) -> Stretches:
+    changes = np.flatnonzero(np.diff(classes))
+    return floats([-np.inf, *places[changes], np.inf]), classes[np.append(0, changes + 1)]
 
 
 @dataclass(frozen=True)
@@ -38,59 +49,67 @@ class MeanStudy:
         arm = self.study.arms[axis]
         return self.truth.outcomes(arm, self.study.data[arm].future(self.study.added[look, axis]))
 
-    def _sd(self, look: int) -> float:
-        future = self.study.data[self.study.arms[0]].future(self.study.added[look, 0])
-        return float(adopt(future.sampling(floats(0.0))).bulk()[0][1])
+    @cached_property
+    def _sds(self) -> Array:
+        """Of the mean at each look."""
+        future = self.study.data[self.study.arms[0]].future(self.study.added[:, 0])
+        return floats(adopt(future.sampling(floats(0.0))).bulk()[0][1])
 
-    @property
+    @cached_property
     def _window(self) -> tuple[float, float]:
         """About the true values or the design prior, with round ends so that it serves again."""
-        bulk, sd = self._means(-1).bulk(), self._sd(0)
+        bulk, sd = self._means(-1).bulk(), self._sds[0]
         low = min(float(np.min(centre - LIKELY * width)) for centre, width in bulk)
         high = max(float(np.max(centre + LIKELY * width)) for centre, width in bulk)
         unit = 2 ** np.ceil(np.log2(max(high - low, 2 * LIKELY * sd)))
         return np.floor(low / unit) * unit, np.ceil(high / unit) * unit
 
     def _stretches(
-        self, look: int, conditions: Sequence[Node], window: tuple[float, float], *others: Array
-    ) -> tuple[Array, Index]:
-        """The boundaries of some conditions, and between them the first that holds."""
-        study, sd = self.study, self._sd(look)
-        low, high = window[0] - REACH * sd, window[1] + REACH * sd
-        even = np.linspace(low, high, int(min((high - low) / sd / STEP, MOST_STEPS)))
-        grid = np.concatenate([low - FAR[::-1] * (high - low), even, high + FAR * (high - low)])
+        self, looks: Index, conditions: Sequence[Node], *others: Array
+    ) -> list[Stretches]:
+        """Of some conditions at each of some looks, where a second arm has the `others` means."""
+        if not conditions:
+            return [(floats([-np.inf, np.inf]), np.zeros(1, dtype=np.intp))] * len(looks)
+        study, sd = self.study, self._sds[looks]
+        low, high = self._window[0] - REACH * sd, self._window[1] + REACH * sd
+        steps = int(min(np.max((high - low) / sd) / STEP, MOST_STEPS))
+        if len(looks) * steps > POINTS_AT_ONCE:
+            halves = zip(*(np.array_split(x, 2) for x in (looks, *others)), strict=True)
+            return [s for own, *at in halves for s in self._stretches(own, conditions, *at)]
+        far = FAR[:, None] * (high - low)
+        grid = np.concatenate([low - far[::-1], np.linspace(low, high, steps), high + far])
 
-        def classes(x: Array) -> tuple[Index, Array]:
-            found, margins = study.classes(study.at(look, [x, *others]), conditions)
+        def classes(x: Array, line: Index) -> tuple[Index, Array]:
+            with block_of(1):
+                later = study.at(looks[line], [x, *(other[line] for other in others)])
+                found, margins = study.classes(later, conditions)
             rows = margins.reshape(len(margins), -1) + np.zeros_like(x)
             return np.broadcast_to(found, x.shape).astype(np.intp), rows
 
-        def verdicts(x: Array, _: Index) -> Verdicts:
-            found, margins = classes(x)
+        def verdicts(x: Array, line: Index) -> Verdicts:
+            found, margins = classes(x, line)
             return Verdicts(found > 0, margins, margins)
 
-        if not conditions:
-            return floats([-np.inf, np.inf]), np.zeros(1, dtype=np.intp)
-        places = solved_changes(grid, verdicts)
-        inside = floats([(low + high) / 2])
-        if len(places):
-            middles = (places[1:] + places[:-1]) / 2
-            inside = floats([places[0] - sd / 2, *middles, places[-1] + sd / 2])
-        found = classes(inside)[0]
-        changes = np.flatnonzero(np.diff(found))
-        return floats([-np.inf, *places[changes], np.inf]), found[np.append(0, changes + 1)]
+        each = solved_changes(grid, verdicts)
+        inside = [
+            floats([x[0] - own / 2, *(x[1:] + x[:-1]) / 2, x[-1] + own / 2] if len(x) else [middle])
+            for x, own, middle in zip(each, sd, (low + high) / 2, strict=True)
+        ]
+        line = np.repeat(np.arange(len(looks)), list(map(len, inside)))
+        found = classes(np.concatenate(inside), line)[0]
+        return [_merged(places, found[line == index]) for index, places in enumerate(each)]
 
     def _looks(self) -> list[NormalLook]:
-        study, window = self.study, self._window
+        study = self.study
 
         def solve() -> list[NormalLook]:
-            each = [
-                self._stretches(index, [d.node for d in look.decisions], window)
-                for index, look in enumerate(study.looks)
-            ]
-            return normal_looks(floats([self._sd(index) for index in range(len(each))]), each)
+            each: list[Stretches] = []
+            rules = [[decision.node for decision in look.decisions] for look in study.looks]
+            for rule, alike in groupby(range(len(rules)), rules.__getitem__):
+                each += self._stretches(np.array(list(alike)), rule)
+            return normal_looks(self._sds, each)
 
-        return study.keep(("means", study.key, window), solve)
+        return study.keep(("means", study.key, self._window), solve)
 
     def by_look(self, node: Node, is_condition: bool) -> Array:
         """The share of each look to come in the mean of a formula at the end."""
@@ -106,14 +125,14 @@ class MeanStudy:
                     continue
                 own = study.with_decision(node, decisions[number])
                 if not study.reads_outcomes(own):
-                    value = study.at(index, [floats(0.0)]).value(own)
+                    value = study.keep(("value", look, own), partial(self._constant, index, own))
                     if value := floats(value == 1) if is_condition else value:
                         chance = look.chance(low, high, means)
                         found[index] += np.where(chance == 0, 0.0, value * chance)
                 elif is_condition:
                     key = "holds", look, own
-                    edges, holds = study.keep(
-                        key, partial(self._stretches, index, [own], self._window)
+                    ((edges, holds),) = study.keep(
+                        key, partial(self._stretches, np.array([index]), [own])
                     )
                     for (a, b), truth in zip(
                         pairwise(np.clip(edges, low, high)), holds, strict=True
@@ -126,6 +145,9 @@ class MeanStudy:
                     )
                     found[index] += weighted_mean(parts)
         return found
+
+    def _constant(self, look: int, node: Node) -> Array:
+        return floats(self.study.at(look, [floats(0.0)]).value(node))
 
     def _mean(
         self, index: int, look: NormalLook, node: Node, low: float, high: float, means: Distribution
@@ -151,13 +173,9 @@ class MeanStudy:
             return
         centre, width = (float(np.mean(x)) for x in self._means(0, 1).bulk()[0])
         conditions = [decision.node for decision in study.looks[0].decisions]
-        yield [
-            boundary
-            for other in centre + width * OTHER_MEANS
-            for boundary in self._named(
-                0, *self._stretches(0, conditions, self._window, other), other
-            )
-        ]
+        others = centre + width * OTHER_MEANS
+        each = self._stretches(np.zeros(len(others), dtype=np.intp), conditions, others)
+        yield [b for own, x in zip(each, others, strict=True) for b in self._named(0, *own, x)]
 
     def _named(self, look: int, edges: Array, numbers: Index, *others: Array) -> list[Boundary]:
         study = self.study

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from priorsweep.analysis.design.truth import Arm
-from priorsweep.arrays import Array, floats, stacked
+from priorsweep.arrays import Array, Index, floats, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
@@ -143,12 +143,15 @@ class Study:
         rest = {arm: data for arm, data in self.data.items() if arm not in self.arms}
         return tuple((arm, float(getattr(data, data.outcome))) for arm, data in rest.items())
 
-    def more(self, look: int, outcomes: Sequence[Array] | Array) -> dict[Arm, Family]:
-        each = zip(self.arms, self.added[look], outcomes, strict=True)
+    def more(self, look: int | Index, outcomes: Sequence[Array] | Array) -> dict[Arm, Family]:
+        each = zip(self.arms, self.added[look].T, outcomes, strict=True)
         return {arm: self.data[arm].future(size).seen(floats(x)) for arm, size, x in each}
 
-    def at(self, look: int, outcomes: Sequence[Array] | Array) -> "Evaluator":
-        """The analysis at a look to come, after these outcomes of the data added by then."""
+    def at(self, look: int | Index, outcomes: Sequence[Array] | Array) -> "Evaluator":
+        """The analysis at a look to come, after these outcomes of the data added by then.
+
+        Each outcome may have a look of its own.
+        """
         spend(LOOK_EFFORT)
         return self.evaluator.of(self.evaluator.analysis.after(self.more(look, outcomes)))
 
