@@ -2,21 +2,15 @@
 
 import math
 import os
+import random
 import subprocess
 import sys
 import tempfile
-import time
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-PRIORSWEEP = str(Path(sys.executable).with_name("priorsweep"))
-PEER = [sys.executable, str(HERE / "peers.py")]
-REPEATS = 5
-# Users have cached bytecode.
-ENVIRONMENT = {
-    name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
-}
+from timing import EXAMPLES, PEER, PRIORSWEEP, from_r, gap, more_than, query, race, row, spec
 
 COIN = """
 family = "beta-binomial"
@@ -31,7 +25,7 @@ T_TEST = """
 family = "t-test"
 data = { t = 2.3, n = 24 }
 hypotheses = { none = "theta == 0", some.prior.cauchy = { location = 0, scale = "r" } }
-sweep.r = { from = 0.1, to = 2, points = 1000000, scale = "log" }
+sweep.r = { from = 0.1, to = 2, points = 4000000, scale = "log" }
 summaries.log_bf = "log_bf(some, none)"
 """
 ARMS = """
@@ -54,26 +48,67 @@ prior.gamma = {{ shape = 1, rate = 1 }}
 data = {{ file = "{file}", columns = {{ events = "events", exposure = "days" }}, by = ["ward"] }}
 summaries.mean = "mean(theta)"
 """
+META_ANALYSIS = """
+family = "normal-normal"
+data = {{ file = "schools.csv", columns = {{ estimate = "effect", se = "se" }}, by = ["school"] }}
+prior.normal = {{ mean = "mu", sd = "tau" }}
+hyperpriors = {{ mu.normal = {{ mean = 0, sd = 50 }}, tau.half_normal = {{ sd = "scale" }} }}
+sweep.scale = {scales}
 
+[summaries]
+overall = "mean(mu)"
+overall_ci = "interval(mu, 0.95)"
+heterogeneity = "median(tau)"
+own = "mean(theta)"
+another = "interval(new(theta), 0.95)"
+"""
+# The eight schools of Rubin (1981).
+SCHOOLS = "school,effect,se A,28,15 B,8,10 C,-3,16 D,7,11 E,-1,9 F,1,11 G,18,10 H,12,18"
+PREDICTIVE = """
+family = "grid"
+model.likelihood = "binomial"
+hyperpriors = { mu.normal = { mean = 0, sd = 2 }, tau.half_normal = { sd = 1 } }
+summaries = { mean = "mean(theta)", sd = "sd(theta)", ci = "interval(theta, 0.95)" }
 
-def once(command):
-    """Seconds, and the peak memory in MB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+[prior]
+normal = { mean = "mu", sd = "tau" }
+on = "logit"
+similar.file = "trials.csv"
+similar.columns = { successes = "responders", trials = "patients" }
+similar.by = ["trial"]
+"""
+POWER = """
+family = "normal-normal"
+model.known_sd = 1
+prior = "flat"
+looks = [{{ size = [20, 40, 60, 80, 100], success = "prob(theta > 0) > {threshold}" }}]
+sweep.truth = {{ from = 0, to = 0.6, points = 1000 }}
+summaries = {{ power = "chance(success, at=truth)", patients = "expected(size(), at=truth)" }}
+"""
+MIXTURE = """
+family = "beta-binomial"
+data = { successes = 14, trials = 25 }
+sweep.level = { from = 0.5, to = 0.99, step = 0.01 }
+summaries = { mean = "mean(theta)", ci = "interval(theta, level)", above = "prob(theta > 0.5)" }
+"""
+HOSPITALS = """
+family = "beta-binomial"
+data = {{ file = "{file}", columns = {{ successes = "deaths", trials = "cases" }}, by = ["id"] }}
+prior.beta = {{ a = "usual * size", b = "(1 - usual) * size" }}
+hyperpriors = {{ usual.beta = {{ a = 1, b = 1 }}, size.lognormal = {{ log_mean = 2, log_sd = 2 }} }}
+summaries = {{ mean = "mean(theta)", ci = "interval(theta, 0.95)" }}
+"""
+LOOKS = """
+family = "beta-binomial"
+prior = "flat"
+summaries = {{ power = "chance(success, at=0.6)", patients = "expected(size(), at=0.6)" }}
 
-
-def race(*commands, repeats=REPEATS):
-    """Each command's best time and its memory. They take turns, so that all meet the same load."""
-    rounds = [[once(command) for command in commands] for _ in range(repeats)]
-    return [min(runs) for runs in zip(*rounds, strict=True)]
-
-
-def spec(name, text):
-    Path(f"{name}.toml").write_text(text)
-    return [PRIORSWEEP, "run", f"{name}.toml", "--report", "none"]
+[[looks]]
+size = {{ from = 1, to = {count}, step = 1 }}
+success = "prob(theta > 0.5) > 0.99"
+futility = "prob(theta > 0.5) < 0.05"
+"""
+BAYESMETA = 1.5  # times the imports: what one fit was measured to take
 
 
 def coin(name, points, summaries=None):
@@ -82,38 +117,18 @@ def coin(name, points, summaries=None):
     return spec(name, COIN.format(points=points, summaries=summaries, hypotheses=hypotheses))
 
 
-def query(expression, *paths):
-    """In a process of its own, which keeps this one's memory out of the measurements."""
-    code = f"import polars as pl; t = [pl.read_parquet(p) for p in {paths}]; print({expression})"
-    return float(subprocess.check_output([sys.executable, "-c", code]))
+def idle():
+    return spec("idle", REGIONS + 'low = "theta < 0.5"\nhigh = "theta >= 0.5"')
 
 
-def gap(column, ours, theirs):
-    return query(
-        f"(t[0]['{column}'] - t[1]['{column}']).abs().max()",
-        f"results/{ours}/table.parquet",
-        theirs,
-    )
-
-
-def pingouin(kind, ours):
-    seconds, factor = map(float, subprocess.check_output([*PEER, "pingouin", kind]).split())
-    return seconds, abs(
-        math.log(factor) - query("t[0]['log_bf'][-1]", f"results/{ours}/table.parquet")
-    )
-
-
-def row(work, ours, theirs, target, note="", faster=False):
-    ratio = theirs / ours if faster else ours / theirs
-    met = ratio >= target if faster else ratio <= target
-    unit, scale = ("us", 1e6) if faster else ("s", 1)
-    bound = f"{target}x faster" if faster else f"at most {target}x"
-    print(
-        f"| {work} | {ours * scale:.3g} {unit} | {theirs * scale:.3g} {unit} | {ratio:.3g}x | "
-        f"{bound}{'' if met else ': MISSED'} | {note} |",
-        flush=True,
-    )
-    return met
+def beside_pingouin(work, seconds, kind, results, target):
+    if not find_spec("pingouin"):
+        print("| skipped: pingouin is not installed | | | | | |")
+        return
+    theirs, factor = map(float, subprocess.check_output([*PEER, "pingouin", kind]).split())
+    ours = query("t[0]['log_bf'][-1]", f"results/{results}/table.parquet")
+    note = f"differ by {abs(math.log(factor) - ours):.0e}"
+    yield row(f"{work} / pingouin", seconds, theirs, target, note, faster=True)
 
 
 def bayes_factors():
@@ -125,22 +140,14 @@ def bayes_factors():
         0.7,
         f"differ by {gap('log_bf', 'coin', 'peer.parquet'):.0e}",
     )
-    theirs, difference = pingouin("binom", "coin")
-    yield row(
-        "the same, a cell / pingouin",
-        ours / 1e7,
-        theirs,
-        250,
-        f"differ by {difference:.0e}",
-        faster=True,
-    )
+    yield from beside_pingouin("the same, a cell", ours / 1e7, "binom", "coin", 250)
 
 
 def intervals():
     summaries = 'mean = "mean(theta)", ci = "interval(theta, 0.95)"'
     (ours, _), (our_start, _), (script, _), (script_start, _), (hpd, _) = race(
         coin("ci", 10_000, summaries),
-        [*coin("idle", 2, summaries), "--set", "a=1", "--set", "heads=140"],
+        [*coin("start", 2, summaries), "--set", "a=1", "--set", "heads=140"],
         [*PEER, "interval", "peer.parquet"],
         [*PEER, "interval", "idle.parquet", "2"],
         coin("hpd", 10_000, 'set = "hpd(theta, 0.95)"'),
@@ -156,16 +163,8 @@ def intervals():
 
 
 def t_test():
-    ((ours, _),) = race(spec("t", T_TEST))
-    theirs, difference = pingouin("ttest", "t")
-    yield row(
-        "t-test, 1e6 scales, a cell / pingouin",
-        ours / 1e6,
-        theirs,
-        150,
-        f"differ by {difference:.0e}",
-        faster=True,
-    )
+    (ours,) = more_than(spec("t", T_TEST), idle())
+    yield from beside_pingouin("t test, a cell, less start-up", ours / 4e6, "ttest", "t", 150)
 
 
 def scaling():
@@ -193,12 +192,23 @@ def files():
 
 
 def start_up():
-    example = str(HERE.parents[1] / "specs" / "euro_coin.toml")
+    example = str(EXAMPLES / "euro_coin.toml")
     (run, _), (help_, _), (imports, _) = race(
         [PRIORSWEEP, "run", example], [PRIORSWEEP, "--help"], [*PEER, "imports"]
     )
     yield row("202 cells, both reports / imports", run, imports, 2)
     yield row("--help / imports", help_, imports, 0.25)
+
+
+def examples():
+    paths = sorted(EXAMPLES.glob("*.*ml"))
+    runs = [[PRIORSWEEP, "run", str(path)] for path in paths]
+    times = [seconds for seconds, _ in race(*runs, repeats=1)]
+    slowest = sorted(range(len(paths)), key=times.__getitem__)[-3:]
+    (imports, _), *again = race([*PEER, "imports"], *(runs[i] for i in slowest), repeats=3)
+    (seconds, _), index = max(zip(again, slowest, strict=True))
+    work = f"the slowest of {len(paths)} examples, both reports / imports"
+    yield row(work, seconds, imports, 5, paths[index].name)
 
 
 def arms():
@@ -210,30 +220,84 @@ def arms():
             )
             for n in (points, 2)
         )
-        (whole, _), (start, _) = race(large, small, repeats=3)
-        return (whole - start) / (points - 2)
+        return more_than(large, small)[0] / (points - 2)
 
     ours = cell("lead", "prob(a > b)", 20_000)
     theirs, chance = map(float, subprocess.check_output([*PEER, "draws"]).split())
     difference = abs(chance - query("t[0]['answer'][0]", "results/lead2/table.parquet"))
     note = f"differ by {difference:.0e}"
     yield row("prob(a > b), a cell / numpy draws", ours, theirs, 150, note, faster=True)
-    hpd, interval = (cell(name, f"{name}(a - b, 0.95)", 40) for name in ("hpd", "interval"))
+    hpd, interval = (cell(name, f"{name}(a - b, 0.95)", 4000) for name in ("hpd", "interval"))
     yield row("hpd(a - b), a cell / our interval", hpd, interval, 3)
 
 
-def hypotheses():
+def meta_analysis():
+    Path("schools.csv").write_text(SCHOOLS.replace(" ", "\n"))
+    many, few = (
+        spec(f"meta{n}", META_ANALYSIS.format(scales=[2 + 18 * i / n for i in range(n)]))
+        for n in (102, 2)
+    )
+    (whole, _), (start, _), (imports, _) = race(many, few, [*PEER, "imports"], repeats=3)
+    work = "a normal meta-analysis, one prior of a sweep / 1.5 x imports, for bayesmeta"
+    yield row(work, (whole - start) / 100, BAYESMETA * imports, 50, faster=True)
+
+
+def predictive_prior():
+    Path("trials.csv").write_bytes((EXAMPLES / "data" / "earlier_placebo.csv").read_bytes())
+    if jags := from_r("rjags", "predictive", "trials.csv"):
+        (ours,) = more_than(spec("map", PREDICTIVE), idle())
+        mean, sd = (query(f"t[0]['{x}'][0]", "results/map/table.parquet") for x in ("mean", "sd"))
+        note = f"differ by {max(abs(mean - jags[1]), abs(sd - jags[2])):.0e}"
+        yield row("a predictive prior, less start-up / JAGS", ours, jags[0], 0.5, note)
+
+
+def power():
+    if rpact := from_r("rpact", "power"):
+        seconds, threshold, *curve = rpact
+        (ours,) = more_than(spec("power", POWER.format(threshold=threshold)), idle())
+        largest = f"(t[0]['power'] - pl.Series({curve})).abs().max()"
+        note = f"differ by {query(largest, 'results/power/table.parquet'):.0e}"
+        yield row("five looks, 1,000 true values, less start-up / rpact", ours, seconds, 0.5, note)
+
+
+def growth():
     def regions(count):
         edges = pairwise(i / count for i in range(count + 1))
         lines = (f'h{i} = "theta >= {a} and theta < {b}"' for i, (a, b) in enumerate(edges))
-        return spec(f"regions{count}", REGIONS + "\n".join(lines))
+        return REGIONS + "\n".join(lines)
 
-    (many, _), (few, _), (start, _) = race(regions(200), regions(20), regions(2), repeats=3)
-    yield row("200 regions / our 20, less start-up", many - start, few - start, 12)
+    def components(count):
+        shapes = ((1 + 50 * i / count, 51 - 50 * i / count) for i in range(count))
+        parts = (f"{{ weight = {1 / count}, beta = {{ a = {a}, b = {b} }} }}" for a, b in shapes)
+        return MIXTURE + f"prior.mixture = [{', '.join(parts)}]"
+
+    def groups(count):
+        draw, lines = random.Random(1), ["id,deaths,cases"]
+        for number in range(count):
+            rate, cases = draw.betavariate(6, 14), draw.randint(20, 200)
+            lines.append(f"{number},{sum(draw.random() < rate for _ in range(cases))},{cases}")
+        Path(f"{count}.csv").write_text("\n".join(lines))
+        return HOSPITALS.format(file=f"{count}.csv")
+
+    def looks(count):
+        return LOOKS.format(count=count)
+
+    for text_of, count, target in (
+        (regions, 50, 12),
+        (components, 50, 12),
+        (groups, 200, 12),
+        (looks, 200, 120),
+    ):
+        name = text_of.__name__
+        many, few = more_than(
+            *(spec(f"{name}{n}", text_of(n)) for n in (10 * count, count)), idle()
+        )
+        yield row(f"{10 * count} {name} / our {count}, less start-up", many, few, target)
 
 
 def main():
-    benchmarks = [bayes_factors, intervals, t_test, arms, hypotheses, scaling, files, start_up]
+    benchmarks = [bayes_factors, intervals, t_test, arms, meta_analysis, predictive_prior, power]
+    benchmarks += [growth, scaling, files, start_up, examples]
     chosen = [b for b in benchmarks if b.__name__ in sys.argv[1:] or len(sys.argv) == 1]
     print("| work / beside | ours | theirs | ratio | target | note |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,9 +1,9 @@
 """The joint prior of a spec with hyperpriors."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from itertools import product
-from typing import TYPE_CHECKING
+from itertools import chain, product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,16 +36,26 @@ def hierarchical_prior(
     plan, hierarchy = analysis.plan, analysis.plan.hierarchy
     assert hierarchy
     hyperpriors = {name: hyperprior(analysis, name) for name in hierarchy.hyperpriors}
-    model = tuple(float(analysis.values[name]) for name in hierarchy.variables)
-    kept = hierarchy.kept.get((model, analysis.prior_index), dict)
+
+    def kept_across(*aside: str) -> dict[Hashable, Any]:
+        """For all the models that differ in these variables alone."""
+        model = {n: float(analysis.values[n]) for n in hierarchy.variables if n not in aside}
+        found: dict[Hashable, Any] = hierarchy.kept.get(
+            (*model.items(), analysis.prior_index), dict
+        )
+        return found
+
+    kept = kept_across(*chain(*hierarchy.reweighing.values()))
+    ranges = floats([each.stated(name).support() for name, each in hyperpriors.items()]).tobytes()
 
     def groups(prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
         formula = analysis.model.formula
         key = prior and prior.key, sample.key, formula and formula.key
+        if prior and (key, ranges) not in kept:
+            _require_defined(analysis, prior, hyperpriors)
+            kept[key, ranges] = True
         if key not in kept:
-            if prior:
-                _require_defined(analysis, prior, hyperpriors)
-            kept[key] = _groups(analysis, prior, sample, count)
+            kept.setdefault(key, _groups(analysis, prior, sample, count))
         found: Groups = kept[key]
         return found
 
@@ -58,8 +68,10 @@ def hierarchical_prior(
         for prior in hierarchy.similar
         if prior.similar and prior.similar.observed
     ]
-    key = tuple(map(id, arms.values()))
-    return hierarchical(hyperpriors, Hierarchical({}, arms, similar, analysis.unit, kept, (key,)))
+    wide = {name: kept_across(*own) for name, own in hierarchy.reweighing.items()}
+    key = tuple(arms.values())
+    model = Hierarchical({}, arms, similar, analysis.unit, kept_across(), wide, (key,))
+    return hierarchical(hyperpriors, model)
 
 
 def hyperprior(analysis: "Analysis", name: str) -> Joint:

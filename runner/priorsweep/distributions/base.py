@@ -197,7 +197,9 @@ class Distribution(ABC):
         # On the way, a tail that is far smaller than p need not keep its own digits.
         least = np.fmin.reduce(special.log_ndtr(target), axis=None, initial=0.0)
         with Allowance(least + np.log(1e-11)).granted():
-            return solve_increasing(excess, *on_link(self.link, *self.bulk()[0]))
+            centre, width = on_link(self.link, *self.bulk()[0])
+            score = np.nan_to_num(np.clip(np.where(from_above, -target, target), -2, 2))
+            return solve_increasing(excess, centre + score * width, width)
 
     def mean(self) -> Array:
         origin = self.link.origin

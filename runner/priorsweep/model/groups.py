@@ -30,7 +30,7 @@ PAIRS_AT_ONCE = {True: 2**15, False: 2**10}
 """Of a group and a value of the hyperparameters, by whether their evidence has a formula."""
 WIDE = StudentT(floats(0.0), floats(1.0), floats(1.0))
 """A prior under which no peak of a likelihood is too far out to be found."""
-MOST_REMEMBERED = 64
+MOST_REMEMBERED, MOST_KNOWN = 64, 100_000  # groups; and values of the hyperparameters
 POINT = 1e-6  # a prior narrower than this share of the likelihood is as good as a point
 NEAR_ZERO = 1e-60  # stands for an argument of 0, which a named prior may refuse
 ZERO_WIDTH = 1e-25  # a prior this narrow had such an argument, be it a variance
@@ -101,14 +101,15 @@ class Groups:
         if not self._remembers:
             return self._computed(point, count, groups)
         keys = list(zip(*(point[name].tolist() for name in self.hyperparameters), strict=True))
-        if new := [index for index, key in enumerate(keys) if key not in self._known]:
-            logs = self._computed(
-                {n: x[new] for n, x in point.items()}, len(new), self._distinct[0]
-            )
-            self._known.update(
-                zip((keys[index] for index in new), logs.swapaxes(0, 1), strict=True)
-            )
-        known = floats([self._known[key] for key in keys]).swapaxes(0, 1)
+        each = list(map(self._known.get, keys))
+        if new := [index for index, logs in enumerate(each) if logs is None]:
+            if len(self._known) > MOST_KNOWN:
+                self._known.clear()
+            some = {name: x[new] for name, x in point.items()}
+            found = self._computed(some, len(new), self._distinct[0]).swapaxes(0, 1)
+            for index, logs in zip(new, found, strict=True):
+                each[index] = self._known[keys[index]] = logs
+        known = floats(each).swapaxes(0, 1)
         return known[..., np.searchsorted(self._distinct[0], groups)]
 
     @cached_property

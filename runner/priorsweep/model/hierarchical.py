@@ -34,6 +34,7 @@ from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.normal_slices import inner_marginal
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
+from priorsweep.model.reweighing import reweighed
 from priorsweep.numerics.logs import SignedLog, log_sum
 
 Kept = TypeVar("Kept")
@@ -84,6 +85,8 @@ class Hierarchical(Joint):
     """That of each cell."""
     kept: MutableMapping[Hashable, Any]
     """What other blocks of the same model have worked out."""
+    wide: Mapping[str, MutableMapping[Hashable, Any]]
+    """By hyperparameter: lattices for all the models that differ in its prior alone."""
     key: tuple[Hashable, ...] = ()
     has_data: bool = False
     shared: Mapping[str, str] = field(default_factory=dict)
@@ -158,7 +161,15 @@ class Hierarchical(Joint):
             and not all(np.all(p.proper) for p in priors.values())
         ):
             raise Unavailable(IMPROPER_PRIOR)
-        make = partial(lattice_over, priors, partial(self._log_likelihood, names))
+        log_likelihood = partial(self._log_likelihood, names)
+
+        def make() -> Lattice:
+            found = None
+            if len(names) == 2 and names[0] in self.wide:
+                kept = self.wide[names[0]].setdefault((self.key, self._sees_data, *names), {})
+                found = reweighed(priors, log_likelihood, kept)
+            return found or lattice_over(priors, log_likelihood)
+
         return self._keep(tuple(names), make)
 
     @property

@@ -165,7 +165,7 @@ class Lattice:
         """Of the inner axis, where the outer hyperprior has its centre."""
         if self.coarser:
             return self.coarser._first_peak
-        if self.mirror and (rule := self.mirror._outer_rule):
+        if self.mirror and (rule := self.mirror.outer_rule):
             return rule.centre, rule.width
         outer = 0.0 if self.outer.is_table else bulk_on(self.outer.link, self.outer.prior)[0]
         found, _ = self._scanned(self.inner, lambda u, _: self._log_density(floats(outer), u), 1)
@@ -269,7 +269,7 @@ class Lattice:
         return Lattice(self.inner, self.outer, self.log_likelihood, mirror=mirror).solved()
 
     @cached_property
-    def _outer_rule(self) -> Rule | None:
+    def outer_rule(self) -> Rule | None:
         if self.outer.is_table:
             return None
         rough = self._survey
@@ -285,7 +285,7 @@ class Lattice:
     @cached_property
     def outer_nodes(self) -> tuple[Array, Array]:
         """Their coordinates, and the logs of their prior weights."""
-        if (rule := self._outer_rule) is None:
+        if (rule := self.outer_rule) is None:
             return self.outer.rows, self.outer.log_prior(self.outer.rows)
         u = np.clip(rule.u[:, 0], -self.outer.reach, self.outer.reach)
         return u, self.outer.log_prior(u) + rule.log_steps[:, 0]
@@ -343,7 +343,7 @@ class Lattice:
 
     @cached_property
     def _marginal_rule(self) -> Rule | None:
-        rule = self._outer_rule
+        rule = self.outer_rule
         return rule and replace(rule, log_terms=log_sum(self.log_weights)[:, None])
 
     @property
@@ -468,8 +468,10 @@ def _interpolated(axis: Axis, rule: Rule, logs: Array) -> Distribution:
 
 
 def lattice_over(
-    priors: Mapping[str, Distribution], log_likelihood: Callable[[Values, int], Array]
+    priors: Mapping[str, Distribution],
+    log_likelihood: Callable[[Values, int], Array],
+    depth: float = DEPTH,
 ) -> Lattice:
     """The last hyperparameter is the inner one."""
     *_, outer, inner = NO_AXIS, NO_AXIS, *(Axis(name, prior) for name, prior in priors.items())
-    return Lattice(outer, inner, log_likelihood).solved()
+    return Lattice(outer, inner, log_likelihood, depth=depth).solved()

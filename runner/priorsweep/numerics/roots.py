@@ -14,15 +14,21 @@ LARGEST_COUNT = 2.0**53
 
 
 def narrow_bracket(
-    f: Function, a: Numbers, b: Numbers, f_a: Numbers, f_b: Numbers, tolerance: Numbers = 0.0
+    f: Function,
+    a: Numbers,
+    b: Numbers,
+    f_a: Numbers,
+    f_b: Numbers,
+    tolerance: Numbers = 0.0,
+    fraction: Numbers = 0.5,
 ) -> tuple[Array, Array]:
     """Close in on a change of sign by Chandrupatla's method, which bisects across jumps.
 
     Gives the two ends, the one with the smaller |f| first. Without a change of sign they stay.
+    The first try is that `fraction` of the way.
     """
     x1, x2, f1, f2 = (floats(v) for v in np.broadcast_arrays(a, b, f_a, f_b))
     active = np.sign(f1) * np.sign(f2) < 0
-    fraction = floats(0.5)
     for _ in range(200):
         least = (2 * EPSILON * np.maximum(abs(x1), abs(x2)) + tolerance + 1e-300) / abs(x2 - x1)
         active = active & (least < 0.5) & (f1 != 0)
@@ -65,7 +71,9 @@ def solve_increasing(
         near, f_near = np.where(short, far, near), np.where(short, f_far, f_near)
         far = np.where(short, side * reach, far)
         f_far = np.where(short, stretched(far), f_far)
-    t, _ = narrow_bracket(stretched, near, far, f_near, f_far, tolerance)
+    secant = f_near / (f_near - f_far)
+    secant = np.where((secant > 0) & (secant < 1) & (abs(far) <= 2), secant, 0.5)
+    t, _ = narrow_bracket(stretched, near, far, f_near, f_far, tolerance, secant)
     root = np.where(f_far * side < 0, side * np.inf, start + scale * np.sinh(t))
     return np.where(np.isnan(side), np.nan, root)
 

@@ -26,7 +26,7 @@ from priorsweep.plan.plan import Plan
 from priorsweep.plan.prior_syntax import PriorCompiler
 from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample, SampleCompiler, compile_arms
-from priorsweep.plan.usage import check_size, names_reached
+from priorsweep.plan.usage import check_size, with_variables
 from priorsweep.plan.variables import Variable, compile_variable
 from priorsweep.registry import Origin, Registry
 from priorsweep.spec.limits import MOST_VARIABLES
@@ -273,18 +273,14 @@ class Compiler:
         hierarchy = hierarchy_of(
             hyperpriors, plan.every_prior, plan.hypotheses.values(), parameters, has_groups
         )
-        parts = ("data", "model", "arms", "prior", "priors", "hyperpriors", "hypotheses")
-        read = names_reached(plan, (f.node for f in self.scope.formulas if f.key[0] in parts))
-        variables = tuple(name for name in plan.variables if name in read)
         warnings = [
             f"The rows of {dotted(sample.key)} are totals or estimates, and are pooled as if they "
             "had one parameter. If each is a group with a parameter of its own, add by."
             for sample in plan.samples.values()
             if sample.pools_groups
         ]
-        return replace(
-            plan, hierarchy=replace(hierarchy, variables=variables), warnings=tuple(warnings)
-        )
+        hierarchy = with_variables(hierarchy, plan, self.scope.formulas)
+        return replace(plan, hierarchy=hierarchy, warnings=tuple(warnings))
 
     def _with_looks(self, plan: Plan) -> Plan:
         if not self.spec.looks:

@@ -49,11 +49,11 @@ class Plan:
     kept: Memo = field(default_factory=Memo)
     """The decisions of the designs that were last worked out."""
 
-    @property
+    @cached_property
     def arms(self) -> tuple[str, ...]:
         return tuple(name for name in self.samples if name is not None)
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         """Or with arms, their names."""
         own = (name for each in self.hypotheses.values() for name in each.model.parameters)

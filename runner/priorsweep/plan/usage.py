@@ -13,13 +13,16 @@ from priorsweep.formulas.tree import Call, Name, Node, names_in, walk
 from priorsweep.model.summary import Gives
 from priorsweep.plan.checker import Checker
 from priorsweep.plan.columns import PARTS, with_log_twins
-from priorsweep.plan.expressions import in_order, parsed
+from priorsweep.plan.expressions import Expression, in_order, parsed
+from priorsweep.plan.hierarchy import Hierarchy
 from priorsweep.plan.plan import Plan
 from priorsweep.plan.variables import Variable
 from priorsweep.spec.limits import MOST_CELLS
 from priorsweep.spec.models import Check, WrittenSummary
 
 ROUNDINGS = ("round", "floor")
+MODEL_PARTS = ("data", "model", "arms", "prior", "priors", "hyperpriors", "hypotheses")
+FEW_MODELS = 5  # are solved sooner one by one than from a lattice that serves them all
 
 
 def check_size(others: int, variables: Mapping[str, Variable]) -> None:
@@ -105,6 +108,23 @@ def names_reached(
             elif name in plan.headings:
                 pending.append(plan.headings[name].node)
     return found
+
+
+def with_variables(hierarchy: Hierarchy, plan: Plan, formulas: Iterable[Expression]) -> Hierarchy:
+    """With the swept variables that its model reads."""
+    own = [formula for formula in formulas if formula.key[0] in MODEL_PARTS]
+
+    def read(but: str = "") -> list[str]:
+        nodes = (formula.node for formula in own if formula.key[:2] != ("hyperpriors", but))
+        return sorted(names_reached(plan, nodes) & plan.variables.keys())
+
+    def are_many(names: Collection[str]) -> bool:
+        count = prod(plan.variables[name].count for name in names)
+        return count > FEW_MODELS or any(name in plan.ranges for name in names)
+
+    alone = {name: tuple(sorted({*read()} - {*read(but=name)})) for name in hierarchy.hyperpriors}
+    reweighing = {name: each for name, each in alone.items() if are_many(each)}
+    return replace(hierarchy, variables=tuple(read()), reweighing=reweighing)
 
 
 def check_usage(plan: Plan, checker: Checker) -> Plan:

@@ -67,8 +67,8 @@ def write_all(files: Files, folder: Path) -> None:
 def spreadsheet_text(table: pl.DataFrame) -> str:
     """CSV in which no text is a formula to a spreadsheet."""
 
-    def column(name: str, dtype: pl.DataType) -> pl.Expr | pl.Series:
-        cells = pl.nth(table.columns.index(name))
+    def column(index: int, name: str, dtype: pl.DataType) -> pl.Expr | pl.Series:
+        cells = pl.nth(index)
         if dtype == pl.List:
             return pl.Series(
                 name,
@@ -83,7 +83,7 @@ def spreadsheet_text(table: pl.DataFrame) -> str:
         risky = cells.str.contains(STARTS_FORMULA) & ~cells.str.contains(IS_NUMBER)
         return pl.when(risky).then("'" + cells).otherwise(cells).alias(name)
 
-    safe = table.select(column(name, dtype) for name, dtype in table.schema.items())
+    safe = table.select(column(index, *each) for index, each in enumerate(table.schema.items()))
     safe.columns = [
         f"'{name}" if re.match(STARTS_FORMULA, name) and not re.match(IS_NUMBER, name) else name
         for name in safe.columns

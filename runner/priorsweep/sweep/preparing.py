@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -104,8 +105,8 @@ def _default_summaries(plan: Plan, taken: set[str]) -> dict[str, WrittenSummary]
     summaries: dict[str, WrittenSummary] = {}
 
     def add(formula: str, *names: str) -> None:
-        for name in (*names, *(f"{names[-1]}_{number}" for number in range(2, 1000))):
-            if not {name, f"{name}_low", f"{name}_high"} & (taken | summaries.keys()):
+        for name in chain(names, (f"{names[-1]}_{number}" for number in count(2))):
+            if not any(n in taken or n in summaries for n in (name, f"{name}_low", f"{name}_high")):
                 summaries[name] = WrittenSummary(value=formula)
                 return
 
