@@ -11,7 +11,8 @@ from priorsweep.plugin.loading import load_registry
 from priorsweep.results import Results
 from priorsweep.spec.document import plain, read_document
 from priorsweep.sweep.preparing import prepare
-from priorsweep.sweep.runner import Progress, check_cells, run_prepared
+from priorsweep.sweep.progress import Progress
+from priorsweep.sweep.runner import check_cells, run_prepared
 
 SpecSource = str | Path | Mapping[str, Any]
 

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,17 @@ Specs = Annotated[
     list[Path],
     Argument(metavar="SPEC_OR_FOLDER...", help="TOML or YAML specs, or folders of them."),
 ]
+
+
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
+    """Cycles hold a finished block's arrays. They are soon found if the modules are left aside."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @app.command()
@@ -54,7 +66,8 @@ def run(
     ] = None,
 ) -> None:
     """Run specs, and write their tables and reports."""
-    from priorsweep.cli.running import run_all
+    with _importing():
+        from priorsweep.cli.running import run_all
 
     raise Exit(run_all(specs, out, settings or [], report, jobs, dask))
 
@@ -107,8 +120,6 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Blocks already use every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting cycles only slows the imports. A large sweep collects as usual.
-    gc.set_threshold(200_000)
     try:
         _run_app()
     except SystemExit as stop:

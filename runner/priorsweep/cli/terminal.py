@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from priorsweep.cli.github import MOST_PROBLEMS
 from priorsweep.errors import SpecError
 from priorsweep.results.brief import Line
 
+FIRST_SECONDS = 3.0  # of a sweep, from which its length is judged
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -52,10 +54,33 @@ def unexpected_as_errors(file: Path | None = None) -> Iterator[None]:
         ) from error
 
 
+class SlowRunNotice:
+    """Says once, early on, that a run will take minutes. A CI log has no bar to show it."""
+
+    def __init__(self, name: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._name, self._clock, self._start, self._is_said = name, clock, clock(), False
+
+    def __call__(self, done: int, total: int) -> None:
+        if not done:
+            self._start = self._clock()
+        seconds = self._clock() - self._start
+        minutes = round(seconds * (total - done) / max(done, 1) / 60)
+        if seconds > FIRST_SECONDS and minutes >= 2 and not self._is_said:
+            self._is_said = True
+            length = f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:,.0f} hours"
+            say(
+                f"{self._name} will take about {length} more. Fewer points would shorten it, and "
+                "so would a list in place of a range, which is not searched.",
+                "yellow",
+                error=True,
+            )
+
+
 @contextmanager
-def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar(name: str) -> Iterator[Callable[[int, int], None]]:
+    notice = SlowRunNotice(name)
     if not sys.stderr.isatty() or os.environ.get("CI"):
-        yield None
+        yield notice
         return
     from rich import progress
     from rich.console import Console
@@ -68,7 +93,12 @@ def progress_bar(name: str) -> Iterator[Callable[[int, int], None] | None]:
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(CONTROL.sub(" ", name), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+        def show(done: int, total: int) -> None:
+            notice(done, total)
+            bar.update(task, completed=done, total=total)
+
+        yield show
 
 
 def show_results(lines: Sequence[Line], rows: int, folder: Path, reports: Sequence[Path]) -> None:

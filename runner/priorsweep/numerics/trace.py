@@ -5,6 +5,7 @@ Every function is evaluated at every point that is kept, so what one of them sho
 """
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -95,10 +96,7 @@ class Trace:
 
         The best cubic misses them by |sum(w f)| / sum(|w|), with a divided difference's weights.
         """
-        x, line = _fives(self.x), self.line[:-4]
-        x = (x - x[0]) / (x[4] - x[0])
-        weights = np.array([1 / np.prod(x[i] - np.delete(x, i, 0), axis=0) for i in range(5)])
-        weights /= abs(weights).sum(axis=0)
+        weights, line = _fourth_difference(self.x), self.line[:-4]
         open_ = self._open()
         unbroken = open_[:-3] & open_[1:-2] & open_[2:-1] & open_[3:]
         roughness = np.zeros(len(open_))
@@ -106,11 +104,13 @@ class Trace:
             finite = np.isfinite(self.values[row])
             sizes = np.where(finite, abs(self.values[row]), 0)
             f, typical = _fives(self.values[row]), self._mean_by_line(sizes)[line]
-            miss, size = abs(np.sum(weights * f, axis=0)), abs(f).max(axis=0) + typical
-            rough = unbroken & (miss > RESOLVED * np.ptp(f, axis=0) + NOISE * size)
+            miss = abs(np.einsum("kp,kp->p", weights, f))
+            some = np.flatnonzero(unbroken & (miss > NOISE * typical))
+            miss, f = miss[some], f[:, some]
+            size = abs(f).max(axis=0) + typical[some]
+            share = np.where(miss > RESOLVED * np.ptp(f, axis=0) + NOISE * size, miss / size, 0)
             for shift in range(4):
-                part = roughness[shift : shift + len(rough)]
-                np.maximum(part, np.where(rough, miss / size, 0), out=part)
+                roughness[some + shift] = np.maximum(roughness[some + shift], share)
             known = ~self.skipped[row]
             roughness[open_ & (finite[1:] != finite[:-1]) & known[1:] & known[:-1]] = 1
         return np.where(np.diff(self.x) > FINEST_CUT * self._step[self.line[1:]], roughness, 0)
@@ -119,7 +119,8 @@ class Trace:
         """Each point weighs as its distance from the next, so a pole's many points weigh little."""
         width = np.append(np.diff(self.x) * self.neighbours(), 0)
         least = np.minimum(values, np.roll(values, -1))
-        return np.asarray(np.bincount(self.line, least * width) / np.bincount(self.line, width))
+        first = np.searchsorted(self.line, np.arange(self.lines))
+        return floats(np.add.reduceat(least * width, first) / np.add.reduceat(width, first))
 
     def _open(self) -> Mask:
         """The intervals with room for a search: not those about a solved change, or a jump."""
@@ -207,6 +208,20 @@ def _states(values: Array, skipped: Mask, signed: bool) -> Index:
     states[np.isnan(values)] = NULL
     states[skipped] = SKIPPED
     return np.asarray(states)
+
+
+def _fourth_difference(x: Array) -> Array:
+    """The weights of each five points in a row, whose sizes add up to 1."""
+    x = _fives(x)
+    unit, weights = 1 / (x[4] - x[0]), np.ones(x.shape)
+    for i, j in combinations(range(5), 2):
+        gap = (x[j] - x[i]) * unit
+        weights[i] *= gap
+        weights[j] *= gap
+    np.reciprocal(weights, out=weights)
+    weights /= weights.sum(axis=0)
+    weights[1::2] *= -1
+    return weights
 
 
 def _fives(values: Array) -> Array:

@@ -126,6 +126,15 @@ class Block:
     def cells(self, plan: Plan) -> Cells:
         return Cells.at(plan, self.coordinates(plan))
 
+    def rows(self, plan: Plan, places: Index) -> Index:
+        """The table's rows for some of its flattened cells."""
+        length, inner = plan.shape[self.axis], prod(plan.shape[self.axis + 1 :])
+        if inner == 1 and (len(self.lines) == 1 or len(self.points) == length):
+            return places + (self.lines.start * length + self.points.start)
+        line, point = np.divmod(places, len(self.points))
+        outer, rest = np.divmod(line + self.lines.start, inner)
+        return np.asarray((outer * length + point + self.points.start) * inner + rest)
+
     @property
     def size(self) -> int:
         return len(self.lines) * len(self.points)

@@ -12,6 +12,7 @@ from typing import Any
 
 from priorsweep.errors import SpecError
 from priorsweep.plan.plan import Plan
+from priorsweep.sweep.progress import Count, counted_by
 from priorsweep.sweep.workers import Workers
 
 CONNECT_SECONDS = 5
@@ -19,7 +20,7 @@ IDLE_SECONDS = 60  # how long a cluster may have no worker, as while one restart
 
 
 @contextmanager
-def cluster(plan: Plan, address: str) -> Iterator[Workers]:
+def cluster(plan: Plan, address: str, done: Count) -> Iterator[Workers]:
     try:
         import distributed
     except ImportError:
@@ -57,7 +58,9 @@ def cluster(plan: Plan, address: str) -> Iterator[Workers]:
             last_seen = time.monotonic()
             while True:
                 try:
-                    return pickle.loads(future.result(timeout=2))
+                    result, cells = pickle.loads(future.result(timeout=2))
+                    done(cells)
+                    return result
                 except TimeoutError:
                     last_seen = time.monotonic() if client.nthreads() else last_seen
                     if time.monotonic() - last_seen > IDLE_SECONDS:
@@ -133,4 +136,6 @@ def _unpacked(parcel: bytes) -> Plan:
 def _work(parcel: bytes, order: bytes) -> bytes:
     task: Callable[[Plan, Any], Any]
     task, item = pickle.loads(order)
-    return pickle.dumps(task(_unpacked(parcel), item))
+    with counted_by((counts := list[int]()).append):
+        result = task(_unpacked(parcel), item)
+    return pickle.dumps((result, sum(counts)))

@@ -16,6 +16,7 @@ from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
 from priorsweep.plan.plan import Plan
 from priorsweep.results.findings import Label
 from priorsweep.sweep.cells import Cells
+from priorsweep.sweep.progress import count_done
 
 Arrays = dict[str, Any]
 Question = Callable[[Evaluator], Mapping[str, Any]]
@@ -58,7 +59,7 @@ def evaluate(
         with np.errstate(all="ignore"), block_of(prod(cells.shape)):
             evaluator = ready or evaluator_at(plan, cells)
             _check(evaluator)
-            return {
+            answers = {
                 name: _spread(name, np.asarray(answer), cells.shape)
                 for name, answer in question(evaluator).items()
             }
@@ -97,6 +98,8 @@ def evaluate(
             "it.",
             ("family",),
         ) from error
+    count_done(prod(cells.shape))
+    return answers
 
 
 def _check(evaluator: Evaluator) -> None:

@@ -1,10 +1,9 @@
 """Run a prepared spec: the baseline, the table, then the searches."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +23,14 @@ from priorsweep.results.storage import (
     StoredTable,
     TableWriter,
     TemporaryFolder,
+    scanned,
 )
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
 from priorsweep.sweep.describing import axes_of, caution, headings_of, null_warning, provenance_of
 from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
 from priorsweep.sweep.preparing import Prepared
+from priorsweep.sweep.progress import Progress, ProgressCount
 from priorsweep.sweep.search.extremes import RunningBest
 from priorsweep.sweep.search.findings import Findings
 from priorsweep.sweep.search.resolution import Budget
@@ -44,15 +45,13 @@ from priorsweep.sweep.table import (
 )
 from priorsweep.sweep.workers import Workers, threads
 
-Progress = Callable[[int, int], None]
-"""Told the cells done, and the cells in all."""
-
 LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are spread thin
 NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 # Groups share the solving of a hierarchy, which may be kept from before the pilot.
 GROUPS_IN_A_BLOCK, HIERARCHY_EFFORT = 512, 400_000
 MODELS_ON_A_LINE = 32  # each point of a search solves one, so it fills a range up to about this
-COLLECT_AFTER = 700  # new objects, as Python does by default
+MODELS_IN_A_BLOCK = 8
+FEW_GROUPS = 64  # with no more, solving a model is Python's own work, and threads only take turns
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,27 @@ class Pilot:
         return int(np.clip(NODES_IN_A_BLOCK // (self.effort + 1), 1, LARGEST_BLOCK))
 
     @property
+    def sweeps_models(self) -> bool:
+        hierarchy = self.evaluator.plan.hierarchy
+        return bool(hierarchy and hierarchy.variables)
+
+    @property
+    def jobs(self) -> int | None:
+        return 1 if self.sweeps_models and self.evaluator.plan.shape[0] <= FEW_GROUPS else None
+
+    def blocks(self) -> Iterator[Block]:
+        """In the table's order; but groups share a model, so they go together if it is swept."""
+        plan = self.evaluator.plan
+        if self.sweeps_models and plan.shape[0] > 1 and plan.cells <= MOST_IN_MEMORY:
+            assert plan.hierarchy
+            others = (
+                v.count for n, v in plan.variables.items() if n not in plan.hierarchy.variables
+            )
+            size = MODELS_IN_A_BLOCK * plan.shape[0] * prod(others)
+            return blocks(plan, 0, min(size, self.block_size))
+        return blocks(plan, innermost_axis(plan), self.block_size)
+
+    @property
     def budget(self) -> Budget:
         plan = self.evaluator.plan
         modelled = plan.hierarchy.variables if plan.hierarchy else ()
@@ -89,9 +109,9 @@ class Pilot:
 def check_cells(plan: Plan) -> None:
     """Everything short of computing: the numbers of every cell, and one cell's summaries."""
     pilot = Pilot.of(plan)
-    with threads(plan, None) as workers:
+    with threads(plan, pilot.jobs, lambda _: None) as workers:
         searches(plan, workers, pilot.budget)
-        for _ in workers.map(_check_block, blocks(plan, innermost_axis(plan), pilot.block_size)):
+        for _ in workers.map(_check_block, pilot.blocks()):
             pass
 
 
@@ -113,14 +133,18 @@ def run_prepared(
     temporary, spool = None, None
     if plan.cells > MOST_IN_MEMORY:
         spool = scratch() if scratch else (temporary := TemporaryFolder()).path
-    with cluster(plan, dask) if dask else threads(plan, jobs) as workers:
+    counter = ProgressCount(progress)
+    with (
+        cluster(plan, dask, counter.add) if dask else threads(plan, jobs or pilot.jobs, counter.add)
+    ) as workers:
         every = searches(plan, workers, pilot.budget)
-        with _collecting() if spool else nullcontext():
-            swept = _sweep(plan, workers, pilot, spool, progress)
+        counter.start(plan.cells + sum(search.likely_cells for search in every))
+        swept = _sweep(plan, workers, pilot, spool)
         swept.table.temporary = temporary
         baseline, baseline_logs = _baseline(plan, workers, pilot, swept.table)
         for search in every:
             search.run(swept.table_best, pilot.evaluator)
+    counter.finish()
     findings = Findings(plan, every)
     extremes = findings.extremes()
     checks = findings.checks(swept.failures, baseline, document, pilot.evaluator)
@@ -161,17 +185,6 @@ def run_prepared(
     )
 
 
-@contextmanager
-def _collecting() -> Iterator[None]:
-    """A finished block's arrays are held by cycles, until the collector runs."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(COLLECT_AFTER)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
 @dataclass(frozen=True)
 class Swept:
     """The table, and what was gathered over it: by column, its nulls, failures and best cells."""
@@ -183,14 +196,12 @@ class Swept:
     table_best: Mapping[tuple[str, int], RunningBest]
 
 
-def _sweep(
-    plan: Plan, workers: Workers, pilot: Pilot, spool: Path | None, progress: Progress | None
-) -> Swept:
+def _sweep(plan: Plan, workers: Workers, pilot: Pilot, spool: Path | None) -> Swept:
     nulls: dict[str, Tally] = defaultdict(Tally)
     failures: dict[str, Tally] = defaultdict(Tally)
     cautions = dict.fromkeys(plan.cautions, Tally())
     table_best: dict[tuple[str, int], RunningBest] = defaultdict(lambda: RunningBest(plan))
-    every, done = blocks(plan, innermost_axis(plan), pilot.block_size), 0
+    every, rows = pilot.blocks(), []
     table, logs = (TableWriter(spool and spool / name) for name in (TABLE, LOGS))
     has_logs = False
     is_pilot = plan.cells == 1 and not (plan.variables and plan.has_baseline)
@@ -211,9 +222,12 @@ def _sweep(
                 cautions[caveat] += tally
             for key, best in computed.best.items():
                 table_best[key].add(best)
-            if progress:
-                progress(done := done + block.size, plan.cells)
+            if block.axis != innermost_axis(plan):
+                rows.append(block.rows(plan, np.arange(block.size)))
         sources = {TABLE: table.finish()} | ({LOGS: logs.finish()} if plan.logs else {})
+        if rows:
+            order = np.argsort(np.concatenate(rows))
+            sources = {name: scanned(each).collect()[order] for name, each in sources.items()}
         return Swept(
             StoredTable(sources if has_logs else {TABLE: sources[TABLE]}),
             {name: nulls[name] for name in plan.columns if nulls[name].count},

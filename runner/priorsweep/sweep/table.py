@@ -96,12 +96,11 @@ class Tally:
     rows: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, chosen: Mask, first_row: int) -> "Tally":
-        rows = np.flatnonzero(chosen)
-        return cls(len(rows), tuple((rows[:FIRST_FEW] + first_row).tolist()))
+    def of(cls, rows: Index) -> "Tally":
+        return cls(len(rows), tuple(np.sort(rows, kind="stable")[:FIRST_FEW].tolist()))
 
-    def __add__(self, later: "Tally") -> "Tally":
-        return Tally(self.count + later.count, (self.rows + later.rows)[:FIRST_FEW])
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.count + other.count, tuple(sorted(self.rows + other.rows)[:FIRST_FEW]))
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,6 @@ def scenario_of(plan: Plan, coordinates: Sequence[Any]) -> Index:
 
 def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> ComputedBlock:
     cells = block.cells(plan)
-    first_row = block.lines.start * plan.shape[block.axis] + block.points.start
 
     def ask(evaluator: Evaluator) -> Arrays:
         answers = (with_objectives if plan.ranges else with_logs)(evaluator)
@@ -149,7 +147,8 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
         }
 
     def tally(name: str, chosen: Mask) -> Tally:
-        return Tally.of(chosen.ravel()[: max(plan.cells_of(name) - first_row, 0)], first_row)
+        rows = block.rows(plan, np.flatnonzero(chosen))
+        return Tally.of(rows[rows < plan.cells_of(name)])
 
     answers = evaluate(plan, cells, ask, ready)
     frame = frame_of(plan, cells, answers)
@@ -161,14 +160,14 @@ def compute_block(plan: Plan, block: Block, ready: Evaluator | None = None) -> C
     failures = {name: tally(name, answers[name] != 1) for name in plan.checks}
     cautions = {key: tally(key[0], answers[f":{key}"] > 0) for key in plan.cautions}
     best = {
-        (heading, sign): _best_of(plan, block, first_row, answers[f":{heading}"], sign)
+        (heading, sign): _best_of(plan, block, answers[f":{heading}"], sign)
         for heading in (plan.objectives if plan.ranges else ())
         for sign in (-1, 1)
     }
     return ComputedBlock(frame, logs_of(plan, answers), nulls, failures, cautions, best)
 
 
-def _best_of(plan: Plan, block: Block, first_row: int, objective: Array, sign: int) -> BlockBest:
+def _best_of(plan: Plan, block: Block, objective: Array, sign: int) -> BlockBest:
     """Along a range, the best of each line. Along a list, every cell is a scenario of its own."""
     if scenario_shape(plan)[block.axis] == 1:
         best = (np.argmax if sign > 0 else np.argmin)(objective, axis=1)
@@ -177,6 +176,6 @@ def _best_of(plan: Plan, block: Block, first_row: int, objective: Array, sign: i
         places = np.arange(len(best)) * len(block.points) + best
     else:
         places = np.arange(block.size)
-    rows = places + first_row
+    rows = block.rows(plan, places)
     scenarios = scenario_of(plan, np.unravel_index(rows, plan.shape))
     return BlockBest(scenarios, sign * objective.flat[places], rows)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from priorsweep.plan.plan import Plan
+from priorsweep.sweep.progress import Count, counted_by
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,13 +43,18 @@ class Workers:
 
 
 @contextmanager
-def threads(plan: Plan, jobs: int | None) -> Iterator[Workers]:
+def threads(plan: Plan, jobs: int | None, done: Count) -> Iterator[Workers]:
     """numpy and polars release the interpreter's lock, so threads use every core."""
     count = jobs or (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     pool = ThreadPoolExecutor(count)
+
+    def work(task: Callable[[Plan, Any], Any], item: Any) -> Any:
+        with counted_by(done):
+            return task(plan, item)
+
     try:
-        yield Workers(lambda task, item: pool.submit(task, plan, item), 2 * count + 2)
+        yield Workers(lambda task, item: pool.submit(work, task, item), 2 * count + 2)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

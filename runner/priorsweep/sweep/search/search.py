@@ -20,6 +20,7 @@ from priorsweep.spec.limits import MOST_WHOLE_VALUES
 from priorsweep.sweep.cells import Block, Cells, blocks
 from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates, RunningBest, climb
 from priorsweep.sweep.search.resolution import (
+    FEWEST_CLOSER,
     Budget,
     axis_of,
     posterior_bulk,
@@ -33,6 +34,7 @@ from priorsweep.sweep.table import scenario_of
 from priorsweep.sweep.workers import Workers
 
 MOST_CLIMBS = 4
+POINTS_FOR_A_SIGNAL = 5  # on a line, on average: most have no peak or root to solve
 
 
 def searches(plan: Plan, workers: Workers, budget: Budget) -> list["Search"]:
@@ -61,6 +63,30 @@ class Search:
         self.paths: dict[str, tuple[Mask, Flips]] = {}
         """Each check along the table's lines of the first range: how they start, and its flips."""
 
+    @property
+    def _surveyed(self) -> list[str]:
+        """The ranges along which every line of the table is."""
+        is_small = self.plan.cells_of(self.columns[0]) <= self.budget.cells
+        every = is_small or self.signals.checks
+        return [name for name in self.plan.ranges if every or self._stepped(name)]
+
+    @property
+    def likely_cells(self) -> int:
+        """About how many it will evaluate."""
+        plan, budget, total = self.plan, self.budget, 0
+        for name in self._surveyed if self.signals.all else ():
+            points = plan.variables[name].count
+            lines = plan.cells_of(self.columns[0]) // points
+            solving = (
+                POINTS_FOR_A_SIGNAL * len(self.signals.all)
+                + self._stepped(name) * self._steps[name]
+            )
+            total += lines * (points * budget.subdivisions(lines, points) + int(solving))
+            total += min(lines * budget.closer(lines), FEWEST_CLOSER)
+        if len(plan.ranges) > 1 and (lattice := budget.lattice(plan)):
+            total += len(plan.ranges) * lattice.cells_of(self.columns[0])
+        return total
+
     def run(self, table_best: Mapping[tuple[str, int], RunningBest], focus: Evaluator) -> None:
         plan = self.plan
         if not (plan.ranges and self.signals.all):
@@ -72,10 +98,7 @@ class Search:
             if name in self.signals.objectives
         ]
         self._keep(*starts)
-        is_small = plan.cells_of(self.columns[0]) <= self.budget.cells
-        surveyed = [
-            name for name in plan.ranges if is_small or self.signals.checks or self._stepped(name)
-        ]
+        surveyed = self._surveyed
         starts += [self._survey_table(plan, name, subdivide=True) for name in surveyed]
         if surveyed and len(plan.ranges) == 1:
             return
