@@ -11,6 +11,8 @@ from priorsweep.data.cells import text_of
 
 SLOTS = 2**19
 """The size of each of `Numbering`'s two hash tables, which then take 2 MB each."""
+NUMBERED = (pl.String, pl.Categorical, pl.Enum, pl.Float64, pl.Datetime)
+"""The types, beside integers, that are numbered as they are. Others become text first."""
 
 
 class Numbering:
@@ -62,7 +64,7 @@ class LabelCodes:
         self._mapped: dict[Callable[[str], Any], Index] = {}
 
     def encode(self, cells: pl.Series) -> Index:
-        if not (cells.dtype in (pl.String, pl.Float64, pl.Datetime) or cells.dtype.is_integer()):
+        if not (cells.dtype in NUMBERED or cells.dtype.is_integer()):
             cells = as_text(cells)
         seen, codes = self._seen.get(cells.dtype) or (Numbering(cells.dtype), np.zeros(0, np.intp))
         numbers = seen.numbers(cells)

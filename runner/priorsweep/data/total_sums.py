@@ -33,7 +33,10 @@ class SumOfAll:
         if count == 1:
             self.sums[:, 0] += rows[OUTCOME].sum(), rows[SIZE].sum(), len(groups)
         else:
-            self.sums += [np.bincount(groups, w, count) for w in (rows[OUTCOME], rows[SIZE], None)]
+            for sums, terms in zip(self.sums, (rows[OUTCOME], rows[SIZE], 1.0), strict=True):
+                np.add.at(sums, groups, terms)
+        if rows[OUTCOME].max(initial=0) < LEAST_OUTCOME:
+            return
         larger = np.flatnonzero(rows[SIZE] > self.largest[SIZE].take(groups))
         np.maximum.at(self.largest[SIZE], groups[larger], rows[SIZE, larger])
         larger = larger[rows[SIZE, larger] == self.largest[SIZE].take(groups[larger])]

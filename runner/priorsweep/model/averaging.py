@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
@@ -264,7 +264,7 @@ class Averaging:
             nodes = nodes * self.log_factors.shape[1] + outer[part]
             entries = (np.moveaxis(x, 0, -1).ravel() for x in (weights, nodes))
             starts = np.arange(nodes[0].size + 1) * len(nodes)
-            matrix = sparse.csr_array((*entries, starts), (nodes[0].size, len(factors)))
+            matrix = scipy.sparse.csr_array((*entries, starts), (nodes[0].size, len(factors)))
             logs = (matrix @ factors).reshape(*nodes.shape[1:], -1)
             spend(logs.size)
             found.append(log_sum(logs + log_terms[:, part, None]))

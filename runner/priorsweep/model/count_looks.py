@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.distributions.foreign import adopt
@@ -101,7 +101,7 @@ def greatest_count(arm: Family, size: float) -> float:
 
 def _bridge(
     arm: Family, theta: Array, before: float, after: float, earlier: Array, low: int, high: int
-) -> tuple[Array | sparse.csr_array, int, int]:
+) -> tuple["Array | scipy.sparse.csr_array", int, int]:
     """P(earlier count | later count), a row for each later one; and the first and last of those."""
 
     def log_chance(size: float, counts: Array) -> Array:
@@ -122,7 +122,7 @@ def _bridge(
     logs = log_chance(before, earlier)[column] + log_chance(after - before, steps)[step]
     log_later = log_chance(after, floats(np.arange(low, high + 1)))
     chances = np.nan_to_num(np.exp(logs - log_later[row]))
-    matrix = sparse.csr_array((chances, (row, column)), (high - low + 1, len(earlier)))
+    matrix = scipy.sparse.csr_array((chances, (row, column)), (high - low + 1, len(earlier)))
     return matrix.toarray() if len(steps) > DENSE * len(earlier) else matrix, low, high
 
 
