@@ -26,6 +26,8 @@ from priorsweep.plan.samples import Sample
 if TYPE_CHECKING:
     from priorsweep.analysis.analysis import Analysis
 
+GROUPS_IN_A_BLOCK = 512
+FEW_GROUPS = 64  # up to here, solving a model costs little more than it would for one of them
 FAR = 30.0  # a hyperprior's ends are tried as a log or a logit of this size, or its exponential
 
 
@@ -69,8 +71,8 @@ def hierarchical_prior(
         if prior.similar and prior.similar.observed
     ]
     wide = {name: kept_across(*own) for name, own in hierarchy.reweighing.items()}
-    key = tuple(arms.values())
-    model = Hierarchical({}, arms, similar, analysis.unit, kept_across(), wide, (key,))
+    key, together = tuple(arms.values()), FEW_GROUPS if hierarchy.variables else GROUPS_IN_A_BLOCK
+    model = Hierarchical({}, arms, similar, analysis.unit, kept_across(), wide, together, (key,))
     return hierarchical(hyperpriors, model)
 
 

@@ -5,7 +5,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats
+from priorsweep.arrays import Array, Numbers, floats, leading
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
@@ -17,6 +17,8 @@ Value = TypeVar("Value")
 Given = ParamSpec("Given")
 Window = tuple[float, float]
 
+SHOWN = 0.025, 0.5, 0.975
+"""The quantiles. They are solved together, for each step may be an integral."""
 POINTS = 161
 MOST_SPIKES = 640
 MOST_DRAWN = 8
@@ -44,20 +46,19 @@ def defined(cell: Any) -> float | None:
 
 def statistics_of(distribution: Distribution) -> SummaryStatistics:
     variance = defined(attempt(distribution.var))
-    ends = attempt(distribution.interval, 0.95)
-    width = single(ends.high - ends.low) if ends else np.nan
+    found = attempt(distribution.quantile, leading(SHOWN, distribution.shape))
+    low, median, high = np.full(3, np.nan) if found is None else np.ravel(found)
 
     def centre(x: float | None) -> float | None:
         """Midway between the ends of a symmetric interval, rounding is all that is left of 0."""
-        is_even = ends and abs(single(ends.high + ends.low)) < ROUNDING * width
-        return 0.0 if x and is_even and abs(x) < ROUNDING * width else x
+        return 0.0 if x and max(abs(x), abs(high + low)) < ROUNDING * (high - low) else x
 
     return SummaryStatistics(
         mean=centre(defined(attempt(distribution.mean))),
         sd=None if variance is None else defined(np.sqrt(variance)),
-        median=centre(defined(attempt(distribution.quantile, 0.5))),
-        low=defined(ends.low) if ends else None,
-        high=defined(ends.high) if ends else None,
+        median=centre(defined(median)),
+        low=defined(low),
+        high=defined(high),
     )
 
 

@@ -20,7 +20,7 @@ from priorsweep.describe.curves import (
 from priorsweep.describe.hypotheses import is_point, marks_of
 from priorsweep.describe.predictions import calls_of
 from priorsweep.describe.priors import groups_teach
-from priorsweep.describe.standings import ranking
+from priorsweep.describe.standings import difference_of, ranking
 from priorsweep.distributions.base import Distribution
 from priorsweep.formulas.tree import Call, Name, Node, call, names_in, walk
 from priorsweep.model.family import Family
@@ -192,7 +192,7 @@ def _scaled(likelihood: Family, posterior: Curve, span: Window) -> Curve | None:
 def _contrast(evaluator: Evaluator, first: str, second: str) -> Estimate | None:
     sides = Name(first), Name(second)
     posterior = _distribution(evaluator, call("-", *sides), None)
-    figures = statistics_of(posterior)
+    figures = difference_of(evaluator, first, second)
     if (core := interval_of(figures)) is None:
         return None
 

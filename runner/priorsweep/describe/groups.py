@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from priorsweep.analysis.analysis import Analysis
-from priorsweep.arrays import Array, Index, floats
-from priorsweep.describe.curves import MOST_DRAWN, attempt, curve_of, single, window
+from priorsweep.arrays import Array, Index, floats, leading
+from priorsweep.describe.curves import MOST_DRAWN, SHOWN, attempt, curve_of, single, window
 from priorsweep.describe.priors import alone, arms_under, log_weights_of, owned_priors, user_of
 from priorsweep.distributions.base import Distribution
 from priorsweep.errors import dotted
@@ -110,8 +110,8 @@ def _rows(columns: Sequence[Array], count: int) -> list[Located]:
 
 
 def _located(distribution: Distribution, count: int) -> list[Located]:
-    ends = distribution.interval(0.95)
-    return _rows([distribution.quantile(0.5), ends.low, ends.high], count)
+    low, median, high = distribution.quantile(leading(SHOWN, distribution.shape))
+    return _rows([median, low, high], count)
 
 
 def _centre(user: Analysis, prior: PriorPlan) -> dict[str, Located]:

@@ -1,12 +1,14 @@
 """Which arm is ahead, and by how much."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.describe.curves import MOST_DRAWN, attempt, defined, single, statistics_of
 from priorsweep.formulas.tree import Name, call
 from priorsweep.results.findings import Label
-from priorsweep.results.primary import Lead, Standing
+from priorsweep.results.primary import Lead, Standing, SummaryStatistics
 
 
 def ranking(evaluator: Evaluator) -> list[str]:
@@ -34,12 +36,20 @@ def _median(evaluator: Evaluator, arm: str) -> float | None:
     return defined(evaluator.variable(Name(arm), evaluator.analysis).distribution().quantile(0.5))
 
 
+@lru_cache(maxsize=MOST_DRAWN)
+def difference_of(evaluator: Evaluator, first: str, second: str) -> SummaryStatistics:
+    """The terminal and the report both show it, and may take the two in either order."""
+    if first < second:
+        formula = call("-", Name(first), Name(second))
+        return statistics_of(evaluator.variable(formula, evaluator.analysis).distribution())
+    other = difference_of(evaluator, second, first)
+    mean, median, high, low = (x and -x for x in (other.mean, other.median, other.low, other.high))
+    return SummaryStatistics(mean, other.sd, median, low, high)
+
+
 def _lead(evaluator: Evaluator, leader: str, other: str) -> Lead | None:
-    difference, above = (
-        evaluator.variable(call(operation, Name(leader), Name(other)), evaluator.analysis)
-        for operation in "->"
-    )
-    figures = statistics_of(difference.distribution())
+    above = evaluator.variable(call(">", Name(leader), Name(other)), evaluator.analysis)
+    figures = difference_of(evaluator, leader, other)
     if figures.median is None or figures.low is None or figures.high is None:
         return None
     return Lead(other, figures.median, figures.low, figures.high, single(above.chances().log_true))

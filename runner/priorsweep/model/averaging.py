@@ -208,12 +208,14 @@ class Averaging:
         `best` is each pair's heaviest node, and `heaviest` each coordinate's heaviest other slice.
         """
         lattice, rule, inner = self.lattice, self.lattice.slices, self.lattice.inner_nodes
-        density = np.maximum(lattice.log_weights - rule.log_steps, LEAST_LOG)
+        density = np.maximum(lattice.log_weights - rule.log_steps, LEAST_LOG).T.ravel()
 
         def log_f(v: Array, pair: Index) -> Array:
             nodes, weights = self._stencil(v, outer[pair])
             point = lattice.point(lattice.outer_nodes[0][outer[pair]], v)
-            own = np.sum(weights * density[nodes, outer[pair]], axis=0)
+            own = np.einsum(
+                "k...,k...->...", weights, density.take(nodes + len(inner) * outer[pair])
+            )
             return floats(own + self._log_prior(self._prior(point), u[row[pair]]))
 
         # Start where the prior's centre passes the coordinate, or else at the heaviest node.
@@ -330,25 +332,35 @@ class Averaged(Numerical):
         return self._moment(1, super().var)
 
 
+@dataclass(frozen=True)
+class AveragedPriors:
+    """log c for some groups, a column each, in a link's coordinate."""
+
+    table: ChebyshevTable
+    link: Link
+
+    @classmethod
+    def of(
+        cls, averaging_on: Callable[[Lattice], Averaging], lattice: Lattice, data: Family | None
+    ) -> "AveragedPriors":
+        """On the first lattice that is fine enough. `data` are the columns' own."""
+        averaging = averaging_on(lattice)
+        table, is_fine = averaging.table(data)
+        if is_fine or lattice.is_finest:
+            return cls(table, averaging.link)
+        return cls.of(averaging_on, lattice.finer, data)
+
+
 def averaged(
-    averaging_on: Callable[[Lattice], Averaging],
-    lattice: Lattice,
+    priors: AveragedPriors,
     column: Index,
-    data: tuple[Family, Family] | None,
+    data: tuple[Groups, Index] | None,
     log_mass: Array,
     new: NewMoments,
 ) -> Distribution:
-    """c, or c times the likelihood, in each cell. It must turn out to have this log mass.
-
-    `data` are those of the columns, and those of the cells.
-    """
-    while True:
-        averaging = averaging_on(lattice)
-        table, is_fine = averaging.table(data and data[0])
-        if is_fine or lattice.is_finest:
-            break
-        lattice = lattice.finer
-    own, ends = averaging.link, (averaging.link.low, averaging.link.high)
+    """c, or c times the likelihood of each cell's group. It must turn out to have this log mass."""
+    table, own = priors.table, priors.link
+    ends = own.low, own.high
 
     def log_f(link: Link, u: Array) -> Array:
         return floats(table.at(link.convert(u, own), column) + link.log_slope(u, own))
@@ -363,9 +375,9 @@ def averaged(
         log_f, ends, ends, bulk, tolerance=QUADRATURE, promise=PROMISE, cuts=cuts, new=new
     )
     if data:
-        likelihood, peaks = data[1], averaging.groups.peaks.of(averaging.members)
-        u, theirs = peaks.centre[0, column], averaging.groups.link
-        peak = theirs.inside(u), peaks.scale[0, column] * np.exp(theirs.log_jacobian(u))
+        groups, group = data
+        likelihood, u, theirs = groups.likelihood(group), groups.peaks.centre[0, group], groups.link
+        peak = theirs.inside(u), groups.peaks.scale[0, group] * np.exp(theirs.log_jacobian(u))
         found = Averaged(
             lambda link, u: log_f(link, u) + likelihood.link_log_likelihood(link, u),
             ends,

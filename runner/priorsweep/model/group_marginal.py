@@ -1,8 +1,9 @@
 """The distribution of one group's parameter, with the hyperparameters integrated out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.mixture import mix
-from priorsweep.model.averaging import Averaging, NewMoments, averaged
+from priorsweep.model.averaging import AveragedPriors, Averaging, NewMoments, averaged
 from priorsweep.model.groups import Groups, posterior_of, zero_width
 from priorsweep.model.joint import Values
 from priorsweep.model.lattice import Lattice
@@ -20,7 +21,7 @@ from priorsweep.numerics.logs import SignedLog, log_sum
 
 @dataclass(frozen=True, eq=False)
 class GroupMarginal:
-    """Each distinct group among the cells is a column."""
+    """Each of the `members` is a column."""
 
     lattice: Lattice
     groups: Groups
@@ -32,28 +33,28 @@ class GroupMarginal:
     """Without them, it is what the other groups say of this one."""
     typical: Values
     """Of the hyperparameters."""
+    members: Index
+    """Distinct groups, among which are those of the cells."""
+    keep: Callable[[Hashable, Callable[[], Any]], Any]
+    """For other cells with these members."""
     _evidences: dict[Lattice, Array] = field(default_factory=dict, init=False)
 
     @cached_property
-    def _members(self) -> Index:
-        return np.unique(self.groups.kinds[self.group])
-
-    @cached_property
     def _column(self) -> Index:
-        return np.asarray(np.searchsorted(self._members, self.groups.kinds[self.group]))
+        return np.asarray(np.searchsorted(self.members, self.groups.kinds[self.group]))
 
     def _log_evidences(self, lattice: Lattice) -> Array:
         """By component, inner node, outer node and column."""
         if lattice not in self._evidences:
             nodes = {name: x.ravel() for name, x in lattice.nodes.items()}
-            logs = self.groups.log_evidences(nodes, lattice.log_weights.size, self._members)
+            logs = self.groups.log_evidences(nodes, lattice.log_weights.size, self.members)
             self._evidences[lattice] = logs.reshape(len(logs), *lattice.log_weights.shape, -1)
         return self._evidences[lattice]
 
     def _log_factors(self, lattice: Lattice) -> Array:
         """By node and column. They divide a group's own evidence out of the lattice's weights."""
         if not self.is_seen:
-            return np.zeros((*lattice.log_weights.shape, len(self._members)))
+            return np.zeros((*lattice.log_weights.shape, len(self.members)))
         factors = -log_sum(self._log_evidences(lattice))
         return np.where(factors < np.inf, factors, 0.0)
 
@@ -62,12 +63,12 @@ class GroupMarginal:
         if self.own_data:
             logs = self._log_evidences(lattice)
         else:
-            parts = self.groups.components(lattice.nodes, self._members[0])
+            parts = self.groups.components(lattice.nodes, self.members[0])
             logs = floats([w + np.zeros_like(lattice.log_weights) for w, _ in parts])[..., None]
         return np.moveaxis(logs + self._log_factors(lattice), 0, 2), floats(1.0)
 
     def _averaging(self, component: int, lattice: Lattice) -> Averaging:
-        return Averaging(lattice, self.groups, component, self._log_factors(lattice), self._members)
+        return Averaging(lattice, self.groups, component, self._log_factors(lattice), self.members)
 
     def _given(self, point: Values, component: int) -> Distribution:
         leaf = self.groups.components(point, self.group)[component][1]
@@ -78,7 +79,7 @@ class GroupMarginal:
         # Leaving a group's own data out would change the slices.
         is_plain = not self.is_seen or (self.own_data and self.groups.is_conjugate)
         if is_plain and list(varying) == [True]:
-            ((_, leaf),) = self.groups.components(self.lattice.nodes, self._members[0])
+            ((_, leaf),) = self.groups.components(self.lattice.nodes, self.members[0])
             if normal := parameter_marginal(
                 self.lattice,
                 leaf.prior,
@@ -90,7 +91,7 @@ class GroupMarginal:
         return self._components(varying)
 
     def _components(self, varying: Sequence[bool]) -> list[tuple[Array, Distribution]]:
-        lattice, (log_masses, _) = self.lattice.mean(self._shares)
+        lattice, (log_masses, _) = self.keep("shares", partial(self.lattice.mean, self._shares))
         log_weights = (log_masses - log_sum(log_masses))[:, self._column]
         likelihood, parts = self.groups.likelihood, []
         is_new = np.logical_not(self.is_seen and likelihood(self.group).informative)
@@ -100,11 +101,12 @@ class GroupMarginal:
             elif self._has_atoms(index):
                 part = self._node_by_node(index)
             else:
+                own = likelihood(self.members) if self.own_data else None
+                priors = partial(AveragedPriors.of, partial(self._averaging, index), lattice, own)
                 part = averaged(
-                    partial(self._averaging, index),
-                    lattice,
+                    self.keep(index, priors),
                     self._column,
-                    (likelihood(self._members), likelihood(self.group)) if self.own_data else None,
+                    (self.groups, self.group) if self.own_data else None,
                     log_masses[index][self._column],
                     NewMoments(partial(self._moments, index), is_new),
                 )
@@ -116,13 +118,13 @@ class GroupMarginal:
         axes = self.lattice.outer, self.lattice.inner
         if not all(axis.is_table for axis in axes if axis.name in self.groups.hyperparameters):
             return False
-        prior = self.groups.components(self.lattice.nodes, self._members[0])[component][1].prior
+        prior = self.groups.components(self.lattice.nodes, self.members[0])[component][1].prior
         return bool(prior.discrete or np.any(zero_width(prior)))
 
     def _node_by_node(self, component: int) -> Distribution:
         lattice, names = self.lattice, self.groups.hyperparameters
         logs = self._shares(lattice)[0][:, :, component] + lattice.log_weights[..., None]
-        logs = logs.reshape(-1, len(self._members))
+        logs = logs.reshape(-1, len(self.members))
         logs = logs - np.nan_to_num(log_sum(logs), neginf=0.0)
         nodes = np.stack([lattice.nodes[name].ravel() for name in names], axis=1)
         parts = []
@@ -137,9 +139,7 @@ class GroupMarginal:
 
         def mean_of(f: Callable[[Distribution], Array]) -> Array:
             def at(lattice: Lattice) -> SignedLog:
-                log_weight, leaf = self.groups.components(lattice.nodes, self._members[0])[
-                    component
-                ]
+                log_weight, leaf = self.groups.components(lattice.nodes, self.members[0])[component]
                 value = f(leaf.prior) + np.zeros_like(lattice.log_weights)
                 return log_weight + np.log(abs(value)), np.sign(value)
 

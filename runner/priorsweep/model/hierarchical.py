@@ -87,6 +87,8 @@ class Hierarchical(Joint):
     """What other blocks of the same model have worked out."""
     wide: Mapping[str, MutableMapping[Hashable, Any]]
     """By hyperparameter: lattices for all the models that differ in its prior alone."""
+    together: int
+    """Up to so many groups are all worked out at once, whichever of them the cells have."""
     key: tuple[Hashable, ...] = ()
     has_data: bool = False
     shared: Mapping[str, str] = field(default_factory=dict)
@@ -331,7 +333,16 @@ class Hierarchical(Joint):
         self, arm: Groups, is_seen: bool, own_data: bool, group: Index
     ) -> list[tuple[Array, Distribution]]:
         if arm.hyperparameters:
-            marginal = GroupMarginal(self._lattice, arm, group, is_seen, own_data, self._typical)
+            members = np.unique(arm.kinds)
+            if not is_seen or arm.has_own_priors or len(members) > self.together:
+                members = np.unique(arm.kinds[group])
+
+            def keep(what: Hashable, make: Callable[[], Kept]) -> Kept:
+                return self._keep((arm, is_seen, own_data, members.tobytes(), what), make)
+
+            marginal = GroupMarginal(
+                self._lattice, arm, group, is_seen, own_data, self._typical, members, keep
+            )
             return marginal.components(self._varying(arm))
         joint = arm.prior({}, group).updated({None: arm.likelihood(group)} if own_data else {})
         return [(w, leaf.marginal(leaf.names[0])) for w, leaf in joint.parts()]

@@ -24,6 +24,7 @@ _HERMITE = [np.polynomial.hermite_e.hermegauss(count) for count in (5, 2)]
 NEARLY_NORMAL = 0.01  # how far the logs at those nodes may stray from a parabola
 NORMAL_REACH = 8.6  # widths, beyond which a normal peak has no mass that a double could show
 STENCIL = 12  # nodes that an interpolating polynomial passes through
+BESIDE_NODE = 2e-15  # about the least step off one, where the weights would be 0 / 0
 MOST_NEWTON_STEPS = 12
 WIDENING = 1e3  # of a width over which the logs differ by less than its inverse square
 MOST_WIDENINGS = 8
@@ -63,12 +64,11 @@ def relative_error(logs: Array) -> Array:
 def stencil(place: Array, count: int) -> tuple[Index, Array]:
     """For places among `count` even nodes: rows of nodes, and their interpolating weights."""
     first = np.clip(np.nan_to_num(place).astype(np.intp) - STENCIL // 2 + 1, 0, count - STENCIL)
-    nodes = first + np.arange(STENCIL).reshape(-1, *(1,) * place.ndim)
-    distance = (place - first) - np.arange(STENCIL).reshape(-1, *(1,) * place.ndim)
-    weights = _BARYCENTRIC.reshape(len(nodes), *(1,) * place.ndim) / np.where(
-        distance, distance, 1e-30
-    )
-    return nodes, weights / weights.sum(axis=0)
+    each, offset = np.arange(STENCIL).reshape(-1, *(1,) * place.ndim), place - first
+    weights = np.where(offset == np.rint(offset), offset + BESIDE_NODE, offset) - each
+    np.divide(_BARYCENTRIC.reshape(each.shape), weights, out=weights)
+    weights *= 1 / weights.sum(axis=0)
+    return first + each, weights
 
 
 def interpolation_error(logs: Array) -> Array:

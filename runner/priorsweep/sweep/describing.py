@@ -23,14 +23,14 @@ from priorsweep.results.opening import MOST_SAID
 from priorsweep.results.primary import PrimaryAnalysis, Standing
 from priorsweep.results.results import Results
 from priorsweep.sweep.cells import Cells
-from priorsweep.sweep.evaluation import described, evaluator_at
+from priorsweep.sweep.evaluation import described, focus_of
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.table import Tally
 
 
 def primary_analysis(plan: Plan, results: Results) -> PrimaryAnalysis:
     cells = Cells.focus(plan, group := _group_to_describe(plan, results))
-    return describe(evaluator_at(plan, cells), cells.labels(plan)[0], results.design, group)
+    return describe(focus_of(plan, group), cells.labels(plan)[0], results.design, group)
 
 
 def _group_to_describe(plan: Plan, results: Results) -> int:
@@ -51,19 +51,19 @@ def arm_sizes(plan: Plan) -> tuple[Label, dict[str, float]]:
     if not plan.arms or plan.model.family is None:
         return {}, {}
     cells = Cells.focus(plan)
-    data = evaluator_at(plan, cells).analysis.data
+    data = focus_of(plan).analysis.data
     return cells.labels(plan)[0], {arm: single(data[arm].amount) for arm in plan.arms}
 
 
 @np.errstate(all="ignore")
 def standings(plan: Plan) -> list[Standing]:
     """At the baseline of each of a few groups or metrics."""
-    units = plan.complete_units
-    if not (plan.arms and plan.model.family and plan.has_baseline) or len(units) > MOST_SAID:
+    groups = plan.complete_groups.tolist()
+    if not (plan.arms and plan.model.family and plan.has_baseline) or len(groups) > MOST_SAID:
         return []
-    each = (Cells.baseline(units[index : index + 1]) for index in range(len(units)))
     found = (
-        attempt(standing_of, evaluator_at(plan, cells), cells.labels(plan)[0]) for cells in each
+        attempt(standing_of, focus_of(plan, group), Cells.focus(plan, group).labels(plan)[0])
+        for group in groups
     )
     return [standing for standing in found if standing]
 

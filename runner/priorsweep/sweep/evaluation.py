@@ -30,6 +30,13 @@ def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
     return Evaluator(Analysis(plan, cells.unit, int(cells.prior), cells.variables))
 
 
+def focus_of(plan: Plan, group: int | None = None) -> Evaluator:
+    """Of the cell that reports describe. The run, the terminal and the reports share its work."""
+    cells = Cells.focus(plan, group)
+    found: Evaluator = plan.kept.get(("focus", int(cells.unit)), lambda: evaluator_at(plan, cells))
+    return found
+
+
 def explore(plan: Plan, cells: Cells, question: Question) -> Arrays:
     """For a search. A cell that cannot be computed is null, and has 1 as its answer SKIPPED."""
     return evaluate(plan, cells, lambda e: {**question(e), SKIPPED: 0.0}, forgiving=True)

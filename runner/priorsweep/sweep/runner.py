@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from priorsweep.analysis.evaluator import Evaluator
+from priorsweep.analysis.hierarchy import FEW_GROUPS, GROUPS_IN_A_BLOCK
 from priorsweep.arrays import Index
 from priorsweep.describe.design import design_of
 from priorsweep.numerics.batches import measured_effort
@@ -28,7 +29,7 @@ from priorsweep.results.storage import (
 from priorsweep.sweep.cells import Block, Cells, blocks, innermost_axis
 from priorsweep.sweep.cluster import cluster
 from priorsweep.sweep.describing import axes_of, caution, headings_of, null_warning, provenance_of
-from priorsweep.sweep.evaluation import Arrays, evaluate, evaluator_at
+from priorsweep.sweep.evaluation import Arrays, evaluate, focus_of
 from priorsweep.sweep.preparing import Prepared
 from priorsweep.sweep.progress import Progress, ProgressCount
 from priorsweep.sweep.search.extremes import RunningBest
@@ -48,10 +49,9 @@ from priorsweep.sweep.workers import Workers, threads
 LARGEST_BLOCK = 262_144  # a block's fixed costs, and terms of one variable, are spread thin
 NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 # Groups share the solving of a hierarchy, which may be kept from before the pilot.
-GROUPS_IN_A_BLOCK, HIERARCHY_EFFORT = 512, 400_000
+HIERARCHY_EFFORT = 400_000
 MODELS_ON_A_LINE = 32  # each point of a search solves one, so it fills a range up to about this
 MODELS_IN_A_BLOCK = 8
-FEW_GROUPS = 64  # with no more, solving a model is Python's own work, and threads only take turns
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Pilot:
     @classmethod
     def of(cls, plan: Plan) -> "Pilot":
         cells = Cells.focus(plan)
-        evaluator = evaluator_at(plan, cells)
+        evaluator = focus_of(plan)
         with measured_effort() as effort:
             evaluate(plan, cells, every_column, evaluator)
         return cls(evaluator, max(effort[0], HIERARCHY_EFFORT if plan.hierarchy else 0))
@@ -82,6 +82,7 @@ class Pilot:
 
     @property
     def jobs(self) -> int | None:
+        """Solving small models is mostly Python's own work, at which threads only take turns."""
         return 1 if self.sweeps_models and self.evaluator.plan.shape[0] <= FEW_GROUPS else None
 
     def blocks(self) -> Iterator[Block]:
@@ -246,7 +247,11 @@ def _baseline(
     if not plan.has_baseline:
         return pl.DataFrame(schema=table.scan().collect_schema()), pl.DataFrame()
     units, size = plan.last_units, pilot.block_size
-    if len(units) == 1:
+    if plan.cells == plan.shape[0] and not plan.variables:  # nothing is swept
+        both = table.rows_at(units, logs=True)
+        width = table.scan().collect_schema().len()
+        parts = [(both[:, :width], both[:, width:])]
+    elif len(units) == 1:
         parts = [_baseline_rows(plan, units, pilot.evaluator)]
     else:
         batches = (units[i : i + size] for i in range(0, len(units), size))

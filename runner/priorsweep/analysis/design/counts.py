@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsweep.analysis.design.study import Boundary, Study
 from priorsweep.analysis.design.truth import Truth
-from priorsweep.analysis.design.weighing import POINTS_AT_ONCE, means_at_look
+from priorsweep.analysis.design.weighing import POINTS_AT_ONCE, AtLook, means_at_looks
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
@@ -152,35 +152,36 @@ class CountStudy:
                     values[tuple(some)] = later.value(own)
         return ends, values
 
-    def _shares(self, index: int, look: CountLook, node: Node, is_condition: bool) -> Array:
-        """Rows for one look: its share in the mean of the formula's finite values; and the chances
-        of ending there, and of ending with each value of NOT_FINITE."""
-        study, shares = self.study, np.zeros((2 + len(NOT_FINITE), *self.truth.analysis.shape))
-        weighed = partial(means_at_look, study, self.truth, self._leads, index, look)
-        is_null = look.decisions < 0
-        if is_null.any() and np.any(weighed([is_null])[0] > 0):
-            points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
-            study.require_decided(study.at(index, floats(points)), study.looks[index].decisions)
-        key = "values", look, node, is_condition
-        ends, values = study.keep(key, partial(self._values, index, look, node, is_condition))
-        if not ends.any():
-            return shares
-        functions = [values, ends]
-        if not (is_finite := np.isfinite(values)).all():
-            functions[0] = np.where(is_finite, values, 0)
-            functions += [np.isclose(values, x, equal_nan=True) for x in NOT_FINITE]
-        shares[: len(functions)] = weighed(functions)
-        return shares
+    def _functions(self, index: int, look: CountLook, node: Node, is_condition: bool) -> AtLook:
+        """The formula's finite values; whether the study ends; and so with each of NOT_FINITE."""
+        ends, values = self._values(index, look, node, is_condition)
+        if (is_finite := np.isfinite(values)).all():
+            return AtLook(index, look, [values, ends])
+        others = (np.isclose(values, x, equal_nan=True) for x in NOT_FINITE)
+        return AtLook(index, look, [np.where(is_finite, values, 0), ends, *others])
+
+    def _means(self, looks: Sequence[CountLook], node: Node, is_condition: bool) -> Array:
+        """Of those functions, each with a row for each look."""
+        study, weighed = self.study, partial(means_at_looks, self.study, self.truth, self._leads)
+        each = []
+        for index, look in enumerate(looks):
+            is_null = look.decisions < 0
+            if is_null.any() and np.any(weighed([AtLook(index, look, [is_null])])[0][0] > 0):
+                points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
+                study.require_decided(study.at(index, floats(points)), study.looks[index].decisions)
+            key = "functions", look, node, is_condition
+            each.append(study.keep(key, partial(self._functions, index, look, node, is_condition)))
+        found = np.zeros((2 + len(NOT_FINITE), len(study.looks), *self.truth.analysis.shape))
+        each = [at for at in each if len(at.places[0])]
+        for at, means in zip(each, weighed(each) if each else [], strict=True):
+            found[: len(means), at.index] = means
+        return found
 
     def by_look(self, node: Node, is_condition: bool) -> Array:
         """The share of each look to come in the mean of a formula at the end."""
-        study, cells = self.study, self.truth.analysis.shape
-        is_whole = max(self._most) <= WHOLE[len(study.arms)]
+        is_whole = max(self._most) <= WHOLE[len(self.study.arms)]
         for left_out in LEFT_OUT:
-            found = np.zeros((2 + len(NOT_FINITE), len(study.looks), *cells))
-            for index, look in enumerate(self._looks(left_out)):
-                found[:, index] = self._shares(index, look, node, is_condition)
-            shares, endings, *others = found
+            shares, endings, *others = self._means(self._looks(left_out), node, is_condition)
             require(
                 ~(abs(endings.sum(axis=0) - 1) > TOLERANCE),
                 "the chances of this design's endings do not add up to 1. Its family's outcome may "

@@ -1,77 +1,89 @@
 """The means of functions of the totals at a look, over the studies that get so far."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from priorsweep.analysis.design.study import Study
 from priorsweep.analysis.design.truth import Truth
-from priorsweep.arrays import Array, Mask, floats, leading
+from priorsweep.arrays import Array, Index, Mask, floats, leading
+from priorsweep.caching import cached_property
 from priorsweep.model.count_looks import CountLook, reference
 from priorsweep.numerics.batches import spend
 
 POINTS_AT_ONCE = 4096  # totals that are analysed together
 TOTALS_AT_ONCE = 2**22  # totals that are weighed together
 
-Functions = Sequence[Array | Mask]
-"""Each has a value for every total of the look."""
+
+@dataclass(frozen=True)
+class AtLook:
+    index: int
+    look: CountLook
+    functions: Sequence[Array | Mask]
+    """Each has a value for every total of the look."""
+
+    @property
+    def used(self) -> Mask:
+        used = np.any([values != 0 for values in self.functions], axis=0)
+        return np.asarray(used if self.look.reach is None else used & (self.look.reach > 0))
+
+    @cached_property
+    def places(self) -> list[Index]:
+        """Of each arm's counts that matter."""
+        used, axes = self.used, range(self.look.decisions.ndim)
+        return [np.flatnonzero(used.any(axis=tuple({*axes} - {axis}))) for axis in axes]
 
 
-def means_at_look(
-    study: Study,
-    truth: Truth,
-    leads: Sequence[Array],
-    index: int,
-    look: CountLook,
-    functions: Functions,
-) -> list[Array]:
+def means_at_looks(
+    study: Study, truth: Truth, leads: Sequence[Array], looks: Sequence[AtLook]
+) -> list[Sequence[Array]]:
     """`leads` says, for each arm, how far each cell's count is ahead of the study's own."""
-    used = np.any([values != 0 for values in functions], axis=0)
-    if look.reach is not None:
-        used &= look.reach > 0
-    if truth.is_independent(study.arms):
-        return _arm_by_arm(study, truth, leads, index, look, functions, used)
-    return _jointly(study, truth, index, look, functions, used)
+    if not truth.is_independent(study.arms):
+        return [_jointly(study, truth, each) for each in looks]
+    cells = truth.analysis.shape
+    chances = [_chances(study, truth, axis, lead, looks) for axis, lead in enumerate(leads)]
+    return [
+        list(_arm_by_arm(each, own).reshape(-1, *cells))
+        for each, *own in zip(looks, *chances, strict=True)
+    ]
 
 
-def _arm_by_arm(
-    study: Study,
-    truth: Truth,
-    leads: Sequence[Array],
-    index: int,
-    look: CountLook,
-    functions: Functions,
-    used: Mask,
+def _chances(
+    study: Study, truth: Truth, axis: int, lead: Array, looks: Sequence[AtLook]
 ) -> list[Array]:
+    """Of one arm's counts that matter. For each look, a row for each and a column for each cell."""
+    arm, cells = study.arms[axis], truth.analysis.shape
+    each = [at.look.counts(axis)[at.places[axis]] for at in looks]
+    sizes = np.repeat([study.added[at.index, axis] for at in looks], list(map(len, each)))
+    counts = leading(np.concatenate(each), cells) - lead
+    chances = floats(counts == 0) + np.zeros(cells)
+    if (grown := sizes > 0).any():
+        size = sizes[grown][0] if np.ptp(sizes[grown]) == 0 else leading(sizes[grown], cells)
+        outcomes = truth.outcomes(arm, truth.analysis.data[arm].future(size))
+        chances[grown] = np.exp(outcomes.logpdf(counts[grown]))
+    spend(chances.size)
+    return np.split(chances.reshape(-1, prod(cells)), np.cumsum(list(map(len, each[:-1]))))
+
+
+def _arm_by_arm(at: AtLook, chances: Sequence[Array]) -> Array:
     """The chance of two totals is a product, so the sum over them is one of matrices."""
-    cells, places, chances = truth.analysis.shape, [], []
-    for axis, (arm, size) in enumerate(zip(study.arms, study.added[index], strict=True)):
-        other_axes = tuple(other for other in range(used.ndim) if other != axis)
-        places.append(np.flatnonzero(used.any(axis=other_axes)))
-        counts = leading(look.counts(axis)[places[-1]], cells) - leads[axis]
-        own = floats(counts == 0)
-        if size:
-            outcomes = truth.outcomes(arm, truth.analysis.data[arm].future(size))
-            own = np.exp(outcomes.logpdf(counts))
-        chances.append(np.broadcast_to(own, (len(own), *cells)).reshape(len(own), prod(cells)))
-        spend(chances[-1].size)
-    means = np.zeros((len(functions), prod(cells)))
-    rows_at_once = TOTALS_AT_ONCE * len(used) // used.size + 1
-    for start in range(0, len(places[0]), rows_at_once):
+    means = np.zeros((len(at.functions), chances[0].shape[1]))
+    rows_at_once = TOTALS_AT_ONCE // prod(at.look.decisions.shape[1:]) + 1
+    for start in range(0, len(at.places[0]), rows_at_once):
         part = slice(start, start + rows_at_once)
-        rows = places[0][part]
-        for mean, values in zip(means, functions, strict=True):
-            weights = look.weights(values[rows], rows)
-            inner = weights[:, places[1]] @ chances[1] if used.ndim > 1 else weights[:, None]
+        rows = at.places[0][part]
+        for mean, values in zip(means, at.functions, strict=True):
+            weights = at.look.weights(values[rows], rows)
+            inner = weights[:, at.places[1]] @ chances[1] if len(chances) > 1 else weights[:, None]
             mean += np.sum(chances[0][part] * inner, axis=0)
-    return list(means.reshape(len(functions), *cells))
+    return means
 
 
-def _jointly(
-    study: Study, truth: Truth, index: int, look: CountLook, functions: Functions, used: Mask
-) -> list[Array]:
+def _jointly(study: Study, truth: Truth, at: AtLook) -> list[Array]:
     """For arms that depend on each other, in cells that are alike."""
+    index, look, used = at.index, at.look, at.used
     points = np.nonzero(used)
     counts = np.array([look.counts(axis)[own] for axis, own in enumerate(points)])
     anywhere = [
@@ -83,5 +95,5 @@ def _jointly(
         part = slice(start, start + POINTS_AT_ONCE)
         more = study.more(index, counts[:, part])
         chances[part] *= np.exp(np.ravel(truth.log_chance(more, anywhere)))
-    means = (np.sum(chances * values[points], where=chances > 0) for values in functions)
+    means = (np.sum(chances * values[points], where=chances > 0) for values in at.functions)
     return [np.full(truth.analysis.shape, mean) for mean in means]
