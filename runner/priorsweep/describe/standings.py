@@ -1,6 +1,6 @@
 """Which arm is ahead, and by how much."""
 
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from priorsweep.describe.curves import MOST_DRAWN, attempt, defined, single, sta
 from priorsweep.formulas.tree import Name, call
 from priorsweep.results.findings import Label
 from priorsweep.results.primary import Lead, Standing, SummaryStatistics
+
+_differences = WeakKeyDictionary[Evaluator, dict[tuple[str, str], SummaryStatistics]]()
 
 
 def ranking(evaluator: Evaluator) -> list[str]:
@@ -36,15 +38,18 @@ def _median(evaluator: Evaluator, arm: str) -> float | None:
     return defined(evaluator.variable(Name(arm), evaluator.analysis).distribution().quantile(0.5))
 
 
-@lru_cache(maxsize=MOST_DRAWN)
 def difference_of(evaluator: Evaluator, first: str, second: str) -> SummaryStatistics:
     """The terminal and the report both show it, and may take the two in either order."""
-    if first < second:
-        formula = call("-", Name(first), Name(second))
-        return statistics_of(evaluator.variable(formula, evaluator.analysis).distribution())
-    other = difference_of(evaluator, second, first)
-    mean, median, high, low = (x and -x for x in (other.mean, other.median, other.low, other.high))
-    return SummaryStatistics(mean, other.sd, median, low, high)
+    known = _differences.setdefault(evaluator, {})
+    if other := known.get((second, first)):
+        mean, median, high, low = (
+            x and -x for x in (other.mean, other.median, other.low, other.high)
+        )
+        return SummaryStatistics(mean, other.sd, median, low, high)
+    if (first, second) not in known:
+        difference = evaluator.variable(call("-", Name(first), Name(second)), evaluator.analysis)
+        known[first, second] = statistics_of(difference.distribution())
+    return known[first, second]
 
 
 def _lead(evaluator: Evaluator, leader: str, other: str) -> Lead | None:

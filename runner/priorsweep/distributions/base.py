@@ -102,8 +102,13 @@ class Distribution(ABC):
 
     @property
     def is_log_concave(self) -> Mask | bool:
-        """Where it is known to be, and so to have one peak."""
+        """Where it is known to be."""
         return False
+
+    @property
+    def has_one_peak(self) -> Mask | bool:
+        """Where that is known without a scan."""
+        return self.is_log_concave
 
     @cached_property
     def shape(self) -> Shape:

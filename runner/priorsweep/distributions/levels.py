@@ -214,7 +214,7 @@ class LevelSets:
 def highest_density(distribution: Distribution, level: Numbers) -> Interval:
     """One peak needs only Newton's method. A scan looks for more, unless there can be none."""
     shape = np.broadcast_shapes(distribution.shape, np.shape(level))
-    has_one_peak, sets = distribution.is_log_concave, None
+    has_one_peak, sets = distribution.has_one_peak, None
     if not np.all(has_one_peak):
         sets = LevelSets(distribution, level)
         has_one_peak = has_one_peak | (sets.real.sum(axis=0) == 1)

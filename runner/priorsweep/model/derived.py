@@ -28,6 +28,7 @@ from priorsweep.model.change_of_variables import is_monotone, log_density, pivot
 from priorsweep.model.events import all_of
 from priorsweep.model.integrand import Extent, Integrand, box_of
 from priorsweep.model.joint import Joint
+from priorsweep.model.shortcuts import ratio_has_one_peak
 from priorsweep.numerics.extended import SMALL, Extended, chosen
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog
@@ -121,6 +122,11 @@ class Derived(Continuous):
         """The distribution of the formula's one quantity, if no integral is needed."""
         factors = self.joint.factors(list(self._extents)) if len(self._extents) == 1 else None
         return next(iter(factors.values())) if factors else None
+
+    @property
+    def has_one_peak(self) -> Mask | bool:
+        factors = self.joint.factors(list(self._extents)) if len(self._extents) == 2 else None
+        return ratio_has_one_peak(self.formula, factors) if factors else False
 
     @cached_property
     def _may_have_atoms(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats
 from priorsweep.caching import cached_property
-from priorsweep.distributions.base import Distribution, limits_on, on_link
+from priorsweep.distributions.base import SAME, Distribution, limits_on, on_link
 from priorsweep.formulas import algebra
 from priorsweep.formulas.algebra import NUMERICAL, ONE, applied, has, substituted
 from priorsweep.formulas.bounds import Box, bounds
@@ -166,7 +166,8 @@ class Integrand:
         log_slope = evaluate_precisely(algebra.derivative(formula, name), at).log_size
         # Candidates include poles and jumps, and one root may come twice.
         tolerance = SAME_ROOT * span.scale + 1e-13 * abs(u)
-        reach = np.log(tolerance) + log_slope + span.link.log_jacobian(u)
+        rounding = np.log(SAME * abs(at[name].head))  # near 1 it is more than that tolerance
+        reach = np.logaddexp(np.log(tolerance) + span.link.log_jacobian(u), rounding) + log_slope
         miss = evaluate_precisely(level, at).log_size
         is_root = (miss <= np.logaddexp(reach, np.log(1e-14 * abs(x)))) & np.isfinite(log_slope)
         is_root &= ~(np.diff(u, axis=0, prepend=np.nan) < tolerance)

@@ -13,28 +13,29 @@ from typing import Any, cast
 import numpy as np
 
 from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, shape_of, stacked
-from priorsweep.distributions.base import Chances, Distribution, limits_on, on_link
+from priorsweep.caching import cached_property
+from priorsweep.distributions.base import Chances, Distribution, on_link
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.mixture import components, mixed_chances, weighted_log_sum
-from priorsweep.formulas.algebra import STEPS, derivative
+from priorsweep.distributions.named import Beta, Gamma, Normal
 from priorsweep.formulas.evaluate import evaluate_at
-from priorsweep.formulas.tree import Call, Known, Name, Node, call, is_call, names_in, walk
+from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in
 from priorsweep.model.change_of_variables import log_density, pivots_of
 from priorsweep.model.derived import Derived
 from priorsweep.model.independent import Independent
-from priorsweep.model.integrand import LOG_NEGLIGIBLE
-from priorsweep.model.shortcuts import normal_sum
+from priorsweep.model.shortcuts import normal_sum, slopes_of
 from priorsweep.numerics.batches import admit, flat, spend
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log1mexp, log_sum
 from priorsweep.numerics.trapezoid import climbed, relative_error, spread
 
-RULES = ((0.35, 19), (0.2, 50))
+RULES = ((0.35, 19), (0.2, 50), (0.1, 120))
 """Steps, each with the number of nodes on either side."""
-TOLERANCE = 1e-10
+TOLERANCE = 1e-11
 CELLS_AT_ONCE = 512
 LOG_LOPSIDED = float(np.log(0.9))  # past this, a chance leaves too few digits for its complement
-CLEARANCE = 1 / 8  # of the width of the peak: how far off a corner must lie
-MOST_WIDTHS = 1e5  # from 0 to a quantity's centre, if its rounding is to cost no more than 1e-11
+FAR = 6.0  # widths
+NEAR = 1e-5  # a difference that is a smaller share of its terms keeps fewer than 11 digits
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,12 @@ class LinearPair:
 
     @classmethod
     def of(cls, formula: Node, factors: Mapping[str, Distribution]) -> "LinearPair | None":
-        if len(names := names_in(formula)) != 2 or any(is_call(p, *STEPS) for p in walk(formula)):
+        if len(names := names_in(formula)) != 2 or (slopes := slopes_of(formula)) is None:
             return None
-        slopes = [derivative(formula, name) for name in names]
         each = [components(factors[name]) for name in names]
-        if any(map(names_in, slopes)) or not all(_is_named(d) for parts in each for _, d in parts):
+        if not all(_is_named(part) for parts in each for _, part in parts):
             return None
-        a, b = (evaluate_at(slope, {}) for slope in slopes)
+        a, b = slopes.values()
         constant = evaluate_at(formula, dict.fromkeys(names, floats(0.0)))
         return cls([(v + w, _Sum(a, x, b, y, constant)) for (v, x), (w, y) in product(*each)])
 
@@ -73,10 +73,9 @@ class DerivedFromPair(Derived):
         return self.pair.logpdf(x + self.null)
 
     @property
-    def is_log_concave(self) -> Mask:
-        """A sum of log-concave quantities is one too (Prekopa, 1973)."""
+    def has_one_peak(self) -> Mask:
         (_, part), *others = self.pair.parts
-        return np.asarray(part.x.is_log_concave & part.y.is_log_concave & (not others))
+        return np.asarray(part.is_log_concave & (not others))
 
 
 def chances_of_order(event: Node, factors: Mapping[str, Distribution]) -> Chances | None:
@@ -128,7 +127,7 @@ class _Sum:
 
         return cast(_Sum, take(self))
 
-    @property
+    @cached_property
     def _is_likely(self) -> Mask:
         """To be above 0."""
         return np.asarray(self.a * self.x.bulk()[0][0] + self.b * self.y.bulk()[0][0] + self.c > 0)
@@ -136,7 +135,7 @@ class _Sum:
     def chances(self) -> tuple[Array, Array]:
         """The logs of the chance that it is above 0, and of the complement."""
         shape = self.shape
-        lesser, is_likely = self._log_mean(_Sum._log_tail), flat(self._is_likely, shape) == 1
+        lesser, is_likely = self._by_rule(_Sum._log_lesser), flat(self._is_likely, shape) == 1
         found = np.where(is_likely, [log1mexp(lesser), lesser], [lesser, log1mexp(lesser)])
         if np.any(unsure := ~(lesser < LOG_LOPSIDED) & ~np.isnan(flat(self.c, shape))):
             joint, formula, limit = self.taken(shape, unsure)._in_general()
@@ -146,7 +145,8 @@ class _Sum:
 
     def log_density(self) -> Array:
         """At 0."""
-        shape, found = self.shape, self._log_mean(_Sum._log_density)
+        shape = self.shape
+        found = self._by_rule(lambda some, cells: some._log_mean(_Sum._log_density, cells))
         if np.any(unsure := np.isnan(found) & ~np.isnan(flat(self.c, shape))):
             joint, formula, value = self.taken(shape, unsure)._in_general()
             found[unsure] = log_density(joint, formula, value, pivots_of(joint, formula))
@@ -157,62 +157,111 @@ class _Sum:
         terms = (call("*", Known(w), Name(name)) for w, name in ((self.a, "x"), (self.b, "y")))
         return Independent.of({"x": self.x, "y": self.y}), call("+", *terms), -self.c
 
-    def _y_at(self, u: Array) -> Array:
-        """Where the sum is 0, for coordinates of X."""
-        return floats(-(self.a * self.x.link.position(u) + self.c) / self.b)
+    @property
+    def is_log_concave(self) -> Mask:
+        """A sum of log-concave quantities is one too (Prekopa, 1973)."""
+        return np.asarray(self.x.is_log_concave & self.y.is_log_concave)
 
-    def _log_tail(self, u: Array) -> Array:
+    @cached_property
+    def _swapped(self) -> "_Sum":
+        return _Sum(self.b, self.y, self.a, self.x, self.c)
+
+    @cached_property
+    def _ends_from_y(self) -> tuple[Array, Array]:
+        """The values of X at which the sum is 0 for the ends of Y's support, in order."""
+        one, other = (-(self.b * end + self.c) / self.a for end in self.y.support())
+        return np.minimum(one, other), np.maximum(one, other)
+
+    @cached_property
+    def _range(self) -> Link:
+        """The X at which the sum can be 0. The integrand has corners only at its ends."""
+        (low, high), (first, last) = self.x.support(), self._ends_from_y
+        return Link(np.maximum(low, first), np.minimum(high, last))
+
+    @property
+    def _is_sound(self) -> Mask:
+        """Whether doubles hold that range and the peak well enough, and any mass at a pole."""
+        (x, x_width), (y, y_width) = self.x.bulk()[0], self.y.bulk()[0]
+        size = np.maximum(abs(self.a * x), abs(self.b * y))
+        width = np.maximum(abs(self.a * x_width), abs(self.b * y_width))
+        is_sound = (NEAR * size < width) & (self.a * self.b != 0) & np.isfinite(self.c)
+        if not all(isinstance(each, Beta | Gamma | Normal) for each in (self.x, self.y)):
+            # Far out, either of two heavy tails may carry the sum, so there are two peaks.
+            is_sound = is_sound & (abs(self.a * x + self.b * y + self.c) < FAR * width)
+        is_apart = (self.c == 0) | (abs(self.c) > NEAR**2 * size)
+        for each in (self, self._swapped):
+            low, high = floats(each._range.low), floats(each._range.high)
+            is_sound = is_sound & ~(abs(high - low) < NEAR * np.minimum(abs(low), abs(high)))
+            for own, other in zip(each.x.support(), each._ends_from_y, strict=True):
+                is_apart = is_apart & ((own == other) | ~(abs(own - other) < NEAR * abs(own)))
+        return np.asarray(is_sound & (is_apart | self.is_log_concave))
+
+    def _y_at(self, v: Array) -> Array:
+        """Where the sum is 0, from a coordinate on X's range to one under Y's link."""
+        own, other, slope = self._range, self._swapped._range, -self.a / self.b
+        ends = 1.0 * np.isfinite(own.low) - np.isfinite(own.high)
+        w = np.sign(slope) * (v + ends * np.log(abs(slope)))
+        if not own.curved.all():
+            w = np.where(own.curved, w, slope * v - self.c / self.b)
+        return other.convert(w, self.y.link)
+
+    def _log_tail(self, v: Array) -> Array:
         """Given X, the chance of the side of 0 that is the less likely overall."""
-        is_plain = np.all((self.a == -self.b) & (self.c == 0))
-        tails = self.y.link_tails(self.x.link, u) if is_plain else self.y.log_tails(self._y_at(u))
+        tails = self.y.link_tails(self.y.link, self._y_at(v))
         return floats(np.where(self._is_likely == (self.b > 0), *tails))
 
-    def _log_density(self, u: Array) -> Array:
-        return floats(self.y.logpdf(self._y_at(u)) - np.log(abs(self.b)))
+    def _log_tail_outside(self) -> Array:
+        """The chance that X is beyond its range, where it alone decides for that side."""
+        is_low = self._is_likely == (self.a > 0)
+        below, above = self.x.log_tails(np.where(is_low, self._range.low, self._range.high))
+        return floats(np.where(is_low, below, above))
 
-    def _log_mean(self, given_x: Callable[["_Sum", Array], Array]) -> Array:
-        """For flattened cells, over the narrower quantity. NaN where the rule cannot vouch."""
+    def _log_density(self, v: Array) -> Array:
+        link, w = self.y.link, self._y_at(v)
+        return floats(self.y.link_logpdf(link, w) - link.log_jacobian(w) - np.log(abs(self.b)))
+
+    def _by_rule(self, compute: Callable[["_Sum", Shape], Array]) -> Array:
+        """For flattened cells, with the narrower quantity as X. NaN where the rule cannot vouch."""
         admit(shape := self.shape)
-        (x, x_width), (y, y_width) = self.x.bulk()[0], self.y.bulk()[0]
-        widths = abs(self.a * x_width), abs(self.b * y_width)
-        size = np.maximum(abs(self.a * x), abs(self.b * y))
-        is_sound = flat(size + 0 * self.c < MOST_WIDTHS * np.maximum(*widths), shape) == 1
+        is_sound = flat(self._is_sound, shape) == 1
+        widths = abs(self.a * self.x.bulk()[0][1]), abs(self.b * self.y.bulk()[0][1])
         is_narrower = flat(widths[0] <= widths[1], shape) == 1
         found = np.full(len(is_sound), np.nan)
         for cells, way in (
             (is_sound & is_narrower, self),
-            (is_sound & ~is_narrower, _Sum(self.b, self.y, self.a, self.x, self.c)),
+            (is_sound & ~is_narrower, self._swapped),
         ):
             for some in np.array_split(np.flatnonzero(cells), cells.sum() // CELLS_AT_ONCE + 1):
                 if len(some):
-                    found[some] = way.taken(shape, some)._over_x(given_x, some.shape)
+                    found[some] = compute(way.taken(shape, some), some.shape)
         return found
 
-    def _over_x(self, given_x: Callable[["_Sum", Array], Array], shape: Shape) -> Array:
-        link = self.x.link
+    def _log_lesser(self, shape: Shape) -> Array:
+        return floats(np.logaddexp(self._log_mean(_Sum._log_tail, shape), self._log_tail_outside()))
 
-        def f(u: Array, cells: Index) -> Array:
+    def _log_mean(self, given_x: Callable[["_Sum", Array], Array], shape: Shape) -> Array:
+        """Over X's range, for a row of cells."""
+
+        def f(v: Array, cells: Index) -> Array:
             some = self if len(cells) == shape[0] else self.taken(shape, cells)
-            spend(u.size)
-            return floats(some.x.link_logpdf(some.x.link, u) + given_x(some, u))
+            own, link = some._range, some.x.link
+            spend(v.size)
+            log_x = some.x.link_logpdf(link, own.convert(v, link)) + own.log_slope(v, link)
+            return floats(log_x + given_x(some, v))
 
-        centre, width = (flat(each, shape) for each in on_link(link, *self.x.bulk()[0]))
-        low, high = (flat(end, shape) for end in limits_on(link, *self.x.support()))
-        peaks = climbed(f, centre, width, low, high)
-        # At an end of either support the integrand has a corner, which must carry no weight.
-        ends = (link.coordinate(-(self.b * end + self.c) / self.a) for end in self.y.support())
-        corners = stacked([low, high, *ends])
-        found, todo = np.full(shape, np.nan), np.flatnonzero(peaks.is_found)
+        own = self._range
+        is_empty = flat(own.low >= own.high, shape) == 1
+        found, todo = np.where(is_empty, -np.inf, np.nan), np.flatnonzero(~is_empty)
+        centre, width = (flat(each, shape)[todo] for each in on_link(own, *self.x.bulk()[0]))
+        reach = flat(own.reach(), shape)[todo]
+        peaks = climbed(lambda v, cells: f(v, todo[cells]), centre, width, -reach, reach)
+        open_ = np.flatnonzero(peaks.is_found)
         for step, count in RULES:
-            if len(todo):
+            if len(open_):
                 distance, log_slope = spread(floats(step * np.arange(-count, count + 1)[:, None]))
-                u = peaks.centre[todo] + peaks.width[todo] * distance
-                logs = f(u, todo) + log_slope + np.log(step * peaks.width[todo])
-                heavy = np.where(logs > logs.max(axis=0) + LOG_NEGLIGIBLE, u, np.nan)
-                first, last = np.fmin.reduce(heavy, axis=0), np.fmax.reduce(heavy, axis=0)
-                gaps = np.maximum(first - corners[:, todo], corners[:, todo] - last)
-                is_smooth = np.all(gaps > CLEARANCE * (last - first), axis=0)
-                is_good = is_smooth & (relative_error(logs) < TOLERANCE)
-                found[todo[is_good]] = log_sum(logs)[is_good]
-                todo = todo[is_smooth & ~is_good]
+                v = peaks.centre[open_] + peaks.width[open_] * distance
+                logs = f(v, todo[open_]) + log_slope + np.log(step * peaks.width[open_])
+                is_good = relative_error(logs) < TOLERANCE
+                found[todo[open_[is_good]]] = log_sum(logs)[is_good]
+                open_ = open_[~is_good]
         return found

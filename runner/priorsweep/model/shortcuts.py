@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from priorsweep.arrays import Array, floats
+from priorsweep.arrays import Array, Mask, floats
 from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.extremum import Extremum
 from priorsweep.distributions.mixture import has_atoms
-from priorsweep.distributions.named import Normal
+from priorsweep.distributions.named import Beta, Gamma, Normal
 from priorsweep.distributions.numerical import Numerical
-from priorsweep.formulas.algebra import STEPS, ZERO, derivative
+from priorsweep.formulas.algebra import STEPS, ZERO, derivative, substituted
 from priorsweep.formulas.evaluate import evaluate_at
 from priorsweep.formulas.tree import (
     Call,
@@ -45,16 +45,43 @@ def constant_if_level(joint: Joint, formula: Node) -> Node:
 def normal_sum(formula: Node, factors: Factors) -> Normal | None:
     """A linear formula of normals is normal."""
     normals = {n: d for n in names_in(formula) if isinstance(d := factors.get(n), Normal)}
-    if len(normals) < len(names_in(formula)) or any(is_call(p, *STEPS) for p in walk(formula)):
+    if len(normals) < len(names_in(formula)) or (slopes := slopes_of(formula)) is None:
         return None
-    slopes = {name: derivative(formula, name) for name in normals}
-    if any(map(names_in, slopes.values())):
-        return None
-    weights = [(evaluate_at(slopes[name], {}), normal) for name, normal in normals.items()]
+    weights = [(slopes[name], normal) for name, normal in normals.items()]
     location = evaluate_at(formula, {name: floats(d.location) for name, d in normals.items()})
     sd = np.sqrt(sum((weight * normal.sd) ** 2 for weight, normal in weights))
     shift = sum(weight * normal.remainder for weight, normal in weights)
     return Normal(location + shift, sd) if np.all(sd > 0) else None
+
+
+def slopes_of(formula: Node) -> dict[str, Array] | None:
+    """In each of its names, if it is linear."""
+    slopes = {name: derivative(formula, name) for name in names_in(formula)}
+    if any(map(names_in, slopes.values())) or any(is_call(p, *STEPS) for p in walk(formula)):
+        return None
+    return {name: evaluate_at(slope, {}) for name, slope in slopes.items()}
+
+
+def ratio_has_one_peak(formula: Node, factors: Factors) -> Mask | bool:
+    """Where a linear formula of X / Y is known to, as a lift or an efficacy is.
+
+    If log X and log Y are log-concave, so is their difference t. The ratio's log density is that
+    of t, less t: it is concave in t.
+    """
+    ratios = {p for p in walk(formula) if isinstance(p, Call) and p.function == "/"}
+    ratios = {ratio for ratio in ratios if isinstance(ratio.arguments[1], Name)}
+    if len(ratios) != 1:
+        return False
+    ((top, _),) = (ratio.arguments for ratio in ratios)
+    outer = slopes_of(substituted(formula, dict.fromkeys(ratios, Name(":ratio"))))
+    if not outer or list(outer) != [":ratio"] or slopes_of(top) is None:
+        return False
+    found = np.asarray(evaluate_at(top, dict.fromkeys(factors, floats(0.0))) == 0)
+    for each in factors.values():
+        found = found & (
+            np.greater_equal(each.b, 1) if isinstance(each, Beta) else isinstance(each, Gamma)
+        )
+    return found
 
 
 def with_extrema(formula: Node, factors: Factors) -> tuple[Node, Factors]:

@@ -65,7 +65,7 @@ def stencil(place: Array, count: int) -> tuple[Index, Array]:
     """For places among `count` even nodes: rows of nodes, and their interpolating weights."""
     first = np.clip(np.nan_to_num(place).astype(np.intp) - STENCIL // 2 + 1, 0, count - STENCIL)
     each, offset = np.arange(STENCIL).reshape(-1, *(1,) * place.ndim), place - first
-    weights = np.where(offset == np.rint(offset), offset + BESIDE_NODE, offset) - each
+    weights: Array = np.where(offset == np.rint(offset), offset + BESIDE_NODE, offset) - each
     np.divide(_BARYCENTRIC.reshape(each.shape), weights, out=weights)
     weights *= 1 / weights.sum(axis=0)
     return first + each, weights
