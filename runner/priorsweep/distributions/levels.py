@@ -14,7 +14,7 @@ from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
 from priorsweep.numerics.roots import Function, narrow_bracket
 
 MOST_PEAKS = 1000
-NEWTON_STEPS = 8
+NEWTON_STEPS = 12
 SLOPE_STEP = 1e-5  # of an interval's length. The slope's error only slows Newton's method
 
 
@@ -243,7 +243,9 @@ def _around_one_peak(distribution: Distribution, level: Array) -> Array:
         below, above = distribution.log_tails(ends)
         lack, tilt = np.exp(below[0]) + np.exp(above[1]) - (1 - level), heights[1] - heights[0]
         determinant = densities[1] * slopes[0] - densities[0] * slopes[1]
-        ends = ends + (lack * slopes[::-1] + tilt * densities[::-1]) / determinant
+        step = (lack * slopes[::-1] + tilt * densities[::-1]) / determinant
+        # A skewed peak can send the step past an end of the support.
+        ends = ends + np.clip(step, 0.75 * (low - ends), 0.75 * (high - ends))
         is_steep = np.all(beside - heights > 100 * tolerance, axis=0)  # else it may be level there
         is_done = (abs(lack) < tolerance * level * (1 - level)) & (abs(tilt) < tolerance)
         found = np.where(is_steep & is_done, ends, found)
