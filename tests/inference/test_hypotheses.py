@@ -83,3 +83,13 @@ FLAT = DATA + 'prior = "flat"\n'
 )  # fmt: skip
 def test_hypotheses(spec, formula, wanted):
     expect(spec, formula, wanted)
+
+
+def test_hundreds_of_regions_share_out_the_prior():
+    spec = {
+        "family": "beta-binomial",
+        "prior": "flat",
+        "data": {"successes": 1, "trials": 1},
+        "hypotheses": {f"h{i}": f"{i / 500} <= theta < {(i + 1) / 500}" for i in range(500)},
+    }
+    expect(spec, "prob(h249)", 0.5**2 - 0.498**2)

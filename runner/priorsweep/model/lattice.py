@@ -241,7 +241,7 @@ class Lattice:
         if self.coarser:
             return self.coarser._survey
         if self.mirror:
-            found = self.mirror._inner_bulk()
+            found = self.mirror._heaviest_slice
         else:
             found, _ = self._scanned(self.outer, self._rough_marginal, 1)
         centre, width = found.centre[0], found.scale.min(axis=0)
@@ -256,13 +256,17 @@ class Lattice:
             (min(others.min(), 0) - 4, max(others.max(), 0) + 4),
         )
 
-    def _inner_bulk(self) -> FlatBulk:
-        """The heaviest slice's peak, and those of the two that lie farthest out and matter."""
-        rule, logs = self.slices, log_sum(self.log_weights)
-        heavy = np.flatnonzero(logs > -self.depth)
-        ends = heavy[[np.argmin(rule.centre[heavy]), np.argmax(rule.centre[heavy])]]
-        heaviest = np.argmax(logs)
-        return FlatBulk(rule.centre[[heaviest, *ends], None], rule.width[[heaviest] * 3, None])
+    @cached_property
+    def _heaviest_slice(self) -> FlatBulk:
+        heaviest = [np.argmax(log_sum(self.log_weights))]
+        return FlatBulk(self.slices.centre[None, heaviest], self.slices.width[None, heaviest])
+
+    @cached_property
+    def _extents(self) -> tuple[Array, Array]:
+        """On the outer axis and on the inner one, the first and the last node that has weight."""
+        is_heavy = self.log_weights > -self.depth
+        outer, inner = self.outer_nodes[0][is_heavy.any(axis=0)], self.inner_nodes[is_heavy]
+        return outer[[0, -1]], floats([inner.min(), inner.max()])
 
     def transposed(self) -> "Lattice":
         mirror = None if self.outer.is_table or self.inner.is_table else self
@@ -279,6 +283,9 @@ class Lattice:
         fall = rough.log_terms.max() - rough.log_terms[heavy[-1], 0]
         first = rough.t[heavy[0]] - 1
         last = rough.t[heavy[-1]] + (0.5 if fall > self.depth / 2 else 1)
+        if self.mirror:  # Laplace's approximation misses a slice's second peak
+            ends = gathered((self.mirror._extents[1] - rough.centre) / rough.width)
+            first, last = min(first, np.floor(ends[0])), max(last, ends[1])
         t = np.arange(first, max(last, first + 2 * STENCIL * self.step) + self.step / 2, self.step)
         return Rule(t, rough.centre, rough.width, np.zeros((len(t), 1)))
 
@@ -303,6 +310,10 @@ class Lattice:
             others, _ = self._scanned(self.inner, lambda u, _: self._log_density(outer, u), 1)
             t = gathered((others.centre - centre) / width)
             span = min(t.min(), 0) - SPAN, max(t.max(), 0) + SPAN
+        if self.mirror:
+            heaviest = np.argmax(log_shares)
+            t = gathered((self.mirror._extents[0] - centre[heaviest]) / width[heaviest])
+            span = min(t[0], -SPAN), max(t[1], SPAN)
         while True:
             rule = self._laid(
                 self.inner,
@@ -364,6 +375,13 @@ class Lattice:
             inner_step=self.inner_step / 2,
             depth=2 * self.depth,
             coarser=None,
+        )
+
+    @cached_property
+    def deeper(self) -> "Lattice":
+        """For remote tails: finer along the outer axis, and reaching much further."""
+        return Lattice(
+            self.outer, self.inner, self.log_likelihood, self.step / 2, depth=4 * self.depth
         )
 
     def solved(self) -> "Lattice":

@@ -6,7 +6,9 @@ The nodes are twice as close as the lattice needs for itself, which the tails do
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,23 +19,29 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.named import Normal
+from priorsweep.errors import SpecError
 from priorsweep.model.joint import Values
 from priorsweep.model.lattice import PROMISE, QUADRATURE, Lattice
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.link import Link
-from priorsweep.numerics.logs import log_sum
-from priorsweep.numerics.trapezoid import error_of, spread
+from priorsweep.numerics.logs import log1mexp, log_sum
+from priorsweep.numerics.trapezoid import error_of, relative_error, spread
 
 TOLERANCE = 1e-7  # of an estimate that is about a hundred times too great
+DEEPEST, FINEST = 750.0, 1 / 256  # such a lattice serves any tail that a double holds
 NEWTON_STEPS = 12
 SCORE_TOLERANCE = 1e-10
 MOST_WIDTHS = 1e4  # from 0 to the centre; past that, the general distribution keeps more digits
 
 
+Slices = Callable[[Lattice], Normal | None]
+"""A quantity in each slice of a lattice, if it is normal in all."""
+
+
 def inner_marginal(lattice: Lattice, general: Callable[[], Distribution]) -> Distribution:
     """Of the inner hyperparameter."""
-    inner = _inner_normal(lattice) and _inner_normal(lattice.finer)
-    return (inner and _over_slices(lattice.finer, inner, general)) or general()
+    found = _inner_normal(lattice) and NormalSlices.of(lattice.finer, _inner_normal, cache(general))
+    return found or general()
 
 
 def parameter_marginal(
@@ -50,14 +58,18 @@ def parameter_marginal(
     centres, widths = (each + 0 * x for each in prior.bulk()[0])
     line = centres[0] + (centres[-1] - centres[0]) * (x - x[0]) / (x[-1] - x[0])
     is_linear = (widths == widths[0]) & (abs(centres - line) <= 1e-10 * np.ptp(line, axis=0))
-    if not np.all(is_linear) or not (inner := _inner_normal(lattice := lattice.finer)):
-        return None
-    outer, mean, sd = (leading(x, shape) for x in (lattice.outer_nodes[0], *inner.bulk()[0]))
-    low, high = (given(lattice.point(outer, mean + side * sd)) for side in (-1, 1))
-    if not isinstance(low, Normal) or not isinstance(high, Normal):
-        return None
-    centre, slope = (high.centre + low.centre) / 2, (high.centre - low.centre) / 2
-    return _over_slices(lattice, Normal(centre, np.hypot(slope, low.sd)), general)
+
+    def slices(lattice: Lattice) -> Normal | None:
+        if not (inner := _inner_normal(lattice)):
+            return None
+        outer, mean, sd = (leading(x, shape) for x in (lattice.outer_nodes[0], *inner.bulk()[0]))
+        low, high = (given(lattice.point(outer, mean + side * sd)) for side in (-1, 1))
+        if not isinstance(low, Normal) or not isinstance(high, Normal):
+            return None
+        centre, slope = (high.centre + low.centre) / 2, (high.centre - low.centre) / 2
+        return Normal(centre, np.hypot(slope, low.sd))
+
+    return NormalSlices.of(lattice.finer, slices, cache(general)) if np.all(is_linear) else None
 
 
 def _inner_normal(lattice: Lattice) -> Normal | None:
@@ -76,27 +88,38 @@ def _inner_normal(lattice: Lattice) -> Normal | None:
     return Normal(rule.centre + rule.width * peak, rule.width / np.sqrt(precision))
 
 
-def _over_slices(
-    lattice: Lattice, slices: Normal, general: Callable[[], Distribution]
-) -> Distribution | None:
-    centres, widths = np.broadcast_arrays(*slices.bulk()[0])
-    if not np.all(abs(centres) < MOST_WIDTHS * widths):
-        return None
-    return NormalSlices(np.exp(log_sum(lattice.log_weights)), centres, widths, general)
-
-
 @dataclass(frozen=True, eq=False)
 class NormalSlices(Density):
-    weights: Array
+    lattice: Lattice
+    slices: Slices
+    general: Callable[[], Distribution]
     centres: Array
     widths: Array
-    find_general: Callable[[], Distribution]
 
     tolerance, promise, noise = QUADRATURE, PROMISE, 5 * QUADRATURE
 
+    @classmethod
+    def of(
+        cls, lattice: Lattice, slices: Slices, general: Callable[[], Distribution]
+    ) -> "NormalSlices | None":
+        if (normal := slices(lattice)) is None:
+            return None
+        centres, widths = np.broadcast_arrays(*normal.bulk()[0])
+        is_held = np.all(abs(centres) < MOST_WIDTHS * widths)
+        return cls(lattice, slices, general, centres, widths) if is_held else None
+
     @cached_property
-    def _general(self) -> Distribution:
-        return self.find_general()
+    def _for_tails(self) -> Distribution:
+        """A remote tail has its mass in slices that are too light for this lattice to have."""
+        if (lattice := self.lattice).step > FINEST:
+            with suppress(SpecError):
+                better = lattice.deeper if lattice.depth < DEEPEST else lattice.finer
+                return self.of(better, self.slices, self.general) or self.general()
+        return self.general()
+
+    @cached_property
+    def _log_weights(self) -> Array:
+        return log_sum(self.lattice.log_weights)
 
     @cached_property
     def shape(self) -> Shape:
@@ -110,21 +133,21 @@ class NormalSlices(Density):
         return -np.inf, np.inf
 
     def bulk(self) -> Bulk:
-        return self._general.bulk()
+        return self.general().bulk()
 
     @property
     def cuts(self) -> Sequence[Array]:  # type: ignore[override]
-        return self._general.cuts
+        return self.general().cuts
 
     def logpdf(self, x: Numbers) -> Array:
-        return self._general.logpdf(x)
+        return self.general().logpdf(x)
 
     def link_logpdf(self, link: Link, u: Array) -> Array:
-        return self._general.link_logpdf(link, u)
+        return self.general().link_logpdf(link, u)
 
     def _terms(self, values: Array) -> Array:
         spend(values.size)
-        return leading(self.weights, values.shape[1:]) * values
+        return leading(np.exp(self._log_weights), values.shape[1:]) * values
 
     def _sum(self, values: Array) -> tuple[Array, Array]:
         """Over the slices, and its error: the rule's, and what lies beyond both ends."""
@@ -135,11 +158,11 @@ class NormalSlices(Density):
         """It exists only if the mean of the slices' widths does."""
         centre = self._terms(self.centres).sum(axis=0)
         (size, doubt), (_, error) = self._sum(self.widths), self._sum(self.centres - centre)
-        return _or_else(error + doubt < TOLERANCE * size, centre, lambda: self._general.mean())
+        return _or_else(error + doubt < TOLERANCE * size, centre, lambda: self.general().mean())
 
     def var(self) -> Array:
         variance, error = self._sum(self.widths**2 + (self.centres - self.mean()) ** 2)
-        return _or_else(error < TOLERANCE * variance, variance, lambda: self._general.var())
+        return _or_else(error < TOLERANCE * variance, variance, lambda: self.general().var())
 
     def _slices(self, x: Numbers) -> tuple[Array, Array]:
         """Their centres and widths, in front of the axes of x."""
@@ -150,13 +173,13 @@ class NormalSlices(Density):
         centres, widths = self._slices(u)
         z = (u - centres) / widths
         is_low = self._terms(np.sign(z)).sum(axis=0) < 0
-        tail, error = self._sum(special.ndtr(np.where(is_low, z, -z)))
-        is_sure = (error < TOLERANCE * np.minimum(tail, 1 - tail)) | np.isnan(u)
-        logs = np.log(tail), np.log1p(-tail)
+        terms = leading(self._log_weights, is_low.shape) + special.log_ndtr(np.where(is_low, z, -z))
+        is_sure = (relative_error(terms) < TOLERANCE) | ~np.isfinite(u)
+        logs = (tail := log_sum(terms)), log1mexp(tail)
         below, above = _or_else(
             is_sure,
             np.where(is_low, logs, logs[::-1]),
-            lambda: self._general.link_tails(self.link, np.where(is_sure, np.nan, u)),
+            lambda: self._for_tails.link_tails(self.link, np.where(is_sure, np.nan, u)),
         )
         return below, above
 
@@ -178,7 +201,7 @@ class NormalSlices(Density):
         is_sure = (error < TOLERANCE * tail) & ~is_open | np.isnan(target)
 
         def general() -> Array:
-            return self._general.quantile(np.where(is_sure, np.nan, p), upper)
+            return self._for_tails.quantile(np.where(is_sure, np.nan, p), upper)
 
         return _or_else(is_sure, x, general)
 
