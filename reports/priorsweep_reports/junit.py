@@ -1,19 +1,10 @@
 """junit.xml: a test case for each check."""
 
-import os
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from priorsweep.plugin import Results, words
+from priorsweep.plugin.internal import in_repository
 from priorsweep_reports.text import printable
-
-
-def _in_repository(spec: Path) -> str:
-    """From the top of its repository, which is where CI looks for it; outside any, its name."""
-    path = Path(os.path.abspath(spec))  # noqa: PTH100, for a link keeps its own name
-    tops = [folder for folder in path.parents if (folder / ".git").exists()]
-    top = next((top for top in tops if (top / ".git").is_dir()), tops[0] if tops else path.parent)
-    return path.relative_to(top).as_posix()
 
 
 def junit(results: Results) -> str:
@@ -31,7 +22,7 @@ def junit(results: Results) -> str:
         stem = printable(path.stem) if path else "analysis"
         case = SubElement(suite, "testcase", classname=stem, name=check.name)
         if path and check.line:
-            case.attrib |= {"file": printable(_in_repository(path)), "line": str(check.line)}
+            case.attrib |= {"file": printable(in_repository(path)), "line": str(check.line)}
         sentence = printable(words.check_sentence(check, results.rows))
         if tone == "holds":
             SubElement(case, "system-out").text = sentence

@@ -56,7 +56,7 @@ def _checks(grid: Grid) -> Iterator[Paragraph]:
         text, tone = phrases.check_sentence(check, results.rows), check.status
         if sizes := opening.sizes_sentence(results, check):
             head = f"{words.check_name(check)} ({clipped(check.that, 200)})"
-            text = f"{head} fails in {check.failed_rows:,} of {results.rows:,} cells. {sizes}"
+            text = f"{head} fails in {words.failed_cells(check, results.rows)}. {sizes}"
         if results.rows > grid.counts[GROUP]:  # or else the cells just named are the groups
             text = f"{text} {opening.groups_sentence(results, check)}".rstrip()
         yield Paragraph(clipped(text, 3000), LEADS[tone], tone)

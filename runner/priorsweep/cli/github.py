@@ -10,6 +10,7 @@ from priorsweep.errors import Problem, SpecError
 from priorsweep.results import Results
 from priorsweep.results.opening import headline
 from priorsweep.results.words import check_sentence, markdown
+from priorsweep.spec.repository import in_repository
 
 MOST_PROBLEMS = 20
 
@@ -22,13 +23,7 @@ def _escaped(text: str, more: str = "") -> str:
 
 
 def _in_repository(file: str) -> str:
-    """From the top of its repository. In a submodule or a worktree, .git is a file."""
-    path = Path(os.path.abspath(file))  # noqa: PTH100, for a link keeps its own name
-    tops = [folder for folder in path.parents if (folder / ".git").exists()]
-    tops.sort(key=lambda top: (top / ".git").is_file())
-    top = tops[0] if tops else Path(os.environ.get("GITHUB_WORKSPACE", ".")).absolute()
-    is_inside = path.exists() and path.is_relative_to(top)
-    return path.relative_to(top).as_posix() if is_inside else path.name
+    return in_repository(file, os.environ.get("GITHUB_WORKSPACE", "."))
 
 
 def located_in_repository(error: SpecError) -> list[Problem]:

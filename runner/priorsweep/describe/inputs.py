@@ -50,10 +50,10 @@ def groups_data(analysis: Analysis) -> list[GroupsData]:
             found.append(GroupsData(arm, {"rows": rows}, None))
             continue
         given = sample.given(analysis.values, units)
-        data = analysis.model.likelihood(sample, analysis.values, units)
         if family.has_categories:
             found.append(GroupsData(arm, {"total": floats(sum(given.values()))}, None))
             continue
+        data = analysis.model.likelihood(sample, analysis.values, units)
         shown = (getattr(family, "outcome", None), getattr(family, "size", None), *MEASURED)
         totals = {name: given[name] for name in shown if name in given}
         for name in totals.keys() & MEASURED[1:]:  # no rows have no mean

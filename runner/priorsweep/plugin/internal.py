@@ -28,3 +28,4 @@ from priorsweep.results.primary import (
     SampleFacts,
     SummaryStatistics,
 )
+from priorsweep.spec.repository import in_repository

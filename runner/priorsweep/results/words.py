@@ -132,11 +132,15 @@ def check_name(check: CheckResult) -> str:
     return f"“{check.label}”" if check.label else check.title
 
 
+def failed_cells(check: CheckResult, rows: int) -> str:
+    return f"{check.failed_rows:,} of {rows // check.repeats:,} cells"
+
+
 def check_sentence(check: CheckResult, rows: int) -> str:
     """Which check, where it fails, and where it tips."""
-    head, rows = f"{check_name(check)} ({check.that})", rows // check.repeats
+    head, cells = f"{check_name(check)} ({check.that})", rows // check.repeats
     if check.holds:
-        everywhere = "" if rows == 1 else f" in all {rows:,} cells"
+        everywhere = "" if cells == 1 else f" in all {cells:,} cells"
         between = ", and a search between them found no exception" if check.searched else ""
         return f"{head} holds{everywhere}{between}."
     if check.failed_rows:
@@ -144,7 +148,7 @@ def check_sentence(check: CheckResult, rows: int) -> str:
         first = "; ".join(filter(None, map(place, check.first_failures[:most])))
         some = "at" if check.failed_rows <= min(most, len(check.first_failures)) else "such as"
         text = (
-            f"{head} fails in {check.failed_rows:,} of {rows:,} cells, {some} {first}."
+            f"{head} fails in {failed_cells(check, rows)}, {some} {first}."
             if first
             else f"{head} fails."
         )
