@@ -13,6 +13,7 @@ from priorsweep.plugin import (
     Binomial,
     Count,
     Dispersion,
+    Distribution,
     Family,
     Inline,
     Kind,
@@ -82,12 +83,14 @@ class BetaBinomial(Family):
     def log_likelihood(self, *parameters: Array) -> Array:
         return counts.binomial_logpmf(self.successes, self.trials, *parameters)
 
-    def link_log_likelihood(self, link: Link, u: Array) -> Array:
-        if not link.is_logit or np.all(is_large := self.trials > beta.TEXTBOOK_SIZE):
-            return super().link_log_likelihood(link, u)
+    def link_log_likelihood(self, link: Link, u: Array, prior: Distribution | None = None) -> Array:
+        is_binomial = type(self).log_likelihood is BetaBinomial.log_likelihood
+        is_large = self.trials > beta.TEXTBOOK_SIZE
+        if not (link.is_logit and is_binomial) or np.all(is_large):
+            return super().link_log_likelihood(link, u, prior)
         logs = counts.binomial_logpmf_at_logit(self.successes, self.trials, u)
         if np.any(is_large):
-            return np.where(is_large, super().link_log_likelihood(link, u), logs)
+            return np.where(is_large, super().link_log_likelihood(link, u, prior), logs)
         return logs
 
     def update(self, prior: Beta) -> Beta:

@@ -33,6 +33,7 @@ def run(
     `data` is a polars or pandas DataFrame or an Arrow table, to read as the source of [data].
     `set` fixes values or swept variables. `plugins` are modules with hooks, beside the installed
     ones. `scratch` gives a folder for a table too large for memory, in place of a temporary one.
+    `progress` is told the cells done and an estimate of those in all, from one thread at a time.
     """
     document, plugins = read_document(spec), tuple(plugins)
     with document.locating():

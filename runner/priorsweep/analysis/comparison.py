@@ -98,7 +98,7 @@ class ModelComparison:
         return [np.where(splits, *pair) for pair in zip(masses, weighed, strict=True)]
 
     @cached_property
-    def _each(self) -> dict[str, Chances]:
+    def _chances_by_name(self) -> dict[str, Chances]:
         """The chance against one is that of those before it, and of those after."""
         logs, nothing = self.log_probabilities, floats(-np.inf)
         before = accumulate(logs[:-1], np.logaddexp)
@@ -109,9 +109,12 @@ class ModelComparison:
     def chances(self, event: Node) -> Chances:
         """Of a hypothesis, or of several joined by or."""
         if isinstance(event, Name):
-            return self._each[event.name]
+            return self._chances_by_name[event.name]
         named = names_in(event)
-        truths = [evaluate_at(event, {h: floats(h == name) for h in named}) for name in self._each]
+        truths = [
+            evaluate_at(event, {h: floats(h == name) for h in named})
+            for name in self._chances_by_name
+        ]
         pairs = list(zip(truths, self.log_probabilities, strict=True))
         return Chances(
             *(weighted_log_sum((np.log(floats(t == side)), p) for t, p in pairs) for side in (1, 0))

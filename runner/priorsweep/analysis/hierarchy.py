@@ -47,7 +47,7 @@ def hierarchical_prior(
         )
         return found
 
-    kept = kept_across(*chain(*hierarchy.reweighing.values()))
+    kept = kept_across(*chain(*hierarchy.hyperprior_variables.values()))
     ranges = floats([each.stated(name).support() for name, each in hyperpriors.items()]).tobytes()
 
     def groups(prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
@@ -70,9 +70,9 @@ def hierarchical_prior(
         for prior in hierarchy.similar
         if prior.similar and prior.similar.observed
     ]
-    wide = {name: kept_across(*own) for name, own in hierarchy.reweighing.items()}
-    key, together = tuple(arms.values()), FEW_GROUPS if hierarchy.variables else GROUPS_IN_A_BLOCK
-    model = Hierarchical({}, arms, similar, analysis.unit, kept_across(), wide, together, (key,))
+    lattices = {name: kept_across(*own) for name, own in hierarchy.hyperprior_variables.items()}
+    key, at_once = tuple(arms.values()), FEW_GROUPS if hierarchy.variables else GROUPS_IN_A_BLOCK
+    model = Hierarchical({}, arms, similar, analysis.unit, kept_across(), lattices, at_once, (key,))
     return hierarchical(hyperpriors, model)
 
 

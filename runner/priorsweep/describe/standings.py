@@ -7,10 +7,11 @@ import numpy as np
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.describe.curves import MOST_DRAWN, attempt, defined, single, statistics_of
 from priorsweep.formulas.tree import Name, call
+from priorsweep.model.random_variable import RandomVariable
 from priorsweep.results.findings import Label
 from priorsweep.results.primary import Lead, Standing, SummaryStatistics
 
-_differences = WeakKeyDictionary[Evaluator, dict[tuple[str, str], SummaryStatistics]]()
+_statistics = WeakKeyDictionary[RandomVariable, SummaryStatistics]()
 
 
 def ranking(evaluator: Evaluator) -> list[str]:
@@ -40,16 +41,16 @@ def _median(evaluator: Evaluator, arm: str) -> float | None:
 
 def difference_of(evaluator: Evaluator, first: str, second: str) -> SummaryStatistics:
     """The terminal and the report both show it, and may take the two in either order."""
-    known = _differences.setdefault(evaluator, {})
-    if other := known.get((second, first)):
+    if first > second:
+        other = difference_of(evaluator, second, first)
         mean, median, high, low = (
             x and -x for x in (other.mean, other.median, other.low, other.high)
         )
         return SummaryStatistics(mean, other.sd, median, low, high)
-    if (first, second) not in known:
-        difference = evaluator.variable(call("-", Name(first), Name(second)), evaluator.analysis)
-        known[first, second] = statistics_of(difference.distribution())
-    return known[first, second]
+    difference = evaluator.variable(call("-", Name(first), Name(second)), evaluator.analysis)
+    if difference not in _statistics:
+        _statistics[difference] = statistics_of(difference.distribution())
+    return _statistics[difference]
 
 
 def _lead(evaluator: Evaluator, leader: str, other: str) -> Lead | None:

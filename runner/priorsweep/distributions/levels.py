@@ -40,7 +40,7 @@ class LevelSets:
         between_cuts = np.fmin(np.fmax((cuts[1:] + cuts[:-1]) / 2, low), high)
         nodes = np.vstack([near.grid(low, high, 97), between_cuts])
         self.nodes = np.sort(nodes, axis=0).reshape(-1, *shape)
-        self.heights = heights = self.height(self.nodes)
+        self.heights = heights = self._heights_of_sorted(self.nodes)
         marks = turning_points(heights, 100 * distribution.noise)
         message = f"the density has over {MOST_PEAKS} peaks. Use median and interval."
         require(marks[0].sum(axis=0) <= MOST_PEAKS, message, Inexact)
@@ -95,6 +95,13 @@ class LevelSets:
         return floats(
             self.distribution.logpdf(np.clip(self.link.inside(u), *self.distribution.support()))
         )
+
+    def _heights_of_sorted(self, u: Array) -> Array:
+        """Many nodes are piled at the ends, where a height can be costly. One of each is enough."""
+        is_new = np.diff(u, axis=0, prepend=np.nan) != 0
+        rows = np.where(is_new, leading(np.arange(len(u)), u.shape[1:]), 0).astype(np.intp)
+        heights = self.height(np.where(is_new, u, np.nan))
+        return np.take_along_axis(heights, np.maximum.accumulate(rows), 0)
 
     def position(self, u: Array) -> Array:
         low, high = self.distribution.support()

@@ -97,6 +97,11 @@ class Gamma(ClosedForm):
     def logpdf(self, x: Numbers) -> Array:
         return gamma.logpdf(x, self.alpha, self.rate)
 
+    def link_logpdf(self, link: Link, u: Array) -> Array:
+        if not link.is_log:
+            return super().link_logpdf(link, u)
+        return gamma.log_logpdf(u, self.alpha, self.rate)
+
     def log_ratio(self, x: Numbers, anchor: Numbers) -> Array:
         return gamma.log_ratio(x, anchor, self.alpha, self.rate)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, Mask, Numbers
 from priorsweep.data.layouts import Kind, Layout, Max, Min, Rows
-from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.base import Distribution, interior
 from priorsweep.distributions.foreign import DistributionLike, adopt
 from priorsweep.errors import Unavailable
 from priorsweep.numerics.link import Link
@@ -93,9 +93,9 @@ class Family:
             log_density if self.informative.all() else np.where(self.informative, log_density, 0.0)
         )
 
-    def link_log_likelihood(self, link: Link, u: Array) -> Array:
-        """At the one parameter's coordinates under a link. It is no part of the plugin API."""
-        return link.log_along(self.log_likelihood, u)
+    def link_log_likelihood(self, link: Link, u: Array, prior: Distribution | None = None) -> Array:
+        """At coordinates under a link, and off the ends of a prior. It is not for plugins."""
+        return link.log_along(lambda x: self.log_likelihood(interior(prior, x) if prior else x), u)
 
     def update(self, prior: Any) -> DistributionLike | JointPrior:
         """The posterior of a conjugate prior."""

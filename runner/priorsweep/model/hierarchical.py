@@ -47,6 +47,14 @@ def new_name(name: str) -> str:
     return f"new({name})"
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """Of one component of a hyperprior, by its place among those that have weight."""
+
+    hyperparameter: str
+    number: int
+
+
 def _parts(name: str, hyperprior: Joint) -> Iterator[tuple[Array, Distribution]]:
     """A table's 0 is a component of its own, for as an sd it turns a density into a point."""
     for log_weight, leaf in hyperprior.prior_parts():
@@ -63,10 +71,13 @@ def _parts(name: str, hyperprior: Joint) -> Iterator[tuple[Array, Distribution]]
 def hierarchical(hyperpriors: Mapping[str, Joint], template: "Hierarchical") -> Joint:
     """Every choice of the hyperpriors' components is a component."""
     parts = []
-    for index, chosen in enumerate(choices_of(*(_parts(n, p) for n, p in hyperpriors.items()))):
+    for choice in choices_of(*(enumerate(_parts(n, p)) for n, p in hyperpriors.items())):
+        numbers, chosen = zip(*choice, strict=True)
         axes = {name: prior for name, (_, prior) in zip(hyperpriors, chosen, strict=True)}
-        part = replace(template, hyperpriors=axes, key=(*template.key, index))
-        parts.append((floats(sum(w for w, _ in chosen)), part))
+        key = (*template.key, *map(_Choice, hyperpriors, numbers))
+        parts.append(
+            (floats(sum(w for w, _ in chosen)), replace(template, hyperpriors=axes, key=key))
+        )
     if len(parts) == 1 or not template.similar:
         return mixture(parts)
     return renormalised([(w + part.log_normaliser, part) for w, part in parts])[0]
@@ -85,9 +96,9 @@ class Hierarchical(Joint):
     """That of each cell."""
     kept: MutableMapping[Hashable, Any]
     """What other blocks of the same model have worked out."""
-    wide: Mapping[str, MutableMapping[Hashable, Any]]
+    shared_lattices: Mapping[str, MutableMapping[Hashable, Any]]
     """By hyperparameter: lattices for all the models that differ in its prior alone."""
-    together: int
+    groups_at_once: int
     """Up to so many groups are all worked out at once, whichever of them the cells have."""
     key: tuple[Hashable, ...] = ()
     has_data: bool = False
@@ -167,8 +178,10 @@ class Hierarchical(Joint):
 
         def make() -> Lattice:
             found = None
-            if len(names) == 2 and names[0] in self.wide:
-                kept = self.wide[names[0]].setdefault((self.key, self._sees_data, *names), {})
+            if len(names) == 2 and names[0] in self.shared_lattices:
+                outer = names[0]
+                key = (x for x in self.key if getattr(x, "hyperparameter", None) != outer)
+                kept = self.shared_lattices[outer].setdefault((*key, self._sees_data, *names), {})
                 found = reweighed(priors, log_likelihood, kept)
             return found or lattice_over(priors, log_likelihood)
 
@@ -325,20 +338,22 @@ class Hierarchical(Joint):
         if not is_seen and not arm.has_own_priors:
             return self._keep(
                 ("components", name),
-                partial(self._components, arm, False, False, np.asarray(0)),
+                partial(self._components, name, False, np.asarray(0)),
             )
-        return self._components(arm, is_seen, is_seen and own_data, self.group)
+        return self._components(name, is_seen and own_data, self.group)
 
     def _components(
-        self, arm: Groups, is_seen: bool, own_data: bool, group: Index
+        self, name: str, own_data: bool, group: Index
     ) -> list[tuple[Array, Distribution]]:
+        arm, is_seen = self._arm(name)
         if arm.hyperparameters:
-            members = np.unique(arm.kinds)
-            if not is_seen or arm.has_own_priors or len(members) > self.together:
+            members = every = np.unique(arm.kinds)
+            if not is_seen or arm.has_own_priors or len(members) > self.groups_at_once:
                 members = np.unique(arm.kinds[group])
 
             def keep(what: Hashable, make: Callable[[], Kept]) -> Kept:
-                return self._keep((arm, is_seen, own_data, members.tobytes(), what), make)
+                is_whole = is_seen and len(members) == len(every)
+                return self._keep((name, own_data, what), make) if is_whole else make()
 
             marginal = GroupMarginal(
                 self._lattice, arm, group, is_seen, own_data, self._typical, members, keep

@@ -56,10 +56,10 @@ class LinearPair:
         return cls([(v + w, _Sum(a, x, b, y, constant)) for (v, x), (w, y) in product(*each)])
 
     def above(self, value: Numbers) -> Chances:
-        return mixed_chances((w, part.less(value).chances()) for w, part in self.parts)
+        return mixed_chances((w, part.minus(value).chances()) for w, part in self.parts)
 
     def logpdf(self, value: Numbers) -> Array:
-        return weighted_log_sum((w, part.less(value).log_density()) for w, part in self.parts)
+        return weighted_log_sum((w, part.minus(value).log_density()) for w, part in self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ class _Sum:
     y: Any
     c: Array
 
-    def less(self, value: Numbers) -> "_Sum":
+    def minus(self, value: Numbers) -> "_Sum":
         return replace(self, c=self.c - value)
 
     @property

@@ -1,7 +1,7 @@
 """A sweep over the outer hyperprior only reweighs the slices of one lattice.
 
-That one is laid under a wide prior which depends on no model but by a round centre. So a model's
-numbers are the same whichever others the sweep has.
+That one is laid under a wide prior, about the round number that is nearest to the model's own. So
+it does not matter which model comes first.
 """
 
 from collections.abc import Callable, Hashable, Mapping, MutableMapping
@@ -12,6 +12,7 @@ import numpy as np
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.named import Logistic
 from priorsweep.distributions.numerical import OnScale
 from priorsweep.errors import SpecError
@@ -24,11 +25,16 @@ from priorsweep.numerics.trapezoid import STENCIL
 SPACING = 2.0  # of the wide priors' centres, in the log or the logit
 WIDTH = 1.0  # of their logistic density there, which falls as a half-Cauchy's does
 DEPTH = 33.0  # of the wide lattice: more than each model needs
+SPARE = 3  # light slices at either end, from which a marginal's tail is continued
+FEWEST_SLICES = 2 * STENCIL  # as in any lattice: a narrower prior may fall between the nodes
 
 
 @dataclass(frozen=True, eq=False)
 class Reweighed(Lattice):
-    """With those of a wide lattice's slices that have weight under this outer prior."""
+    """A lattice whose slices are those of a wide one that have weight under this outer prior.
+
+    Where the wide one has none to offer, a finer or larger lattice is laid afresh.
+    """
 
     wide: Lattice = field(kw_only=True)
 
@@ -38,8 +44,8 @@ class Reweighed(Lattice):
         assert wide.outer_rule
         logs = log_sum(wide.slices.log_terms) + wide.outer_rule.log_steps[:, 0]
         logs = logs + self.outer.log_prior(wide.outer_nodes[0])
-        heavy, spare = np.flatnonzero(logs >= logs.max() - self.depth), STENCIL // 4
-        return np.arange(max(heavy[0] - spare, 0), min(heavy[-1] + spare + 1, len(logs)))
+        heavy = np.flatnonzero(logs >= logs.max() - self.depth)
+        return np.arange(max(heavy[0] - SPARE, 0), min(heavy[-1] + SPARE + 1, len(logs)))
 
     @cached_property
     def outer_rule(self) -> Rule:
@@ -62,7 +68,7 @@ class Reweighed(Lattice):
         logs = self.log_weights
         shares = log_sum(logs)
         edges = max(shares[0], shares[-1], *(() if self.inner.is_table else logs[[0, -1]].flat))
-        if not (len(shares) > 2 * STENCIL and edges < -self.depth):
+        if not (len(shares) > FEWEST_SLICES and edges < -self.depth):
             return False
         return self.inner.is_table or self.slices.error(np.exp(shares)) < TOLERANCE
 
@@ -83,8 +89,8 @@ def reweighed(
 ) -> Lattice | None:
     """For two hyperpriors, the outer one first. None if it needs a lattice of its own."""
     outer, inner = (Axis(name, prior) for name, prior in priors.items())
-    if outer.is_table or not np.all(outer.prior.proper):
-        return None
+    if not isinstance(outer.prior, ClosedForm) or not np.all(outer.prior.proper):
+        return None  # a formula may have a spike, which the wide nodes would not look for
     if outer.link.low != 0 or outer.link.high not in (1, np.inf):
         return None
     centre = SPACING * round(float(bulk_on(outer.link, outer.prior)[0]) / SPACING)

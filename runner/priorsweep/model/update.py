@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from priorsweep.arrays import Array, Numbers, floats, shape_of, stacked
 from priorsweep.distributions.atoms import Atoms
-from priorsweep.distributions.base import Distribution, OnLink, interior, on_link
+from priorsweep.distributions.base import Distribution, OnLink, on_link
 from priorsweep.distributions.density import Density
 from priorsweep.distributions.foreign import adopt, native
 from priorsweep.distributions.numerical import Improper, Numerical, peaks_of
@@ -48,12 +48,7 @@ def update(prior: Distribution, likelihood: Family, conjugate: bool) -> Update:
     (ends,) = likelihood.parameters.values()
     if isinstance(prior, Atoms):
         return tilt(prior, lambda _, x: likelihood.log_likelihood(x))
-
-    def log_weight(link: Link, u: Array) -> Array:
-        if type(likelihood).link_log_likelihood is not Family.link_log_likelihood:
-            return likelihood.link_log_likelihood(link, u)
-        return link.log_along(lambda x: likelihood.log_likelihood(interior(prior, x)), u)
-
+    log_weight = partial(likelihood.link_log_likelihood, prior=prior)
     numerical = tilt(prior, log_weight, ends, formula_of(likelihood))
 
     @cache

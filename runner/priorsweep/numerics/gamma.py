@@ -21,6 +21,15 @@ def _logpdf_at_edge(x: Array, shape: Array, rate: Array) -> Array:
     return np.where(np.isnan(shape + rate), np.nan, np.where(x == 0, limit, -np.inf))
 
 
+def log_logpdf(u: Array, shape: Numbers, rate: Numbers) -> Array:
+    """The log density of log X."""
+    shape, rate = floats(shape), floats(rate)
+    inside = np.clip(u, _LOG_LIMIT / 2, -_LOG_LIMIT)  # rate * x must not underflow either
+    x = np.exp(inside)
+    values = _log_kernel(x, saddle.excess_over(shape, rate, x), shape, rate)
+    return np.where(u > inside, -np.inf, values + shape * (u - inside) - rate * (np.exp(u) - x))
+
+
 def log_ratio(x: Numbers, x0: Numbers, shape: Numbers, rate: Numbers) -> Array:
     """logpdf(x) - logpdf(x0), without the rounding error of either."""
     x, x0, shape, rate = floats(x), floats(x0), floats(shape), floats(rate)

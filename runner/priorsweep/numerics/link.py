@@ -45,6 +45,10 @@ class Link:
         return np.ndim(self.low) == np.ndim(self.high) == 0 and (self.low, self.high) == (0, 1)
 
     @cached_property
+    def is_log(self) -> bool:
+        return np.ndim(self.low) == np.ndim(self.high) == 0 and (self.low, self.high) == (0, np.inf)
+
+    @cached_property
     def _is_straight(self) -> bool:
         return not self.curved.any()
 

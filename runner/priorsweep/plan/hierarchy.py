@@ -26,7 +26,7 @@ class Hierarchy:
     """Whether a history gives each group a prior of its own."""
     variables: tuple[str, ...] = ()
     """The swept ones that the model reads. A block has one value of each."""
-    reweighing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    hyperprior_variables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By hyperparameter, those that its prior alone reads, if they take many values."""
     kept: Memo = field(default_factory=Memo)
 

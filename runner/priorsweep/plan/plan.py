@@ -47,7 +47,7 @@ class Plan:
     design_variables: frozenset[str] = frozenset()
     """The swept ones on which decisions may turn. The others only say where data come from."""
     kept: Memo = field(default_factory=Memo)
-    """The decisions of the designs that were last worked out."""
+    """What was last worked out: designs' decisions, and the cell that reports describe."""
 
     @cached_property
     def arms(self) -> tuple[str, ...]:

@@ -123,8 +123,8 @@ def with_variables(hierarchy: Hierarchy, plan: Plan, formulas: Iterable[Expressi
         return count > FEW_MODELS or any(name in plan.ranges for name in names)
 
     alone = {name: tuple(sorted({*read()} - {*read(but=name)})) for name in hierarchy.hyperpriors}
-    reweighing = {name: each for name, each in alone.items() if are_many(each)}
-    return replace(hierarchy, variables=tuple(read()), reweighing=reweighing)
+    many = {name: each for name, each in alone.items() if are_many(each)}
+    return replace(hierarchy, variables=tuple(read()), hyperprior_variables=many)
 
 
 def check_usage(plan: Plan, checker: Checker) -> Plan:

@@ -130,6 +130,7 @@ class Block:
         """The table's rows for some of its flattened cells."""
         length, inner = plan.shape[self.axis], prod(plan.shape[self.axis + 1 :])
         if inner == 1 and (len(self.lines) == 1 or len(self.points) == length):
+            # They are consecutive, and dividing would slow a closed form's block by a fifth.
             return places + (self.lines.start * length + self.points.start)
         line, point = np.divmod(places, len(self.points))
         outer, rest = np.divmod(line + self.lines.start, inner)

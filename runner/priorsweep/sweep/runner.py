@@ -51,7 +51,7 @@ NODES_IN_A_BLOCK = 2_000_000  # of quadrature: an array of them is 16 MB
 # Groups share the solving of a hierarchy, which may be kept from before the pilot.
 HIERARCHY_EFFORT = 400_000
 MODELS_ON_A_LINE = 32  # each point of a search solves one, so it fills a range up to about this
-MODELS_IN_A_BLOCK = 8
+MODELS_IN_A_BLOCK = 8  # enough to outweigh a block's fixed costs, and few for a cluster to share
 
 
 @dataclass(frozen=True)

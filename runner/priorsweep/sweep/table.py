@@ -97,7 +97,7 @@ class Tally:
 
     @classmethod
     def of(cls, rows: Index) -> "Tally":
-        return cls(len(rows), tuple(np.sort(rows, kind="stable")[:FIRST_FEW].tolist()))
+        return cls(len(rows), tuple(np.sort(rows)[:FIRST_FEW].tolist()))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.count + other.count, tuple(sorted(self.rows + other.rows)[:FIRST_FEW]))

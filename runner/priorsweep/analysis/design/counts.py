@@ -8,7 +8,7 @@ import numpy as np
 
 from priorsweep.analysis.design.study import Boundary, Study
 from priorsweep.analysis.design.truth import Truth
-from priorsweep.analysis.design.weighing import POINTS_AT_ONCE, AtLook, means_at_looks
+from priorsweep.analysis.design.weighing import POINTS_AT_ONCE, LookFunctions, means_at_looks
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
@@ -152,21 +152,23 @@ class CountStudy:
                     values[tuple(some)] = later.value(own)
         return ends, values
 
-    def _functions(self, index: int, look: CountLook, node: Node, is_condition: bool) -> AtLook:
+    def _functions(
+        self, index: int, look: CountLook, node: Node, is_condition: bool
+    ) -> LookFunctions:
         """The formula's finite values; whether the study ends; and so with each of NOT_FINITE."""
         ends, values = self._values(index, look, node, is_condition)
         if (is_finite := np.isfinite(values)).all():
-            return AtLook(index, look, [values, ends])
+            return LookFunctions(index, look, [values, ends])
         others = (np.isclose(values, x, equal_nan=True) for x in NOT_FINITE)
-        return AtLook(index, look, [np.where(is_finite, values, 0), ends, *others])
+        return LookFunctions(index, look, [np.where(is_finite, values, 0), ends, *others])
 
-    def _means(self, looks: Sequence[CountLook], node: Node, is_condition: bool) -> Array:
+    def _expectations(self, looks: Sequence[CountLook], node: Node, is_condition: bool) -> Array:
         """Of those functions, each with a row for each look."""
         study, weighed = self.study, partial(means_at_looks, self.study, self.truth, self._leads)
         each = []
         for index, look in enumerate(looks):
             is_null = look.decisions < 0
-            if is_null.any() and np.any(weighed([AtLook(index, look, [is_null])])[0][0] > 0):
+            if is_null.any() and np.any(weighed([LookFunctions(index, look, [is_null])])[0][0] > 0):
                 points = np.array(np.nonzero(is_null))[:, :POINTS_AT_ONCE] + look.low[:, None]
                 study.require_decided(study.at(index, floats(points)), study.looks[index].decisions)
             key = "functions", look, node, is_condition
@@ -181,7 +183,7 @@ class CountStudy:
         """The share of each look to come in the mean of a formula at the end."""
         is_whole = max(self._most) <= WHOLE[len(self.study.arms)]
         for left_out in LEFT_OUT:
-            shares, endings, *others = self._means(self._looks(left_out), node, is_condition)
+            shares, endings, *others = self._expectations(self._looks(left_out), node, is_condition)
             require(
                 ~(abs(endings.sum(axis=0) - 1) > TOLERANCE),
                 "the chances of this design's endings do not add up to 1. Its family's outcome may "

@@ -27,7 +27,7 @@ REACH = 40.0  # sds on either side of the likely means, within which the scan is
 STEP, MOST_STEPS = 0.25, 2048  # of the scan, in sds
 FAR = 10.0 ** np.arange(0.5, 7, 0.5)  # beyond it, in half its length
 OTHER_MEANS = np.linspace(-4, 4, 33)  # in widths: where a second arm's boundary is shown
-POINTS_AT_ONCE = 2**15
+SCANNED_AT_ONCE = 2**15
 
 Stretches = tuple[Array, Index]
 """Boundaries from -inf to inf, and between each two the first condition that holds."""
@@ -73,7 +73,7 @@ class MeanStudy:
         study, sd = self.study, self._sds[looks]
         low, high = self._window[0] - REACH * sd, self._window[1] + REACH * sd
         steps = int(min(np.max((high - low) / sd) / STEP, MOST_STEPS))
-        if len(looks) * steps > POINTS_AT_ONCE:
+        if len(looks) * steps > SCANNED_AT_ONCE:
             halves = zip(*(np.array_split(x, 2) for x in (looks, *others)), strict=True)
             return [s for own, *at in halves for s in self._stretches(own, conditions, *at)]
         far = FAR[:, None] * (high - low)

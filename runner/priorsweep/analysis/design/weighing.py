@@ -18,7 +18,9 @@ TOTALS_AT_ONCE = 2**22  # totals that are weighed together
 
 
 @dataclass(frozen=True)
-class AtLook:
+class LookFunctions:
+    """Some functions of the totals at a look, whose means are wanted."""
+
     index: int
     look: CountLook
     functions: Sequence[Array | Mask]
@@ -37,7 +39,7 @@ class AtLook:
 
 
 def means_at_looks(
-    study: Study, truth: Truth, leads: Sequence[Array], looks: Sequence[AtLook]
+    study: Study, truth: Truth, leads: Sequence[Array], looks: Sequence[LookFunctions]
 ) -> list[Sequence[Array]]:
     """`leads` says, for each arm, how far each cell's count is ahead of the study's own."""
     if not truth.is_independent(study.arms):
@@ -51,7 +53,7 @@ def means_at_looks(
 
 
 def _chances(
-    study: Study, truth: Truth, axis: int, lead: Array, looks: Sequence[AtLook]
+    study: Study, truth: Truth, axis: int, lead: Array, looks: Sequence[LookFunctions]
 ) -> list[Array]:
     """Of one arm's counts that matter. For each look, a row for each and a column for each cell."""
     arm, cells = study.arms[axis], truth.analysis.shape
@@ -67,7 +69,7 @@ def _chances(
     return np.split(chances.reshape(-1, prod(cells)), np.cumsum(list(map(len, each[:-1]))))
 
 
-def _arm_by_arm(at: AtLook, chances: Sequence[Array]) -> Array:
+def _arm_by_arm(at: LookFunctions, chances: Sequence[Array]) -> Array:
     """The chance of two totals is a product, so the sum over them is one of matrices."""
     means = np.zeros((len(at.functions), chances[0].shape[1]))
     rows_at_once = TOTALS_AT_ONCE // prod(at.look.decisions.shape[1:]) + 1
@@ -81,7 +83,7 @@ def _arm_by_arm(at: AtLook, chances: Sequence[Array]) -> Array:
     return means
 
 
-def _jointly(study: Study, truth: Truth, at: AtLook) -> list[Array]:
+def _jointly(study: Study, truth: Truth, at: LookFunctions) -> list[Array]:
     """For arms that depend on each other, in cells that are alike."""
     index, look, used = at.index, at.look, at.used
     points = np.nonzero(used)
