@@ -224,3 +224,21 @@ def test_an_empty_group_has_the_mean_of_a_new_one(tmp_path, shape):
 
     wanted = 0.1 * total(shape - 2) / total(shape - 1) if shape > 0.9 else None
     expect(spec, "mean(theta)", wanted, TOLERANCE)
+
+
+def test_a_gamma_reaches_a_far_value_by_its_mean_or_by_a_tiny_shape():
+    spec = """
+    family = "gamma-poisson"
+    prior.gamma = { mean = "m", sd = "s" }
+    hyperpriors = { m.lognormal = { log_mean = 0, log_sd = 1 }, s.half_normal = { sd = 1 } }
+    """
+    # It is P(m > 30), and what the spread about m adds on one side and takes on the other.
+    step = 0.05
+    s, gap = np.exp(np.arange(-12, 2.5, step)), np.exp(np.arange(-20, 3, step))[:, None]
+    wanted = stats.norm.sf(np.log(30))
+    for side in (-1, 1):
+        m = 30 * np.exp(side * gap)
+        change = stats.gamma.sf(30, (m / s) ** 2, scale=s * s / m) - (side > 0)
+        weights = stats.norm.pdf(np.log(m)) * gap * stats.halfnorm.pdf(s) * s * step**2
+        wanted += np.sum(change * weights)
+    expect(spec, "prob(theta > 30)", wanted, 1e-6)

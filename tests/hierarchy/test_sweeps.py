@@ -74,3 +74,31 @@ def test_every_row_of_a_wide_sweep(path, kind, prior):
     (warning,) = (text for text in results.warnings if "root" in text)
     assert f"{2 * len(nulls)} of {len(keys)} cells" in warning
     assert "first at school = {}, scale = {:g}, limit = 0".format(*min(nulls)) in warning
+
+
+def test_the_components_of_two_hyperpriors_keep_their_own_lattices(path):
+    spec = f"""
+    family = "normal-normal"
+    data = {{ file = "{path}", columns = {{ estimate = "effect", se = "se" }}, by = ["school"] }}
+    prior.normal = {{ mean = "mu", sd = "tau" }}
+    sweep.w = [0, 0.2, 0.4, 0.5, 0.8, 1]
+    summaries.overall = "mean(mu)"
+
+    [hyperpriors]
+    mu.mixture = [
+      {{ weight = 0.5, normal = {{ mean = 0, sd = 20 }} }},
+      {{ weight = 0.5, normal = {{ mean = 3, sd = 2 }} }},
+    ]
+    tau.mixture = [
+      {{ weight = "w", half_normal = {{ sd = 5 }} }},
+      {{ weight = "1 - w", half_normal = {{ sd = 6 }} }},
+    ]
+    """
+    tau, weights, mean, sd = given_tau(stats.uniform(0, 1e9))
+    mu = np.linspace(-100, 100, 801)[:, None]
+    of_mu = stats.norm.pdf(mu, 0, 20) + stats.norm.pdf(mu, 3, 2)
+    joint = of_mu * stats.norm.pdf(mu, mean, sd) * weights
+    for w, got in run(spec).table.filter(school="A").select("w", "overall").rows():
+        of_tau = w * stats.halfnorm.pdf(tau, scale=5) + (1 - w) * stats.halfnorm.pdf(tau, scale=6)
+        marginal = joint @ of_tau
+        assert got == pytest.approx(marginal @ mu[:, 0] / marginal.sum(), rel=1e-6)

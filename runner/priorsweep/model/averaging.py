@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy
 
-from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.arrays import Array, Index, Mask, floats, pick
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
@@ -40,7 +40,7 @@ from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.chebyshev_table import ChebyshevTable, tabulated
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log_sum
-from priorsweep.numerics.trapezoid import climbed, error_of, nodes_for, stencil
+from priorsweep.numerics.trapezoid import Peaks, climbed, error_of, nodes_for, stencil
 
 NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point, is made this wide
 DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
@@ -108,14 +108,18 @@ class Averaging:
         log_weight, prior = weighted
         (centre, width), least = self._bulk_of(prior), NARROWEST * self._bulk[1]
         least = max(least, 1e-10 * abs(self._bulk[0]))
-        widened = Normal(centre, least).logpdf(u) if np.any(width < least) else np.nan
-        if np.all(width < least):
+        is_point = width < least
+        widened = Normal(centre, least).logpdf(u) if np.any(is_point) else np.nan
+        if np.all(is_point):
             return log_weight + widened
         found = prior.link_logpdf(self.link, u)
         low, high = (self.link.coordinate(end) for end in prior.support())
-        found = np.where((u < low) | (u > high), -np.inf, found)
+        if np.any(low > -np.inf) or np.any(high < np.inf):
+            found = np.where((u < low) | (u > high), -np.inf, found)
+        if np.any(is_point):
+            found = np.where(is_point, widened, found)
         spend(found.size)
-        return floats(log_weight + np.fmax(np.where(width < least, widened, found), -np.inf))
+        return floats(log_weight + np.fmax(found, -np.inf))
 
     def at(self, u: Array) -> tuple[Array, Array]:
         """log c for each coordinate and column, and the relative error of the outer rule."""
@@ -177,17 +181,34 @@ class Averaging:
         log_priors = self._log_prior(self._at_nodes, u[:, None, None])
         logs = (log_priors + lattice.log_weights).transpose(1, 2, 0)  # inner, outer, coordinate
         top = logs.max(axis=0)
-        is_comb = np.zeros(top.shape, dtype=bool) if lattice.inner.is_table else _is_comb(logs)
+        terms, is_comb = np.exp(logs - top), np.zeros(top.shape, dtype=bool)
+        if not lattice.inner.is_table:
+            low, high = self._between_nodes
+            is_comb = _is_comb(logs, terms) | ((low <= u) & (u <= high))
         factors, shift = self._factors
-        terms = np.where(is_comb | (top == -np.inf), 0.0, np.exp(logs - top))
+        terms[:, is_comb | (top == -np.inf)] = 0.0
         by_slice = np.log(terms.transpose(1, 2, 0) @ factors) + top[..., None] + shift
         if is_comb.any():
             outer, row = np.nonzero(is_comb)
             heaviest = np.max(np.where(is_comb, -np.inf, top), axis=0)
-            by_slice[is_comb] = self._about_peaks(
-                u, logs.argmax(axis=0)[is_comb], outer, row, heaviest
-            )
+            by_slice[is_comb] = self._about_peaks(u, logs[:, is_comb], outer, row, heaviest)
         return floats(by_slice)
+
+    @cached_property
+    def _peaks_at_nodes(self) -> list[Array]:
+        """The prior's centres and widths, in the shape of the weights."""
+        return [x + 0 * self.lattice.log_weights for x in self._bulk_of(self._at_nodes[1])]
+
+    @cached_property
+    def _between_nodes(self) -> tuple[Array, Array]:
+        """For each slice, the coordinates at which the prior's peak can slip between nodes.
+
+        The nodes may not show it at all, if the integrand has a broad peak too.
+        """
+        centres, widths = self._peaks_at_nodes
+        slips = np.maximum(widths[1:], widths[:-1]) < abs(np.diff(centres, axis=0)) / 2
+        ends = np.where(slips, [centres[1:], centres[:-1]], np.nan).reshape(-1, centres.shape[1], 1)
+        return np.fmin.reduce(ends), np.fmax.reduce(ends)
 
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
@@ -201,11 +222,11 @@ class Averaging:
         return np.exp(logs - shift).transpose(1, 0, 2), shift.transpose(1, 0, 2)
 
     def _about_peaks(
-        self, u: Array, best: Index, outer: Index, row: Index, heaviest: Array
+        self, u: Array, terms: Array, outer: Index, row: Index, heaviest: Array
     ) -> Array:
         """For pairs of a slice and a coordinate, the log of the integral along the slice.
 
-        `best` is each pair's heaviest node, and `heaviest` each coordinate's heaviest other slice.
+        `terms` are the logs at its nodes, and `heaviest` each coordinate's heaviest other slice.
         """
         lattice, rule, inner = self.lattice, self.lattice.slices, self.lattice.inner_nodes
         density = np.maximum(lattice.log_weights - rule.log_steps, LEAST_LOG).T.ravel()
@@ -218,8 +239,9 @@ class Averaging:
             )
             return floats(own + self._log_prior(self._prior(point), u[row[pair]]))
 
+        best = terms.argmax(axis=0)
         # Start where the prior's centre passes the coordinate, or else at the heaviest node.
-        centres, widths = (x + 0 * inner for x in self._bulk_of(self._at_nodes[1]))
+        centres, widths = self._peaks_at_nodes
         gaps = centres[:, outer] - u[row]
         crosses = gaps[:-1] * gaps[1:] <= 0
         left, pair = np.argmax(crosses, axis=0), np.arange(len(row))
@@ -240,11 +262,14 @@ class Averaging:
         outer, row, low, high = outer[some], row[some], low[some], high[some]
         peaks = climbed(log_f, start[some], width[some], low, high)
         rough = peaks.height + np.log(peaks.width)
+        second, log_second = _other_peak(inner[:, outer], terms[:, some], peaks)
+        rough = np.fmax(rough, log_second)
+        cuts = np.where(log_second > rough + np.log(TOLERANCE) - 5, [peaks.centre, second], np.nan)
         np.maximum.at(heaviest, row, np.where(peaks.is_found, rough, -np.inf))
         wanted = ~(rough < heaviest[row] - DEPTH) | (is_placed[some] & ~peaks.is_found)
         others = FlatBulk(rule.centre[None, outer], rule.width[None, outer])
         is_narrow = peaks.width < rule.width[outer] / 8
-        for nodes in nodes_for(log_f, peaks, others, low, high, wanted, is_narrow):
+        for nodes in nodes_for(log_f, peaks, others, low, high, wanted, is_narrow, cuts):
             slices = outer[nodes.cell]
             logs = self._weighed(nodes.u, nodes.log_terms, slices)
             np.logaddexp.at(found, some[nodes.cell], logs)
@@ -291,14 +316,24 @@ class Averaging:
         return table, bool(np.all(table.noise * self._importance(table, data) < MOST_NOISE))
 
 
-def _is_comb(logs: Array) -> Mask:
+def _is_comb(logs: Array, terms: Array) -> Mask:
     """Whether the inner nodes fail to resolve these terms."""
     best = np.clip(np.argmax(logs, axis=0), 1, len(logs) - 2)[None]
     left, middle, right = (np.take_along_axis(logs, best + k, 0)[0] for k in (-1, 0, 1))
-    terms = np.exp(logs - logs.max(axis=0))
     return np.asarray(
         ~((2 * middle - left - right < 1) & (error_of(terms) < TOLERANCE * terms.sum(axis=0)))
     )
+
+
+def _other_peak(nodes: Array, terms: Array, peaks: Peaks) -> tuple[Array, Array]:
+    """The heaviest node that tops its neighbours and is not beside the peak; and its term.
+
+    A gamma reaches a far value by its mean, but also by a tiny shape.
+    """
+    is_top = (terms[1:-1] > terms[:-2]) & (terms[1:-1] > terms[2:])
+    is_apart = (nodes[2:] < peaks.centre - peaks.width) | (nodes[:-2] > peaks.centre + peaks.width)
+    others = np.where(is_top & is_apart, terms[1:-1], -np.inf)
+    return pick(nodes[1:-1], others.argmax(axis=0)), others.max(axis=0)
 
 
 @dataclass(frozen=True)
