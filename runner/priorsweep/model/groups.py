@@ -26,7 +26,7 @@ from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.trapezoid import climbed, log_integrals, nodes_for
 
-PAIRS_AT_ONCE = {True: 2**15, False: 2**10}
+PAIRS_AT_ONCE = {True: 2**15, False: 2**12}
 """Of a group and a value of the hyperparameters, by whether their evidence has a formula."""
 WIDE = StudentT(floats(0.0), floats(1.0), floats(1.0))
 """A prior under which no peak of a likelihood is too far out to be found."""
