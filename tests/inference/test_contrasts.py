@@ -98,3 +98,19 @@ def test_either_of_two_heavy_tails_can_carry_a_remote_difference():
 
     cuts = [-mp.inf, -10, -2, -1, 0, 0.5, 1, 2, 4, 5, 5.3, 5.4, 5.5, 6, mp.inf]
     expect(MEANS, "prob(a > b)", mp.quad(term, cuts) / 1e18, 1e-8)
+
+
+def test_a_mode_beside_a_pole_of_one_arm():
+    shapes = (0.7, 0.7, 301, 701)
+    with mp.workdps(25):
+        mode, step = mp.mpf(ask(BETAS.format(*shapes), "mode(a - b)")), mp.mpf("1e-5")
+        left, middle, right = (of_difference(shapes, mode + k * step)[0] for k in (-1, 0, 1))
+        newton = step * (right - left) / (2 * (2 * middle - left - right))
+    assert abs(newton) < 1e-8
+
+
+def test_a_lift_is_a_ratio_less_one_however_it_is_spelled():
+    shapes = (0.5, 20.5, 3.5, 17.5)
+    low, high, _ = ask(BETAS.format(*shapes), "hpd(100 * (a - b) / b, 0.9)")
+    assert low == -100  # the density has a pole there
+    assert float(of_ratio(shapes, 1 + high / 100)[1]) == pytest.approx(0.9, abs=1e-8)

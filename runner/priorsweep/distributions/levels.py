@@ -14,6 +14,7 @@ from priorsweep.numerics.peaks import maximise, polish_peak, turning_points
 from priorsweep.numerics.roots import Function, narrow_bracket
 
 MOST_PEAKS = 1000
+DEEPEST = 1e6  # below the top, in logs: a lower peak cannot matter, and is apt to be rounding
 NEWTON_STEPS = 12
 SLOPE_STEP = 1e-5  # of an interval's length. The slope's error only slows Newton's method
 
@@ -41,7 +42,8 @@ class LevelSets:
         nodes = np.vstack([near.grid(low, high, 97), between_cuts])
         self.nodes = np.sort(nodes, axis=0).reshape(-1, *shape)
         self.heights = heights = self._heights_of_sorted(self.nodes)
-        marks = turning_points(heights, 100 * distribution.noise)
+        floor = np.max(heights, axis=0, where=heights < np.inf, initial=-np.inf) - DEEPEST
+        marks = turning_points(np.fmax(heights, floor), 100 * distribution.noise)
         message = f"the density has over {MOST_PEAKS} peaks. Use median and interval."
         require(marks[0].sum(axis=0) <= MOST_PEAKS, message, Inexact)
         count = int(marks[0].sum(axis=0).max(initial=1))

@@ -9,7 +9,7 @@ when tau nears 0. There log f, which is smooth, is interpolated onto nodes about
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -18,6 +18,7 @@ from priorsweep.arrays import Array, Index, Mask, floats, pick
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.density import Density
 from priorsweep.distributions.named import Normal
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Inexact, Unavailable, require
@@ -34,6 +35,7 @@ from priorsweep.model.lattice import (
     VOID,
     Lattice,
 )
+from priorsweep.model.new_group import Averaged, NewGroup
 from priorsweep.model.peak_search import searched
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.bulk import FlatBulk
@@ -44,7 +46,6 @@ from priorsweep.numerics.trapezoid import Peaks, climbed, error_of, nodes_for, s
 
 NARROWEST = 1e-7  # of the averaged prior's width: a narrower prior, or a point, is made this wide
 DEPTH = 45.0  # of the slices and nodes that are left out, below the heaviest
-TAIL = 1e-4  # tails are relatively accurate down to this mass, and absolutely beyond it
 MOST_NOISE = 1e-5  # the outer rule's estimate of its error, which is a hundred times too great
 SHORT_PANEL = 0.1  # panels close in on a pole or a jump
 VALUES_AT_ONCE = 2**21
@@ -61,6 +62,8 @@ class Averaging:
     """Of f over the lattice's own density."""
     members: Index
     """The group of each column."""
+    tail: float
+    """Tails are relatively accurate down to this mass, and absolutely beyond it."""
 
     def _prior(self, point: Values) -> tuple[Array, Distribution]:
         log_weight, leaf = self.groups.components(point, self.members[0])[self.component]
@@ -308,7 +311,7 @@ class Averaging:
             places = np.concatenate([nodes + 0 * at_peak, at_peak[None]])
             logs = np.fmax(logs + data.log_likelihood(self.link.inside(places)), -np.inf)
         masses = logs.max(axis=0) + np.log(nodes[-1] - nodes[0])
-        return floats(np.minimum(np.exp(masses - masses.max(axis=0)) / TAIL, 1))
+        return floats(np.minimum(np.exp(masses - masses.max(axis=0)) / self.tail, 1))
 
     def table(self, data: Family | None) -> tuple[ChebyshevTable, bool]:
         """Also whether the outer rule is fine enough. `data` are the columns' own."""
@@ -337,37 +340,6 @@ def _other_peak(nodes: Array, terms: Array, peaks: Peaks) -> tuple[Array, Array]
 
 
 @dataclass(frozen=True)
-class NewMoments:
-    """The mean and the variance of a group without data, and the cells that are such a group."""
-
-    find: Callable[[], tuple[Array, Array]]
-    cells: Mask
-
-
-@dataclass(frozen=True, eq=False)
-class Averaged(Numerical):
-    """Without data, its moments come from the lattice, which holds a heavy tail better."""
-
-    new: NewMoments = field(kw_only=True)
-
-    @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        return self.new.find()
-
-    def _moment(self, index: int, own: Callable[[], Array]) -> Array:
-        if not np.any(self.new.cells) or np.isfinite(floats(self.limits)).all():
-            return own()
-        others = np.nan if np.all(self.new.cells) else own()
-        return np.where(self.new.cells, self._moments[index], others)
-
-    def mean(self) -> Array:
-        return self._moment(0, super().mean)
-
-    def var(self) -> Array:
-        return self._moment(1, super().var)
-
-
-@dataclass(frozen=True)
 class AveragedPriors:
     """log c for some groups, a column each, in a link's coordinate."""
 
@@ -391,8 +363,10 @@ def averaged(
     column: Index,
     data: tuple[Groups, Index] | None,
     log_mass: Array,
-    new: NewMoments,
-) -> Distribution:
+    new: NewGroup,
+    is_new: Mask,
+    deeper: Callable[[], Density] | None,
+) -> Density:
     """c, or c times the likelihood of each cell's group. It must turn out to have this log mass."""
     table, own = priors.table, priors.link
     ends = own.low, own.high
@@ -407,21 +381,26 @@ def averaged(
         own.position(table.coordinate(np.union1d(table.starts[is_short], table.stops[is_short])))
     )
     found: Numerical = Averaged(
-        log_f, ends, ends, bulk, tolerance=QUADRATURE, promise=PROMISE, cuts=cuts, new=new
+        log_f,
+        ends,
+        ends,
+        bulk,
+        None,
+        QUADRATURE,
+        PROMISE,
+        cuts=cuts,
+        new=new,
+        is_new=is_new,
+        deeper=deeper,
     )
     if data:
         groups, group = data
         likelihood, u, theirs = groups.likelihood(group), groups.peaks.centre[0, group], groups.link
         peak = theirs.inside(u), groups.peaks.scale[0, group] * np.exp(theirs.log_jacobian(u))
-        found = Averaged(
-            lambda link, u: log_f(link, u) + likelihood.link_log_likelihood(link, u),
-            ends,
-            ends,
-            [*bulk, peak],
-            tolerance=QUADRATURE,
-            promise=PROMISE,
-            cuts=cuts,
-            new=new,
+        found = replace(
+            found,
+            log_f=lambda link, u: log_f(link, u) + likelihood.link_log_likelihood(link, u),
+            rough_bulk=[*bulk, peak],
         )
         if formula := formula_of(likelihood):
             found = searched(

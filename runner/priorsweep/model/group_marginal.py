@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,17 @@ import numpy as np
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.density import Density
 from priorsweep.distributions.mixture import mix
-from priorsweep.model.averaging import AveragedPriors, Averaging, NewMoments, averaged
+from priorsweep.model.averaging import AveragedPriors, Averaging, averaged
 from priorsweep.model.groups import Groups, posterior_of, zero_width
 from priorsweep.model.joint import Values
 from priorsweep.model.lattice import Lattice
+from priorsweep.model.new_group import NewGroup
 from priorsweep.model.normal_slices import parameter_marginal
 from priorsweep.numerics.logs import SignedLog, log_sum
+
+TAIL, DEEP_TAIL = 1e-4, 1e-13  # as far as a lattice holds a density's digits, and a deeper one
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +71,9 @@ class GroupMarginal:
             logs = floats([w + np.zeros_like(lattice.log_weights) for w, _ in parts])[..., None]
         return np.moveaxis(logs + self._log_factors(lattice), 0, 2), floats(1.0)
 
-    def _averaging(self, component: int, lattice: Lattice) -> Averaging:
-        return Averaging(lattice, self.groups, component, self._log_factors(lattice), self.members)
+    def _averaging(self, component: int, tail: float, lattice: Lattice) -> Averaging:
+        factors = self._log_factors(lattice)
+        return Averaging(lattice, self.groups, component, factors, self.members, tail)
 
     def _given(self, point: Values, component: int) -> Distribution:
         leaf = self.groups.components(point, self.group)[component][1]
@@ -90,28 +95,45 @@ class GroupMarginal:
                 return [(floats(0.0), normal)]
         return self._components(varying)
 
+    @cached_property
+    def _masses(self) -> tuple[Lattice, Array]:
+        """A lattice that is good enough for them; and the log of each component's, in each cell."""
+        lattice, (logs, _) = self.keep("shares", partial(self.lattice.mean, self._shares))
+        return lattice, logs[:, self._column]
+
     def _components(self, varying: Sequence[bool]) -> list[tuple[Array, Distribution]]:
-        lattice, (log_masses, _) = self.keep("shares", partial(self.lattice.mean, self._shares))
-        log_weights = (log_masses - log_sum(log_masses))[:, self._column]
-        likelihood, parts = self.groups.likelihood, []
-        is_new = np.logical_not(self.is_seen and likelihood(self.group).informative)
+        parts = []
         for index, varies in enumerate(varying):
             if not varies:
-                part = self._given(self.typical, index)
+                parts.append(self._given(self.typical, index))
             elif self._has_atoms(index):
-                part = self._node_by_node(index)
+                parts.append(self._node_by_node(index))
             else:
-                own = likelihood(self.members) if self.own_data else None
-                priors = partial(AveragedPriors.of, partial(self._averaging, index), lattice, own)
-                part = averaged(
-                    self.keep(index, priors),
-                    self._column,
-                    (self.groups, self.group) if self.own_data else None,
-                    log_masses[index][self._column],
-                    NewMoments(partial(self._moments, index), is_new),
-                )
-            parts.append(part)
-        return list(zip(log_weights, parts, strict=True))
+                parts.append(self._averaged(index))
+        log_masses = self._masses[1]
+        return list(zip(log_masses - log_sum(log_masses), parts, strict=True))
+
+    def _averaged(self, index: int, is_deep: bool = False) -> Density:
+        (lattice, log_masses), likelihood = self._masses, self.groups.likelihood
+        priors = partial(
+            AveragedPriors.of,
+            partial(self._averaging, index, DEEP_TAIL if is_deep else TAIL),
+            lattice.deeper if is_deep else lattice,
+            likelihood(self.members) if self.own_data else None,
+        )
+        return averaged(
+            self.keep((index, is_deep), priors),
+            self._column,
+            (self.groups, self.group) if self.own_data else None,
+            log_masses[index],
+            NewGroup(self.lattice, partial(self._component, index)),
+            np.logical_not(self.is_seen and likelihood(self.group).informative),
+            None if is_deep else cache(partial(self._averaged, index, True)),
+        )
+
+    def _component(self, index: int, point: Values) -> tuple[Array, Distribution]:
+        log_weight, leaf = self.groups.components(point, self.members[0])[index]
+        return log_weight, leaf.prior
 
     def _has_atoms(self, component: int) -> bool:
         """Points make a density only when they move with a continuous hyperparameter."""
@@ -133,26 +155,3 @@ class GroupMarginal:
             point = {name: floats(x) for name, x in zip(names, node, strict=True)}
             parts.append((log_weight, self._given(point, component)))
         return mix(parts)
-
-    def _moments(self, component: int) -> tuple[Array, Array]:
-        """The mean and the variance of one component of the prior, averaged."""
-
-        def mean_of(f: Callable[[Distribution], Array]) -> Array:
-            def at(lattice: Lattice) -> SignedLog:
-                log_weight, leaf = self.groups.components(lattice.nodes, self.members[0])[component]
-                value = f(leaf.prior) + np.zeros_like(lattice.log_weights)
-                return log_weight + np.log(abs(value)), np.sign(value)
-
-            log_size, sign = self.lattice.mean(at)[1]
-            return floats(sign * np.exp(log_size))
-
-        def width_of(prior: Distribution) -> Array:
-            sd = np.sqrt(prior.var())
-            return np.where(np.isnan(sd), prior.bulk()[0][1], sd)
-
-        # Without a variance, the two tails may be too heavy for a mean although they balance.
-        if np.isnan(mean_of(width_of)):
-            return floats(np.nan), floats(np.nan)
-        weight = mean_of(lambda _: floats(1.0))
-        mean = mean_of(lambda prior: prior.mean()) / weight
-        return mean, mean_of(lambda prior: prior.var() + (prior.mean() - mean) ** 2) / weight

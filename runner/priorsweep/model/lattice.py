@@ -165,8 +165,6 @@ class Lattice:
         """Of the inner axis, where the outer hyperprior has its centre."""
         if self.coarser:
             return self.coarser._first_peak
-        if self.mirror and (rule := self.mirror.outer_rule):
-            return rule.centre, rule.width
         outer = 0.0 if self.outer.is_table else bulk_on(self.outer.link, self.outer.prior)[0]
         found, _ = self._scanned(self.inner, lambda u, _: self._log_density(floats(outer), u), 1)
         return found.centre[0], found.scale[0]
@@ -177,7 +175,10 @@ class Lattice:
         def log_f(u: Array, index: Index) -> Array:
             return self._log_density(outer[index], u)
 
-        centre, width = (np.full(len(outer), x) for x in self._first_peak)
+        if self.mirror:
+            centre, width = self.mirror._likeliest_slices(outer)
+        else:
+            centre, width = (np.full(len(outer), x) for x in self._first_peak)
         reach = np.full(len(outer), self.inner.reach)
         found = climbed(log_f, centre, width, -reach, reach)
         centre, width, height = found.centre, found.width, found.height
@@ -261,6 +262,14 @@ class Lattice:
         heaviest = [np.argmax(log_sum(self.log_weights))]
         return FlatBulk(self.slices.centre[None, heaviest], self.slices.width[None, heaviest])
 
+    def _likeliest_slices(self, inner: Array) -> tuple[Array, Array]:
+        """For inner coordinates, the outer one of the slice that gives each most, and a width."""
+        assert self.outer_rule
+        rule, logs = self.slices, log_sum(self.log_weights) - self.outer_rule.log_steps[:, 0]
+        z = (inner[:, None] - rule.centre) / rule.width
+        best = np.argmax(logs - z * z / 2 - np.log(rule.width), axis=1)
+        return self.outer_nodes[0][best], np.full(len(inner), self.outer_rule.width)
+
     @cached_property
     def _extents(self) -> tuple[Array, Array]:
         """On the outer axis and on the inner one, the first and the last node that has weight."""
@@ -311,9 +320,9 @@ class Lattice:
             t = gathered((others.centre - centre) / width)
             span = min(t.min(), 0) - SPAN, max(t.max(), 0) + SPAN
         if self.mirror:
-            heaviest = np.argmax(log_shares)
-            t = gathered((self.mirror._extents[0] - centre[heaviest]) / width[heaviest])
-            span = min(t[0], -SPAN), max(t[1], SPAN)
+            t = gathered((self.mirror._extents[0][:, None] - centre) / width)
+            t = t[:, log_shares > -self.depth / 2]
+            span = min(t.min(), -SPAN), max(t.max(), SPAN)
         while True:
             rule = self._laid(
                 self.inner,
@@ -417,6 +426,15 @@ class Lattice:
                 break
         require(~np.any((error + edges > PROMISE * size) & ~diverges), INEXACT, Inexact)
         return lattice, (np.where(diverges, np.nan, top + np.log(abs(total))), np.sign(total))
+
+    @property
+    def ends(self) -> Mask:
+        """The heaviest node at each end of each axis."""
+        logs, found = self.log_weights, np.zeros(self.log_weights.shape, dtype=bool)
+        for end in (0, -1):
+            found[np.argmax(logs[:, end]), end] |= not self.outer.is_table
+            found[end, np.argmax(logs[end])] |= not self.inner.is_table
+        return found
 
     @property
     def _is_far(self) -> Mask:

@@ -9,26 +9,28 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from priorsweep.arrays import Array, Mask, Numbers, Shape, leading
+from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
-from priorsweep.distributions.density import Density
+from priorsweep.distributions.density import Density, SignedOnLink
 from priorsweep.distributions.named import Normal
 from priorsweep.errors import SpecError
 from priorsweep.model.joint import Values
-from priorsweep.model.lattice import PROMISE, QUADRATURE, Lattice
+from priorsweep.model.lattice import DEPTH, PROMISE, QUADRATURE, Lattice
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.link import Link
-from priorsweep.numerics.logs import log1mexp, log_sum
+from priorsweep.numerics.logs import SignedLog, log1mexp, log_sum
 from priorsweep.numerics.trapezoid import error_of, relative_error, spread
 
 TOLERANCE = 1e-7  # of an estimate that is about a hundred times too great
 DEEPEST, FINEST = 750.0, 1 / 256  # such a lattice serves any tail that a double holds
+LEVEL = 1e-3  # terms that fall by less, in logs, over the last slices have no sum
 NEWTON_STEPS = 12
 SCORE_TOLERANCE = 1e-10
 MOST_WIDTHS = 1e4  # from 0 to the centre; past that, the general distribution keeps more digits
@@ -140,7 +142,23 @@ class NormalSlices(Density):
         return self.general().cuts
 
     def logpdf(self, x: Numbers) -> Array:
-        return self.general().logpdf(x)
+        centres, widths = self._slices(x)
+        logs = Normal(centres, widths).logpdf(x)
+        terms = leading(self._log_weights, logs.shape[1:]) + logs
+        is_sure = (relative_error(terms) < TOLERANCE) | np.isnan(x)
+        return _or_else(is_sure, log_sum(terms), lambda: self.general().logpdf(x))
+
+    def signed_expect(
+        self,
+        f: SignedOnLink,
+        cuts: Array | None = None,
+        slack: float = 1.0,
+        log_negligible: Numbers = -np.inf,
+    ) -> SignedLog:
+        general = self.general()
+        assert isinstance(general, Density)
+        cuts = None if cuts is None else self.link.convert(cuts, general.link)
+        return general.signed_expect(f, cuts, slack, log_negligible)
 
     def link_logpdf(self, link: Link, u: Array) -> Array:
         return self.general().link_logpdf(link, u)
@@ -154,15 +172,26 @@ class NormalSlices(Density):
         terms = self._terms(values)
         return terms.sum(axis=0), error_of(terms) + abs(terms[0]) + abs(terms[-1])
 
+    def _moment(self, sizes: Array, values: Array, other: Callable[[Distribution], Array]) -> Array:
+        """The mean of some values over the slices. It exists only if that of their sizes does."""
+        (size, doubt), (found, error) = self._sum(sizes), self._sum(values)
+        assert self.lattice.outer_rule
+        logs = np.log(self._terms(sizes)) - leading(
+            self.lattice.outer_rule.log_steps[:, 0], self.shape
+        )
+        is_endless = np.any(logs[[0, -1]] > logs[[2, -3]] - LEVEL, axis=0)
+        is_null = is_endless & (self.lattice.depth > DEPTH)
+        is_sure = (error + doubt < TOLERANCE * size) & ~is_endless | is_null | np.isnan(found)
+        return _or_else(is_sure, np.where(is_null, np.nan, found), lambda: other(self._for_tails))
+
     def mean(self) -> Array:
-        """It exists only if the mean of the slices' widths does."""
         centre = self._terms(self.centres).sum(axis=0)
-        (size, doubt), (_, error) = self._sum(self.widths), self._sum(self.centres - centre)
-        return _or_else(error + doubt < TOLERANCE * size, centre, lambda: self.general().mean())
+        offset = self._moment(self.widths, self.centres - centre, lambda d: d.mean() - centre)
+        return floats(centre + offset)
 
     def var(self) -> Array:
-        variance, error = self._sum(self.widths**2 + (self.centres - self.mean()) ** 2)
-        return _or_else(error < TOLERANCE * variance, variance, lambda: self.general().var())
+        squares = self.widths**2 + (self.centres - self.mean()) ** 2
+        return self._moment(squares, squares, methodcaller("var"))
 
     def _slices(self, x: Numbers) -> tuple[Array, Array]:
         """Their centres and widths, in front of the axes of x."""

@@ -108,7 +108,7 @@ class _Component:
         formula, factors = joint.separated(formula)
         if factors is None:
             return cls(joint, formula, None, log_weight)
-        formula, factors = shortcuts.with_extrema(formula, factors)
+        formula, factors = shortcuts.with_extrema(shortcuts.with_plain_ratios(formula), factors)
         return cls(Independent.of(factors), formula, factors, log_weight)
 
     def _with(self, formula: Node) -> "_Component":

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import permutations
 
 import numpy as np
 
@@ -62,21 +63,31 @@ def slopes_of(formula: Node) -> dict[str, Array] | None:
     return {name: evaluate_at(slope, {}) for name, slope in slopes.items()}
 
 
+def with_plain_ratios(formula: Node) -> Node:
+    """With (a - b) / b as a / b - 1, whose bounds and roots are exact: b occurs once."""
+
+    def rule(part: Node) -> Node | None:
+        match part:
+            case Call("/", (top, Name(name) as bottom)) if name in (names := names_in(top)):
+                slopes = slopes_of(top) if len(names) == 2 else None
+                if slopes and not np.any(evaluate_at(top, dict.fromkeys(names, floats(0.0)))):
+                    offset, ((other, slope),) = slopes.pop(name), slopes.items()
+                    ratio = call("/", Name(other), bottom)
+                    return call("+", call("*", Known(slope), ratio), Known(offset))
+        return None
+
+    return rewritten(formula, rule)
+
+
 def ratio_has_one_peak(formula: Node, factors: Factors) -> Mask | bool:
     """Where a linear formula of X / Y is known to, as a lift or an efficacy is.
 
     If log X and log Y are log-concave, so is their difference t. The ratio's log density is that
     of t, less t: it is concave in t.
     """
-    ratios = {p for p in walk(formula) if isinstance(p, Call) and p.function == "/"}
-    ratios = {ratio for ratio in ratios if isinstance(ratio.arguments[1], Name)}
-    if len(ratios) != 1:
-        return False
-    ((top, _),) = (ratio.arguments for ratio in ratios)
-    outer = slopes_of(substituted(formula, dict.fromkeys(ratios, Name(":ratio"))))
-    if not outer or list(outer) != [":ratio"] or slopes_of(top) is None:
-        return False
-    found = np.asarray(evaluate_at(top, dict.fromkeys(factors, floats(0.0))) == 0)
+    ratios = [call("/", Name(top), Name(bottom)) for top, bottom in permutations(factors, 2)]
+    outers = (slopes_of(substituted(formula, {ratio: Name(":ratio")})) for ratio in ratios)
+    found = np.asarray(any(outer and list(outer) == [":ratio"] for outer in outers))
     for each in factors.values():
         found = found & (
             np.greater_equal(each.b, 1) if isinstance(each, Beta) else isinstance(each, Gamma)

@@ -6,6 +6,7 @@ from priorsweep.arrays import Array, Mask, Numbers, floats, leading, shape_of
 from priorsweep.numerics.logs import EPSILON
 from priorsweep.numerics.roots import Function
 
+SHARP = 2.0  # a peak so many times narrower than was thought needs shorter differences
 GOLDEN = (3 - 5**0.5) / 2
 # Central differences of order eight, at -4 to 4 steps.
 SLOPE = np.array([3, -32, 168, -672, 0, 672, -168, 32, -3]) / 840
@@ -78,6 +79,8 @@ def derivatives(f: Function, x: Array, scale: Numbers) -> tuple[Array, Array]:
 def polish_peak(f: Function, x: Array, scale: Numbers) -> Array:
     """Comparing heights finds half of a peak's digits; a Newton step finds the rest."""
     slope, curvature = derivatives(f, x, scale)
+    if np.any(is_sharp := curvature * scale**2 < -(SHARP**2)):
+        slope, curvature = derivatives(f, x, np.where(is_sharp, (-curvature) ** -0.5, scale))
     moved, height = x - slope / curvature, f(x)
     smooth = (curvature < 0) & (f(moved) >= height - 1e-8 - 1e-13 * abs(height))
     return np.where(smooth & (abs(moved - x) < 1e-3 * scale), moved, x)

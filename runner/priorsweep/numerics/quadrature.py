@@ -243,7 +243,7 @@ def refine(
         *(np.concatenate([getattr(p, f.name) for p in settled], axis=-1) for f in fields(Panels))
     )
     unit, value, extent, doubt = result
-    endless = _at_endless_limits(joined, cells) > unit + np.log(1e-10 * extent)
+    endless = _at_endless_limits(joined, cells) - unit > np.log(1e-10 * extent)
     relative = np.where(extent == 0, 0.0, doubt / extent)
     # A NaN that only the finest panels meet is a failure to compute, not a proof of no integral.
     relative = np.where(np.isnan(relative) & ~is_undefined, np.inf, relative)
