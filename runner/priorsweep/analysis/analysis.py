@@ -177,6 +177,10 @@ class Analysis:
 
     def check(self) -> None:
         """Refuse impossible data, priors and regions, whether or not a summary asks for them."""
+        _ = self._is_checked
+
+    @cached_property
+    def _is_checked(self) -> bool:
         own = [self.posterior] if self.plan.has_own_prior else []
         each = [self.given(name).posterior for name in self.plan.hypotheses]
         for joints, key, what in (
@@ -191,6 +195,7 @@ class Analysis:
                         "the data, or allow for them.",
                     )
         self.comparison.check()
+        return True
 
     def variable(self, formula: Node) -> RandomVariable:
         """A bound formula of parameters."""

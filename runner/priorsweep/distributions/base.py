@@ -151,7 +151,12 @@ class Distribution(ABC):
             return self.log_tails(high)[0]
         (below_low, above_low), (below_high, above_high) = map(self.log_tails, (low, high))
         lower = log_difference(below_high, below_low)
-        return np.where(below_high < above_low, lower, log_difference(above_low, above_high))
+        mass = np.where(below_high < above_low, lower, log_difference(above_low, above_high))
+        return self._mended(mass, low, high, np.minimum(below_low, above_low))
+
+    def _mended(self, mass: Array, low: Numbers, high: Numbers, log_tail: Array) -> Array:
+        """The log of a difference of tails of about that size, with any digits that it lost."""
+        return mass
 
     def log_mass(self, region: Region) -> Array:
         terms = [

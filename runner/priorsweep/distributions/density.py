@@ -185,30 +185,28 @@ class Density(Continuous):
             else u
         )
 
-    def log_between(self, low: Numbers, high: Numbers) -> Array:
-        mass = super().log_between(low, high)
+    def _mended(self, mass: Array, low: Numbers, high: Numbers, log_tail: Array) -> Array:
+        """Tails that nearly cancel leave few digits, but then the density is nearly level."""
         if np.all(np.isinf(low) | np.isinf(high)):
             return mass
-        # Tails that nearly cancel leave few digits, but then the density is nearly level.
         first, last = self.support()
         low, high = np.maximum(low, first), np.minimum(high, last)
-        narrow = (high > low) & (mass < np.minimum(*self.log_tails(low)) - 3)
+        narrow = (high > low) & (mass < log_tail - 3)
         if not narrow.any():
             return mass
-        start, stop = limits_on(self.link, low, high)
-        tiny = (
-            narrow
-            & (high - low < 1e-3 * np.minimum(low - first, last - high))
-            & (high - low < 1e-3 * abs(low))
-        )
         middle, half = (low + high) / 2, (high - low) / 2
         ratios = self.log_ratio(middle + half * leading(GAUSS_NODES, narrow.shape), middle)
         gauss = self.logpdf(middle) + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(ratios), 1))
-        tiny &= np.ptp(ratios, axis=0) < 0.2
-        piece = self._integral_between(np.where(narrow & ~tiny, start, np.nan), stop)
-        return np.where(
-            tiny, gauss, np.where(narrow, self._vouch(piece, narrow.shape, bounded=True), mass)
-        )
+        is_tiny = high - low < 1e-3 * np.minimum(np.minimum(low - first, last - high), abs(low))
+        is_level = np.ptp(ratios, axis=0) < 0.2
+        # Where the tails do keep enough digits, they confirm the rule.
+        is_sound = (is_tiny & is_level) | (abs(gauss - mass) < self.tolerance / 10)
+        mass = np.where(narrow & is_sound, gauss, mass)
+        if not np.any(rough := narrow & ~is_sound):
+            return mass
+        start, stop = limits_on(self.link, low, high)
+        piece = self._integral_between(np.where(rough, start, np.nan), stop)
+        return np.where(rough, self._vouch(piece, rough.shape, bounded=True), mass)
 
     def log_masses(self, edges: Array, wanted: Mask) -> Array:
         """Of the wanted stretches between sorted coordinates, from the first limit to the last."""

@@ -12,7 +12,7 @@ from priorsweep.arrays import Array, Mask, Numbers, floats, leading, stacked
 Signs = Sequence[Array]
 """For each threshold, whether a piece of the line lies below (-1), at (0) or above (1) it."""
 
-SIGNS_AT_ONCE = 2**18
+SIGNS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)

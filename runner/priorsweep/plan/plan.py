@@ -94,7 +94,7 @@ class Plan:
         )
         return has_prior and bool(self.model.family or self.model.formula)
 
-    @property
+    @cached_property
     def states_probabilities(self) -> bool:
         return any(hypothesis.probability for hypothesis in self.hypotheses.values())
 
