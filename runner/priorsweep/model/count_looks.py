@@ -7,6 +7,7 @@ is then that, times their own chance under any true value or design prior.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import scipy
@@ -22,6 +23,7 @@ MOST_TOTALS = 250_000_000  # at one look: a byte each
 MOST_PATHS = 30_000_000  # totals that are carried from one look to the next
 REFERENCES = np.linspace(-30, 30, 121)  # on the link's scale: the values that `reference` tries
 DENSE = 1 / 8  # a matrix with more of its entries filled multiplies faster as an array
+FEW_ENTRIES = 10_000  # and so does one this small
 TOO_MANY = (
     "this design has too many likely outcomes at a look ({count:,}; the limit is {limit:,}). Fix "
     "the true values, give a narrower design prior, or use normal-normal on the counts' scale."
@@ -59,6 +61,7 @@ def count_looks(
         reference(arm, size, (low + high) / 2)
         for arm, size, low, high in zip(arms, sizes[-1], *windows[-1], strict=True)
     ]
+    most = list(map(greatest_counts, arms, np.diff(sizes.T)))
     for index, (low, high) in enumerate(windows):
         reach = None
         if looks and (looks[-1].reach is not None or looks[-1].decisions.any()):
@@ -71,7 +74,7 @@ def count_looks(
                 reach = np.moveaxis(reach, axis, 0)
                 going = np.flatnonzero(reach.reshape(len(reach), -1).any(axis=1))
                 earlier = last.counts(axis)[going]
-                step = arm, theta, sizes[index - 1, axis], sizes[index, axis]
+                step = arm, theta, sizes[index - 1 : index + 1, axis], most[axis][index - 1]
                 bridge, low[axis], high[axis] = _bridge(*step, earlier, low[axis], high[axis])
                 _require_few(bridge.shape[0] * reach[0].size, MOST_PATHS)
                 reach = np.moveaxis(bridge @ reach[going], 0, axis)
@@ -92,24 +95,21 @@ def reference(arm: Family, size: float, count: float) -> Array:
     return floats(tried[np.nanargmin(abs(np.log(centres / max(count, 0.5))))])
 
 
-def greatest_count(arm: Family, size: float) -> float:
+def greatest_counts(arm: Family, sizes: Array) -> Array:
     """That so much more data can add."""
     (ends,) = arm.parameters.values()
-    anywhere = Link(*ends).position(0.0)
-    return float(adopt(arm.future(size).sampling(anywhere)).support()[1]) if size else 0.0
+    counts = adopt(arm.future(np.where(sizes, sizes, 1.0)).sampling(Link(*ends).position(0.0)))
+    return floats(np.where(sizes, counts.support()[1], 0.0))
 
 
 def _bridge(
-    arm: Family, theta: Array, before: float, after: float, earlier: Array, low: int, high: int
+    arm: Family, theta: Array, sizes: Array, most: float, earlier: Array, low: int, high: int
 ) -> tuple["Array | scipy.sparse.csr_array", int, int]:
-    """P(earlier count | later count), a row for each later one; and the first and last of those."""
+    """P(earlier count | later count), a row for each later one; and the first and last of those.
 
-    def log_chance(size: float, counts: Array) -> Array:
-        if size == 0:
-            return np.where(counts == 0, 0.0, -np.inf)
-        return adopt(arm.future(size).sampling(theta)).logpdf(counts)
-
-    most = greatest_count(arm, after - before)
+    The count can rise by `most` between the two sizes.
+    """
+    before, after = sizes
     low = int(max(low, earlier.min(initial=high)))
     high = int(max(min(high, earlier.max(initial=0) + most), low))
     least_step = max(low - earlier.max(initial=0), 0)
@@ -119,11 +119,27 @@ def _bridge(
     later = (earlier[:, None] + steps - low).astype(np.intp)
     column, step = np.nonzero((later >= 0) & (later <= high - low))
     row = later[column, step]
-    logs = log_chance(before, earlier)[column] + log_chance(after - before, steps)[step]
-    log_later = log_chance(after, floats(np.arange(low, high + 1)))
-    chances = np.nan_to_num(np.exp(logs - log_later[row]))
-    matrix = scipy.sparse.csr_array((chances, (row, column)), (high - low + 1, len(earlier)))
-    return matrix.toarray() if len(steps) > DENSE * len(earlier) else matrix, low, high
+    log_earlier, log_step, log_later = _log_chances(
+        arm, theta, (before, after - before, after), (earlier, steps, np.arange(low, high + 1.0))
+    )
+    chances = np.nan_to_num(np.exp(log_earlier[column] + log_step[step] - log_later[row]))
+    shape = high - low + 1, len(earlier)
+    if len(steps) <= DENSE * len(earlier) and prod(shape) > FEW_ENTRIES:
+        return scipy.sparse.csr_array((chances, (row, column)), shape), low, high
+    matrix = np.zeros(shape)
+    matrix[row, column] = chances
+    return matrix, low, high
+
+
+def _log_chances(
+    arm: Family, theta: Array, sizes: Sequence[float], counts: Sequence[Array]
+) -> list[Array]:
+    """Of some counts at each size. One call serves them all, for a design may have many looks."""
+    lengths = [len(some) for some in counts]
+    size, count = np.repeat(floats(sizes), lengths), np.concatenate(counts)
+    logs = adopt(arm.future(np.where(size == 0, 1.0, size)).sampling(theta)).logpdf(count)
+    logs = np.where(size == 0, np.where(count == 0, 0.0, -np.inf), logs)
+    return np.split(logs, np.cumsum(lengths)[:-1])
 
 
 def _require_few(count: int, limit: int) -> None:

@@ -15,7 +15,7 @@ from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.foreign import adopt
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.tree import Node
-from priorsweep.model.count_looks import CountLook, Window, count_looks, greatest_count, reference
+from priorsweep.model.count_looks import CountLook, Window, count_looks, greatest_counts, reference
 from priorsweep.numerics.batches import block_of
 from priorsweep.numerics.subdivision import FEW, Classes, classified
 
@@ -51,8 +51,7 @@ class CountStudy:
     def _window(self, look: int, left_out: float) -> Window:
         ends = []
         for axis, lead in enumerate(self._leads):
-            arm, size = self.study.arms[axis], self.study.added[look, axis]
-            low, high = 0.0, greatest_count(self.study.data[arm], size)
+            low, high = 0.0, float(self._most[axis][look])
             if high > WHOLE[len(self.study.arms)]:
                 each = self._likely_outcomes(look, axis)
                 low = min(float(np.min(d.quantile(left_out))) for d in each)
@@ -65,10 +64,10 @@ class CountStudy:
         return lows, highs
 
     @cached_property
-    def _most(self) -> list[float]:
-        """The greatest count that each arm can add by the end."""
-        each = zip(self.study.arms, self.study.added[-1], strict=True)
-        return [greatest_count(self.study.data[arm], size) for arm, size in each]
+    def _most(self) -> list[Array]:
+        """The greatest count that each arm can add by each look."""
+        each = zip(self.study.arms, self.study.added.T, strict=True)
+        return [greatest_counts(self.study.data[arm], sizes) for arm, sizes in each]
 
     def _likely_outcomes(self, look: int, axis: int) -> list[Distribution]:
         """For arms that depend on each other: at the far ends of where this one's value lies."""
@@ -181,7 +180,7 @@ class CountStudy:
 
     def by_look(self, node: Node, is_condition: bool) -> Array:
         """The share of each look to come in the mean of a formula at the end."""
-        is_whole = max(self._most) <= WHOLE[len(self.study.arms)]
+        is_whole = np.max(self._most) <= WHOLE[len(self.study.arms)]
         for left_out in LEFT_OUT:
             shares, endings, *others = self._expectations(self._looks(left_out), node, is_condition)
             require(
