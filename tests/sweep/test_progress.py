@@ -1,6 +1,11 @@
 """What a run says of its progress."""
 
+import io
+import re
+import sys
+
 from asking import COIN, run
+from priorsweep.cli import terminal
 from priorsweep.cli.terminal import SlowRunNotice
 
 SWEEP = """
@@ -37,3 +42,19 @@ def test_a_run_of_minutes_says_so_once(capsys):
 
 def test_a_short_run_says_nothing(capsys):
     assert notices(capsys, (0, 0), (1, 1), (10, 200), (50, 1000)) == []
+
+
+def test_the_notice_does_not_share_a_line_with_the_bar(monkeypatch):
+    class Terminal(io.TextIOWrapper):
+        def isatty(self):
+            return True
+
+    screen = Terminal(io.BytesIO(), encoding="latin-1", write_through=True)
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(terminal, "FIRST_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("CI", raising=False)
+    with terminal.progress_bar("slow.toml") as progress:
+        progress(1, 10**12)
+    before = screen.buffer.getvalue().decode("latin-1").partition("slow.toml will take")[0]
+    assert re.fullmatch(r"(\x1b\[\w*)*", before.rpartition("\r")[2])  # escape codes alone

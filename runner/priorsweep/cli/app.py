@@ -59,7 +59,7 @@ def run(
         ),
     ] = None,
     jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Threads. [default: one for each core]")
+        int | None, Option(min=1, metavar="N", help="Threads. [default: up to one for each core]")
     ] = None,
     dask: Annotated[
         str | None, Option(metavar="ADDRESS", help="The scheduler of a dask cluster.")

@@ -24,8 +24,9 @@ def say(text: str = "", colour: str | None = None, bold: bool = False, error: bo
     # A CI runner obeys a line that starts with "::", and "##[" anywhere.
     plain = re.sub(r"^(\s*):(?=:)", r"\1: ", CONTROL.sub(" ", text)).replace("##[", "## [")
     styled = (colour or bold) and not os.environ.get("NO_COLOR")
+    stream = sys.stderr if error else sys.stdout  # which a progress bar replaces, to stay below
     with suppress(OSError):  # a reader such as head may leave, or a log fill; the run goes on
-        typer.echo(typer.style(plain, fg=colour, bold=bold) if styled else plain, err=error)
+        typer.echo(typer.style(plain, fg=colour, bold=bold) if styled else plain, stream)
 
 
 def complain(error: SpecError) -> int:
