@@ -29,6 +29,7 @@ from priorsweep.numerics.quadrature import (
     Integral,
     Panels,
     Signed,
+    chebyshev_rule,
     has_pole,
     integrate,
     plainly_endless,
@@ -194,19 +195,32 @@ class Density(Continuous):
         narrow = (high > low) & (mass < log_tail - 3)
         if not narrow.any():
             return mass
-        middle, half = (low + high) / 2, (high - low) / 2
-        ratios = self.log_ratio(middle + half * leading(GAUSS_NODES, narrow.shape), middle)
-        gauss = self.logpdf(middle) + np.log(half * np.tensordot(GAUSS_WEIGHTS, np.exp(ratios), 1))
         is_tiny = high - low < 1e-3 * np.minimum(np.minimum(low - first, last - high), abs(low))
-        is_level = np.ptp(ratios, axis=0) < 0.2
-        # Where the tails do keep enough digits, they confirm the rule.
-        is_sound = (is_tiny & is_level) | (abs(gauss - mass) < self.tolerance / 10)
-        mass = np.where(narrow & is_sound, gauss, mass)
-        if not np.any(rough := narrow & ~is_sound):
+        by_rule, is_smooth = self._by_rule(low, high, is_tiny, narrow.shape)
+        mass = np.where(narrow & is_smooth, by_rule, mass)
+        if not np.any(rough := narrow & ~is_smooth):
             return mass
         start, stop = limits_on(self.link, low, high)
         piece = self._integral_between(np.where(rough, start, np.nan), stop)
-        return np.where(rough, self._vouch(piece, rough.shape, bounded=True), mass)
+        found = self._vouch(piece, rough.shape, bounded=True) + self.link.log_rounding(low, high)
+        return np.where(rough, found, mass)
+
+    def _by_rule(self, low: Array, high: Array, is_tiny: Mask, shape: Shape) -> tuple[Array, Mask]:
+        """The log mass by one panel, and whether the density is smooth enough for that."""
+        nodes, weights, to_coefficients = chebyshev_rule(COARSE.nodes)
+        middle, half = (low + high) / 2, (high - low) / 2
+        inside = np.nextafter(low, high), np.nextafter(high, low)
+        ratios = self.log_ratio(np.clip(middle + half * leading(nodes, shape), *inside), middle)
+        terms, rise = np.exp(ratios), np.ptp(ratios, axis=0)
+        error = abs(np.tensordot(to_coefficients[-3:], terms, 1)).sum(axis=0)
+        # The nodes are rounded to doubles, as they would be in any coordinate.
+        rounding = np.where(is_tiny, 4 * rise * np.spacing(abs(middle)) / half, 0.0)
+        is_smooth = (rise < 1) & (error < self.tolerance + rounding)
+        for cut in self.cuts:
+            is_smooth = is_smooth & ~((low < cut) & (cut < high))
+        for centre, width in self.bulk():
+            is_smooth = is_smooth & ~((width < half / 4) & (abs(centre - middle) < 2 * half))
+        return self.logpdf(middle) + np.log(half * np.tensordot(weights, terms, 1)), is_smooth
 
     def log_masses(self, edges: Array, wanted: Mask) -> Array:
         """Of the wanted stretches between sorted coordinates, from the first limit to the last."""

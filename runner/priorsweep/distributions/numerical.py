@@ -236,7 +236,8 @@ class OnScale(ClosedForm):
         return self.base.log_tails(link.convert(u, self.scale))
 
     def log_between(self, low: Numbers, high: Numbers) -> Array:
-        return self.base.log_between(self.scale.coordinate(low), self.scale.coordinate(high))
+        mass = self.base.log_between(self.scale.coordinate(low), self.scale.coordinate(high))
+        return mass + self.scale.log_rounding(low, high)
 
     def link_quantile(self, p: Numbers, upper: bool = False) -> Array:
         return self.base.quantile(p, upper)

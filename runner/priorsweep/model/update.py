@@ -193,7 +193,10 @@ def tilt(
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found
 
-    return Update(posterior, lambda: posterior().log_total)
+    def log_evidence() -> Array:
+        return posterior().log_total + posterior().link.log_rounding(*prior.support())
+
+    return Update(posterior, log_evidence)
 
 
 def _tilt_atoms(prior: Atoms, log_weight: OnLink) -> Update:

@@ -20,6 +20,7 @@ from priorsweep.numerics.stencil import Stencil
 
 TINY, HUGE = 1e-150, 1e150  # their squares are still doubles
 FARTHEST = 1e12  # how far a logit or a log is followed
+SHORT = 1e-6  # in a logit or a log: the link is straight over it, to 13 digits
 FINE_LOGITS = -340.0, 10.0  # between them, the nearest double is as good as the logit
 ENDLESS = np.array([np.log(HUGE), FARTHEST, HUGE])  # coordinates that stand for infinity
 
@@ -61,6 +62,13 @@ class Link:
             return floats(x - self.origin)
         x = np.clip(x, self.low, self.high)
         return self._joined(x, np.log(x - self.low), np.log(self.high - x))
+
+    def log_rounding(self, low: Numbers, high: Numbers) -> Array:
+        """Of a short stretch's length, over the length that its rounded coordinates leave it."""
+        start, stop = self.coordinate(low), self.coordinate(high)
+        kept = np.log(stop - start) + self.log_jacobian((start + stop) / 2)
+        is_short = (start < stop) & (stop - start < SHORT) & self.curved
+        return np.where(is_short, np.log(np.subtract(high, low)) - kept, 0.0)
 
     def position(self, u: Numbers) -> Array:
         if self._is_straight:
@@ -220,7 +228,7 @@ class Link:
             (x, np.where(needed, second, np.nan), np.where(needed, third, np.nan)),
             beyond,
             spacing=np.where(self.curved, step / offset, 0.0),
-            steps=missed / step,
+            steps=np.where(needed, missed / step, np.nan),  # a comparison gives a number for NaN
             log_ratio=np.where(far, -1, 1) * (log_distance - np.log(abs(offset))),
         )
 
