@@ -114,3 +114,26 @@ def test_a_lift_is_a_ratio_less_one_however_it_is_spelled():
     low, high, _ = ask(BETAS.format(*shapes), "hpd(100 * (a - b) / b, 0.9)")
     assert low == -100  # the density has a pole there
     assert float(of_ratio(shapes, 1 + high / 100)[1]) == pytest.approx(0.9, abs=1e-8)
+
+
+def test_a_ratio_of_two_arms_with_poles():
+    """With no events in either, it is a ratio of Gamma(1/2)s, and so beta prime."""
+    spec = """
+    family = "gamma-poisson"
+    prior = "jeffreys"
+    arms.a.data = { events = 0, exposure = 3 }
+    arms.b.data = { events = 0, exposure = 3 }
+    """
+    expect(spec, "density(a / b, 1.5)", 1 / (mp.pi * mp.sqrt(1.5) * 2.5), 1e-8)
+
+
+def test_an_efficacy_whose_hpd_set_ends_very_far_out():
+    spec = """
+    family = "gamma-poisson"
+    prior.gamma = { shape = 0.05, rate = 0.001 }
+    arms.a.data = { events = 2, exposure = 3 }
+    arms.b.data = { events = 0, exposure = 3 }
+    """
+    # b / (a + b) is Beta(0.05, 2.05), whose CDF near 0 is x^0.05 / (0.05 B).
+    far = (0.05 * 0.05 * mp.beta(0.05, 2.05)) ** -20
+    assert ask(spec, "hpd(1 - a / b, 0.95)")[:2] == pytest.approx([-float(far), 1], rel=1e-7)

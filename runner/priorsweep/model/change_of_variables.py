@@ -1,6 +1,7 @@
 """The density of a formula: the joint density where it equals x, over its slope there."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -87,10 +88,10 @@ def log_density(joint: Joint, formula: Node, x: Array, pivots: Sequence[str]) ->
     slopes = {name: _slope_in_coordinate(joint, formula, name) for name in pivots}
     squares = {name: call("**", slope, algebra.constant(2.0)) for name, slope in slopes.items()}
     total = reduce(lambda one, other: call("+", one, other), squares.values())
-    shares = {
-        n: call("/", square, total) if len(pivots) > 1 else ONE for n, square in squares.items()
-    }
-    each = (Integrand(factor=share, surface=(formula, x, name)) for name, share in shares.items())
+    each = [Integrand(surface=(formula, x, name)) for name in pivots]
+    if len(pivots) > 1:  # as a function, for a share has no poles that need be looked for
+        shares = (Integrand(factor=call("/", square, total)).at for square in squares.values())
+        each = [replace(one, function=share) for one, share in zip(each, shares, strict=True)]
     found = reduce(np.logaddexp, (joint.integral(integrand)[0] for integrand in each))
     # An integral that diverges is a pole of the density.
     return np.where(np.isnan(x), np.nan, np.where(np.isnan(found), np.inf, found))

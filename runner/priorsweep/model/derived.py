@@ -17,7 +17,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval, OnLink
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.density import Continuous
-from priorsweep.errors import require
+from priorsweep.errors import Inexact, require
 from priorsweep.formulas.algebra import PIECEWISE, constant
 from priorsweep.formulas.bounds import bounds
 from priorsweep.formulas.evaluate import evaluate_at
@@ -36,7 +36,7 @@ from priorsweep.numerics.roots import Function, solve_increasing
 
 MOST_PEAKS = 9
 BESIDE = 1e-10  # a relative step that is well above rounding, and well below the tolerance
-SCANNED_ABOVE_ZERO, SCANNED = 1e25, 1e6  # widths; doubles hold a positive formula's tails better
+SCANNED_FROM_AN_END, SCANNED = 1e25, 1e6  # widths; doubles hold a ratio's tail better
 MOST_TABULATED = 1_000_000  # values of a formula of independent tables; if dependent, its root
 
 
@@ -171,9 +171,10 @@ class Derived(Continuous):
         if self._sole:
             return self._bounds
         (low, high), (centre, width) = self._bounds, self.bulk()[0]
-        far = abs(centre) + np.where(low == 0, SCANNED_ABOVE_ZERO, SCANNED) * width
+        has_an_end = np.isfinite(low) | np.isfinite(high)
+        far = abs(centre) + np.where(has_an_end, SCANNED_FROM_AN_END, SCANNED) * width
         first = np.where(
-            low == 0, width / SCANNED_ABOVE_ZERO, np.maximum(low + SMALL * width, -far)
+            low == 0, width / SCANNED_FROM_AN_END, np.maximum(low + SMALL * width, -far)
         )
         return first, np.minimum(high - SMALL * width, far)
 
@@ -329,6 +330,12 @@ class Derived(Continuous):
     def hpd(self, level: Numbers) -> Interval:
         self._require_monotone()
         found = super().hpd(level)
+        if not self._sole:
+            require(
+                ~(np.isinf(found.low) | np.isinf(found.high)) | np.equal(level, 1),
+                "the HPD set reaches too far into a tail to be found. Use median and interval.",
+                Inexact,
+            )
         return Interval(found.low + self.null, found.high + self.null, found.gaps)
 
 
