@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from asking import expect, run
 
@@ -75,3 +75,20 @@ def test_conflict_counts_both_tails(tmp_path):
     wanted = weights @ (predictive.cdf(y[1]) + predictive.sf(low))
     table = run(spec + 'summaries.surprise = "conflict()"').table
     assert table["surprise"][1] == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_tiny_scale_keeps_the_tail_of_tau(tmp_path):
+    spec = spec_of(
+        tmp_path, [1], [0.3], "{ half_cauchy.scale = 1e-4 }", "{ normal = { mean = 0, sd = 4 } }"
+    )
+
+    def mass(power, start):
+        def f(u):
+            tau = np.exp(u)
+            density = stats.halfcauchy.pdf(tau, scale=1e-4) * tau
+            return tau**power * density * stats.norm.pdf(1, 0, np.sqrt(16.09 + tau**2))
+
+        return integrate.quad(f, start, 40, epsabs=0, epsrel=1e-10, limit=200)[0]
+
+    expect(spec, "mean(tau)", mass(1, -50) / mass(0, -50), 1e-6)
+    expect(spec, "prob(tau > 0.5)", mass(0, np.log(0.5)) / mass(0, -50), 1e-6)

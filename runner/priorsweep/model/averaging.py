@@ -31,12 +31,13 @@ from priorsweep.model.lattice import (
     LEAST_LOG,
     PROMISE,
     QUADRATURE,
+    TAIL,
     TOLERANCE,
     VOID,
     Lattice,
 )
-from priorsweep.model.new_group import Averaged, NewGroup
 from priorsweep.model.peak_search import searched
+from priorsweep.model.tail_means import Averaged, NodeByNode
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.bulk import FlatBulk
 from priorsweep.numerics.chebyshev_table import ChebyshevTable, tabulated
@@ -62,8 +63,8 @@ class Averaging:
     """Of f over the lattice's own density."""
     members: Index
     """The group of each column."""
-    tail: float
-    """Tails are relatively accurate down to this mass, and absolutely beyond it."""
+    own_data: bool
+    """Whether c is to be multiplied by the group's likelihood, which undoes any large factor."""
 
     def _prior(self, point: Values) -> tuple[Array, Distribution]:
         log_weight, leaf = self.groups.components(point, self.members[0])[self.component]
@@ -224,6 +225,11 @@ class Averaging:
         shift = np.nan_to_num(logs.max(axis=0, keepdims=True), neginf=0.0)
         return np.exp(logs - shift).transpose(1, 0, 2), shift.transpose(1, 0, 2)
 
+    @cached_property
+    def _log_gains(self) -> Array:
+        """At each node: the most that any column's factor there is over its least."""
+        return floats(np.max(self.log_factors - self.log_factors.min(axis=(0, 1)), axis=-1))
+
     def _about_peaks(
         self, u: Array, terms: Array, outer: Index, row: Index, heaviest: Array
     ) -> Array:
@@ -269,6 +275,8 @@ class Averaging:
         rough = np.fmax(rough, log_second)
         cuts = np.where(log_second > rough + np.log(TOLERANCE) - 5, [peaks.centre, second], np.nan)
         np.maximum.at(heaviest, row, np.where(peaks.is_found, rough, -np.inf))
+        if not self.own_data:  # without an outlier's evidence, a light slice may be heavy
+            rough = rough + self._log_gains[np.where(is_placed, left, best)[some], outer]
         wanted = ~(rough < heaviest[row] - DEPTH) | (is_placed[some] & ~peaks.is_found)
         others = FlatBulk(rule.centre[None, outer], rule.width[None, outer])
         is_narrow = peaks.width < rule.width[outer] / 8
@@ -311,7 +319,7 @@ class Averaging:
             places = np.concatenate([nodes + 0 * at_peak, at_peak[None]])
             logs = np.fmax(logs + data.log_likelihood(self.link.inside(places)), -np.inf)
         masses = logs.max(axis=0) + np.log(nodes[-1] - nodes[0])
-        return floats(np.minimum(np.exp(masses - masses.max(axis=0)) / self.tail, 1))
+        return floats(np.minimum(np.exp(masses - masses.max(axis=0)) / TAIL, 1))
 
     def table(self, data: Family | None) -> tuple[ChebyshevTable, bool]:
         """Also whether the outer rule is fine enough. `data` are the columns' own."""
@@ -363,9 +371,8 @@ def averaged(
     column: Index,
     data: tuple[Groups, Index] | None,
     log_mass: Array,
-    new: NewGroup,
     is_new: Mask,
-    deeper: Callable[[], Density] | None,
+    node_by_node: NodeByNode,
 ) -> Density:
     """c, or c times the likelihood of each cell's group. It must turn out to have this log mass."""
     table, own = priors.table, priors.link
@@ -389,9 +396,9 @@ def averaged(
         QUADRATURE,
         PROMISE,
         cuts=cuts,
-        new=new,
         is_new=is_new,
-        deeper=deeper,
+        nodes=node_by_node,
+        scale=table.scale,
     )
     if data:
         groups, group = data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from priorsweep.model.joint import Values
 from priorsweep.model.lattice import Lattice
 from priorsweep.model.new_group import NewGroup
 from priorsweep.model.normal_slices import parameter_marginal
+from priorsweep.model.tail_means import NodeByNode
+from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, log_sum
-
-TAIL, DEEP_TAIL = 1e-4, 1e-13  # as far as a lattice holds a density's digits, and a deeper one
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,9 @@ class GroupMarginal:
             logs = floats([w + np.zeros_like(lattice.log_weights) for w, _ in parts])[..., None]
         return np.moveaxis(logs + self._log_factors(lattice), 0, 2), floats(1.0)
 
-    def _averaging(self, component: int, tail: float, lattice: Lattice) -> Averaging:
+    def _averaging(self, component: int, lattice: Lattice) -> Averaging:
         factors = self._log_factors(lattice)
-        return Averaging(lattice, self.groups, component, factors, self.members, tail)
+        return Averaging(lattice, self.groups, component, factors, self.members, self.own_data)
 
     def _given(self, point: Values, component: int) -> Distribution:
         leaf = self.groups.components(point, self.group)[component][1]
@@ -113,23 +113,35 @@ class GroupMarginal:
         log_masses = self._masses[1]
         return list(zip(log_masses - log_sum(log_masses), parts, strict=True))
 
-    def _averaged(self, index: int, is_deep: bool = False) -> Density:
+    def _averaged(self, index: int) -> Density:
         (lattice, log_masses), likelihood = self._masses, self.groups.likelihood
         priors = partial(
             AveragedPriors.of,
-            partial(self._averaging, index, DEEP_TAIL if is_deep else TAIL),
-            lattice.deeper if is_deep else lattice,
+            partial(self._averaging, index),
+            lattice,
             likelihood(self.members) if self.own_data else None,
         )
+        node_by_node = NodeByNode(
+            NewGroup(self.lattice, partial(self._component, index)),
+            partial(self._given, component=index),
+            lambda lattice: self._shares(lattice)[0][:, :, index, self._column] - log_masses[index],
+            self._log_relative_likelihood,
+        )
         return averaged(
-            self.keep((index, is_deep), priors),
+            self.keep(index, priors),
             self._column,
             (self.groups, self.group) if self.own_data else None,
             log_masses[index],
-            NewGroup(self.lattice, partial(self._component, index)),
             np.logical_not(self.is_seen and likelihood(self.group).informative),
-            None if is_deep else cache(partial(self._averaged, index, True)),
+            node_by_node,
         )
+
+    def _log_relative_likelihood(self, link: Link, u: Array) -> Array:
+        if not self.own_data:
+            return floats(0.0)
+        log_likelihood = self.groups.likelihood(self.group).link_log_likelihood
+        peak = self.groups.peaks.centre[0, self.group]
+        return log_likelihood(link, u) - log_likelihood(self.groups.link, peak)
 
     def _component(self, index: int, point: Values) -> tuple[Array, Distribution]:
         log_weight, leaf = self.groups.components(point, self.members[0])[index]

@@ -22,7 +22,7 @@ from priorsweep.model.support import may_jump
 from priorsweep.model.update import is_conjugate
 from priorsweep.numerics.batches import flat, spend
 from priorsweep.numerics.bulk import FlatBulk, find_peaks
-from priorsweep.numerics.link import Link
+from priorsweep.numerics.link import FARTHEST, Link
 from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.trapezoid import climbed, log_integrals, nodes_for
 
@@ -32,6 +32,7 @@ WIDE = StudentT(floats(0.0), floats(1.0), floats(1.0))
 """A prior under which no peak of a likelihood is too far out to be found."""
 MOST_REMEMBERED, MOST_KNOWN = 64, 100_000  # groups; and values of the hyperparameters
 POINT = 1e-6  # a prior narrower than this share of the likelihood is as good as a point
+WIDEST = 1e-3  # of the range that quadrature covers: a wider prior has mass beyond it
 NEAR_ZERO = 1e-60  # stands for an argument of 0, which a named prior may refuse
 ZERO_WIDTH = 1e-25  # a prior this narrow had such an argument, be it a variance
 
@@ -270,6 +271,11 @@ class Groups:
         nodes = nodes_for(log_f, found, FlatBulk(centres, widths), low, high, every, every, cuts)
         logs = np.zeros(shape)
         logs[wanted] = log_integrals(nodes, len(row))
+        if link.curved.all() and np.any(bulk[0][1] > WIDEST * FARTHEST):
+            # Out there the likelihood is level, or else nothing.
+            for side, u in enumerate(floats([-FARTHEST, FARTHEST])):
+                log_level = self.likelihood(groups).link_log_likelihood(link, u)
+                logs = np.logaddexp(logs, prior.link_tails(link, u)[side] + log_level)
         return logs
 
 

@@ -26,10 +26,16 @@ from priorsweep.model.events import all_of, by_quantity
 from priorsweep.model.family import Family
 from priorsweep.model.group_marginal import GroupMarginal
 from priorsweep.model.groups import Groups, bulk_on
+from priorsweep.model.hyperparameter_marginal import hyperparameter_marginal
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
-from priorsweep.model.lattice import ImproperPosterior, Lattice, lattice_over
+from priorsweep.model.lattice import (
+    VOID,
+    ImproperPosterior,
+    Lattice,
+    lattice_over,
+)
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.normal_slices import inner_marginal
 from priorsweep.model.one_parameter import OneParameter
@@ -39,7 +45,7 @@ from priorsweep.numerics.logs import SignedLog, log_sum
 
 Kept = TypeVar("Kept")
 CELLS_AT_ONCE = 8192
-INTEGRATED = 1.25  # times a lattice's depth: lighter nodes are worth no integral of their own
+INTEGRATED = 1.25  # times a lattice's depth: lighter nodes add nothing to a probability
 
 
 def new_name(name: str) -> str:
@@ -318,8 +324,10 @@ class Hierarchical(Joint):
         ]
         is_last = all(_is_point(self.hyperpriors[other]) for other in others)
         if is_last or [*others, name] != self._used:
-            return self._lattice_over([*others, name] if is_last else [name, *others]).marginal()
-        return inner_marginal(self._lattice, lambda: self._lattice.transposed().marginal())
+            names = [*others, name] if is_last else [name, *others]
+            return hyperparameter_marginal(self._lattice_over(names))
+        lattice = self._lattice
+        return inner_marginal(lattice, lambda: hyperparameter_marginal(lattice.transposed()))
 
     def _varying(self, arm: Groups) -> list[bool]:
         """Whether each component depends on a hyperparameter that is not fixed."""
@@ -402,7 +410,8 @@ class Hierarchical(Joint):
     def _on_lattice(
         self, integrand: Integrand, shape: tuple[int, ...], lattice: Lattice
     ) -> SignedLog:
-        heavy = np.flatnonzero(lattice.log_weights > -INTEGRATED * lattice.depth)
+        depths = INTEGRATED if integrand.factor is ONE else VOID
+        heavy = np.flatnonzero(lattice.log_weights > -depths * lattice.depth)
         found = np.zeros((2, lattice.log_weights.size, *shape))
         found[0] = -np.inf
         count = len(heavy) * np.prod(shape, dtype=int) // CELLS_AT_ONCE + 1

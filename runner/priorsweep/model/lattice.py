@@ -13,7 +13,6 @@ from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution
-from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Inexact, SpecError, require
 from priorsweep.model.groups import bulk_on
 from priorsweep.model.joint import Values
@@ -22,20 +21,18 @@ from priorsweep.numerics.bulk import FlatBulk, find_peaks
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, log_sum
 from priorsweep.numerics.trapezoid import (
-    EVEN,
     STENCIL,
     climbed,
     error_of,
-    extended,
     gathered,
     interpolation_error,
     spread,
-    stencil,
 )
 
 TOLERANCE = 5e-7
 PROMISE = 1e-6
 QUADRATURE = 1e-9  # the tolerance of integrals over a density interpolated from the lattice
+TAIL = 1e-4  # tails are relatively accurate down to this mass, and absolutely beyond it
 DEPTH = 27.0  # the log of how much lighter than the heaviest node the outermost ones are
 VOID = 4  # times that depth: a node so light has no weight, whatever is averaged
 DIVERGENT = 1e-3  # the share of a sum in its outermost terms, if it has no limit
@@ -362,7 +359,7 @@ class Lattice:
         return self.point(*np.broadcast_arrays(self.outer_nodes[0], self.inner_nodes))
 
     @cached_property
-    def _marginal_rule(self) -> Rule | None:
+    def marginal_rule(self) -> Rule | None:
         rule = self.outer_rule
         return rule and replace(rule, log_terms=log_sum(self.log_weights)[:, None])
 
@@ -395,7 +392,7 @@ class Lattice:
 
     def solved(self) -> "Lattice":
         """The first that is fine enough for the distribution itself."""
-        error = rule.error(np.ones(1)) if (rule := self._marginal_rule) else 0.0
+        error = rule.error(np.ones(1)) if (rule := self.marginal_rule) else 0.0
         if error > TOLERANCE and not self.is_finest:
             return self.finer.solved()
         require(error < PROMISE, INEXACT, Inexact)
@@ -454,53 +451,11 @@ class Lattice:
             edges = edges + abs(terms[:, [0, -1]]).sum(axis=(0, 1))
         return error, edges
 
-    def marginal(self) -> Distribution:
-        """Of the outer hyperparameter, or of the inner one where the outer has a single value."""
-        axis, rule, logs = self.outer, self._marginal_rule, log_sum(self.log_weights)
-        if rule is None and len(logs) == 1:
-            axis, rule, logs = self.inner, self.slices, self.log_weights[:, 0]
-        if isinstance(axis.prior, Atoms):
-            return Atoms(axis.prior.values.ravel(), logs)
-        assert rule
-        return _interpolated(axis, rule, np.maximum(logs - rule.log_steps[:, 0], LEAST_LOG))
-
 
 def raise_improper(axis: Axis) -> None:
     if np.all(axis.prior.proper):
         require(False, INEXACT, Inexact)
     raise ImproperPosterior(IMPROPER.format(name=axis.name), ("hyperpriors", axis.name))
-
-
-def _interpolated(axis: Axis, rule: Rule, logs: Array) -> Distribution:
-    """The density of the coordinate is interpolated in logs, and extended past the last nodes."""
-    kept = np.flatnonzero(logs > logs.max() - 3 * DEPTH)
-    ends, last = (kept[0], kept[-1]), len(logs) - 1
-    is_smooth = interpolation_error(logs) < 1e-2
-
-    def log_f(link: Link, u: Array) -> Array:
-        own = link.convert(u, axis.link)
-        place = rule.place(own, 0)
-        nodes, weights = stencil(np.clip(place, *ends), len(logs))
-        found = np.sum(weights * logs[nodes], axis=0)
-        nearest = np.clip(np.nan_to_num(place), 0, last).round().astype(np.intp)
-        found = np.where(is_smooth[nearest], found, np.interp(place, np.arange(last + 1), logs))
-        for side, end in zip((-1, 1), ends, strict=True):
-            outermost = end - side * np.array([2, 1, 0])
-            t = side * rule.t[outermost] / EVEN
-            beyond = extended(
-                t, logs[outermost], side * gathered((own - rule.centre[0]) / rule.width[0]) / EVEN
-            )
-            if axis.link.curved:  # a power of the value is a straight line here
-                slopes = np.diff(logs[outermost]) / np.diff(rule.u[outermost, 0])
-                if abs(slopes[1] - np.round(slopes[1])) < 1e-4 and np.round(slopes[1]):
-                    beyond = logs[end] + np.round(slopes[1]) * (own - rule.u[end, 0])
-            found = np.where(side * (place - end) > 0, beyond, found)
-        return floats(found + link.log_slope(u, axis.link))
-
-    centre = rule.centre[0]
-    bulk = [(axis.link.inside(centre), rule.width[0] * np.exp(axis.link.log_jacobian(centre)))]
-    support = axis.link.low, axis.link.high
-    return Numerical(log_f, support, support, bulk, tolerance=QUADRATURE, promise=PROMISE)
 
 
 def lattice_over(

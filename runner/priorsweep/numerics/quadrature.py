@@ -253,9 +253,11 @@ def refine(
 def _at_endless_limits(panels: Panels, cells: int) -> Array:
     """The log of the integrand, per unit of t, at limits that stand for infinity."""
     highest = np.full(cells, -np.inf)
-    for node, t in ((0, panels.start), (-1, panels.stop)):
-        reached = abs(panels.centre + panels.scale * np.sinh(t))
-        at = np.flatnonzero(np.any(abs(reached / ENDLESS[:, None] - 1) < 1e-9, axis=0))
+    for node, side, t in ((0, -1, panels.start), (-1, 1, panels.stop)):
+        reached = side * (panels.centre + panels.scale * np.sinh(t))
+        np.fmax.at(outermost := np.full(cells, -np.inf), panels.cell, reached)
+        is_endless = np.any(abs(abs(reached) / ENDLESS[:, None] - 1) < 1e-9, axis=0)
+        at = np.flatnonzero(is_endless & (reached == outermost[panels.cell]))
         per_unit = panels.log_terms[node, at] - np.log((panels.stop - panels.start)[at] / 2)
         np.maximum.at(highest, panels.cell[at], per_unit)
     return highest

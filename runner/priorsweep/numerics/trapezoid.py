@@ -50,8 +50,12 @@ def error_of(terms: Array) -> Array:
     fine = abs(quarters[0] + quarters[2] - quarters[1] - quarters[3])
     coarse = 2 * np.hypot(quarters[0] - quarters[2], quarters[1] - quarters[3])
     size = abs(terms).sum(axis=0)
-    # A chance symmetry can hide the finer difference, which cannot be far below coarse^4.
-    fine = np.maximum(fine, size * np.minimum(np.nan_to_num(coarse / size), 1) ** 4 / 16)
+    # A chance symmetry can hide the finer difference, which cannot be far below coarse^4. Nor can
+    # it be far below the trend from 4 times the step to 3, which an unresolved edge keeps high.
+    first, second, third = (terms[k::3].sum(axis=0) for k in range(3))
+    middle = np.hypot(2 * first - second - third, np.sqrt(3) * (second - third))
+    trend = middle * np.fmin(middle / coarse, 1) ** 2
+    fine = np.maximum(fine, np.maximum(trend, size * np.fmin(coarse / size, 1) ** 4) / 16)
     return floats(np.where(fine < coarse, fine * fine / coarse, fine))
 
 
