@@ -19,9 +19,15 @@ GAMMA = """
 family = "gamma-poisson"
 data = {{ file = "{path}", columns = {{ events = "k", exposure = "n" }}, by = ["group"] }}
 prior.gamma = {{ shape = "h", rate = "h / m" }}
-hyperpriors.m.lognormal = {{ log_mean = 0, log_sd = 1 }}
-hyperpriors.h.lognormal = {{ log_mean = 6, log_sd = 1 }}
+hyperpriors = {{ m.lognormal = {{ log_mean = {m[0]}, log_sd = {m[1]} }}, h.{h} }}
 """
+BETA = """
+family = "beta-binomial"
+data = {{ file = "{path}", columns = {{ successes = "k", trials = "n" }}, by = ["group"] }}
+prior.beta = {{ a = "a", b = "b" }}
+hyperpriors = {{ a.exponential.rate = 0.1, b.exponential.rate = 0.01 }}
+"""
+RARE = [(0, 200), (1, 400), (0, 150), (3, 900), (0, 50)]
 MU, TAU = np.arange(-14, 14, 0.2)[:, None], np.arange(0.05, 10, 0.1)
 
 
@@ -69,12 +75,29 @@ def test_the_conflict_of_an_outlier(tmp_path):
     assert table["surprise"][0] == pytest.approx(wanted, rel=1e-6)
 
 
-def test_the_square_of_a_new_rate(tmp_path):
-    groups = [(0, 10), (3, 8), (6, 9)]
-    log_m, log_h = np.arange(-8, 6, 0.05)[:, None], np.arange(-3, 14, 0.1)
+@pytest.mark.parametrize(
+    ("groups", "level", "written", "shape"),
+    [
+        (
+            [(0, 10), (3, 8), (6, 9)],
+            (0, 1),
+            "lognormal = { log_mean = 6, log_sd = 1 }",
+            stats.lognorm(1, scale=np.exp(6)),
+        ),
+        (RARE, (-2, 2), "exponential.rate = 0.2", stats.expon(scale=5)),
+    ],
+)
+def test_the_square_of_a_new_rate(tmp_path, groups, level, written, shape):
+    log_m, log_h = np.arange(-14, 20, 0.05)[:, None], np.arange(-20, 14, 0.1)
     m, h = np.exp(log_m), np.exp(log_h)
-    weights = stats.norm.pdf(log_m) * stats.norm.pdf(log_h, 6)
+    weights = stats.norm.pdf(log_m, *level) * shape.pdf(h) * h
     for k, n in groups:
         weights = weights * stats.nbinom.pmf(k, h, h / (h + n * m))
     wanted = np.sum(weights * m**2 * (1 + 1 / h)) / weights.sum()
-    expect(spec_of(GAMMA, tmp_path, groups), "mean(new(theta)**2)", wanted, 1e-6)
+    spec = spec_of(GAMMA, tmp_path, groups, m=level, h=written)
+    expect(spec, "mean(new(theta)**2)", wanted, 1e-6)
+
+
+def test_a_new_rate_has_no_mean_reciprocal(tmp_path):
+    """A beta has none if a is below 1."""
+    expect(spec_of(BETA, tmp_path, RARE), "mean(1 / new(theta))", None)

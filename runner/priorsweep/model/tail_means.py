@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 from scipy import special
 
-from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, leading
+from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading
 from priorsweep.distributions.base import Distribution, OnLink, on_link
 from priorsweep.distributions.density import NO_CUTS, Density, SignedOnLink
 from priorsweep.distributions.numerical import Numerical
@@ -55,6 +55,22 @@ class NodeByNode:
         logs = logs + leading(lattice.log_weights[lattice.ends], shape)
         return floats(np.fmax.reduce(logs, axis=(0, 1)))
 
+    def _integrable(
+        self, lattice: Lattice, nodes: Index, shape: Shape
+    ) -> tuple[Index, Density] | None:
+        """Less any with mass past the link's reach, as under a gamma shape of 1e-12.
+
+        If their terms matter, the lattice sees the jump that they leave, and refuses.
+        """
+        if not len(nodes):
+            return None
+        given = self.given({name: leading(x[*nodes.T], shape) for name, x in lattice.nodes.items()})
+        assert isinstance(given, Density)
+        endless = np.broadcast_to(given.whole.endless.reshape(given.shape), (len(nodes), *shape))
+        if np.any(is_lost := endless.reshape(len(nodes), -1).any(axis=1)):
+            return self._integrable(lattice, nodes[~is_lost], shape)
+        return nodes, given
+
     def mean(
         self, f: SignedOnLink, link: Link, cuts: Array | None, shape: Shape, scale: float
     ) -> SignedLog:
@@ -76,10 +92,8 @@ class NodeByNode:
             found[0, is_point], found[1, is_point] = f(link, leading(centre[is_point], shape))
             nodes = np.argwhere(is_heavy & ~is_point)
             for some in np.array_split(nodes, len(nodes) * prod(shape) // INTEGRALS_AT_ONCE + 1):
-                if len(some):
-                    point = {name: leading(x[*some.T], shape) for name, x in lattice.nodes.items()}
-                    given = self.given(point)
-                    assert isinstance(given, Density)
+                if integrable := self._integrable(lattice, some, shape):
+                    some, given = integrable
                     own = (
                         None
                         if cuts is None
