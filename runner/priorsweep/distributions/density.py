@@ -271,15 +271,25 @@ class Density(Continuous):
         """On the density's own panels, less the remote ones, unless the result is small."""
         shape, panels = self._shape_with(log_p, cuts), self._own_panels
         panels = panels[panels.log_terms.max(axis=0, initial=-np.inf) > LOG_REMOTE]
-        with Allowance(np.log(1e-10)).granted() as inner:
+        allowance, log_limit = Allowance.current(), np.log(1e-10)
+        if allowance is not None and allowance.log_limit > LOG_REMOTE + 4:
+            log_limit = min(log_limit, allowance.log_limit - 1)
+        with Allowance(log_limit).granted() as inner:
             weighted = self._weighted(lambda *at: (log_p(*at), 1.0), panels, shape, cuts)
-            integral = refine(*weighted, prod(shape), self.tolerance * slack)
+            integral = refine(*weighted, prod(shape), self.tolerance * slack, LOG_REMOTE)
         left_out = np.logaddexp(inner.log_used, LOG_REMOTE + 3)
         log_error = np.logaddexp(left_out, integral.log + np.log(integral.error))
         rough = log_error > integral.log + np.log(self._promise(slack) / 10)
-        if (allowance := Allowance.current()) is not None:
+        if allowance is not None:
             rough &= ~allowance.covers(np.where(rough, log_error, -np.inf))
-        return self.log_expect(log_p, cuts, slack) if rough.any() else integral.log.reshape(shape)
+        rough, found = rough.reshape(shape), integral.log.reshape(shape)
+        if not rough.any():
+            return found
+
+        def where_rough(link: Link, u: Array) -> Array:
+            return np.where(rough, log_p(link, np.where(rough, u, np.nan)), 0.0)
+
+        return np.where(rough, self.log_expect(where_rough, cuts, slack), found)
 
     @cached_property
     def _own_panels(self) -> Panels:

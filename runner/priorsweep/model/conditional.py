@@ -8,14 +8,16 @@ from priorsweep.arrays import Array, floats
 from priorsweep.distributions.base import Distribution
 from priorsweep.errors import Unavailable
 from priorsweep.formulas.algebra import ONE, substituted
-from priorsweep.formulas.tree import Call, Known, Name, Node, call
+from priorsweep.formulas.tree import Call, Known, Name, Node, call, names_in
 from priorsweep.model import product, shortcuts
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Integrand
-from priorsweep.model.joint import Values
+from priorsweep.model.joint import Joint, Values
 from priorsweep.model.random_variable import RandomVariable
 from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.logs import SignedLog
+
+CANCELS = 1e-4  # a difference with an sd below this share of its sides is integrated whole
 
 
 def integrand_at(integrand: Integrand, point: Values) -> Integrand:
@@ -43,14 +45,24 @@ def conditional_integral(factors: Mapping[str, Distribution], integrand: Integra
         joint = Independent.of(factors)
         match integrand.factor:
             case Call("**", (base, Known(power))) if np.all(power == 2):
-                variable = RandomVariable(joint, base)
-                mean = variable.var() + variable.mean() ** 2
+                mean = RandomVariable(joint, base).var() + _mean(joint, base) ** 2
             case formula:
-                mean = RandomVariable(joint, formula).mean()
+                mean = _mean(joint, formula)
         return floats(np.log(abs(mean))), np.sign(mean)
     if integrand.factor is ONE and (log_p := _normal_chance(integrand.event, factors)) is not None:
         return log_p, floats(1.0)
     return product.integral(factors, integrand)
+
+
+def _mean(joint: Joint, formula: Node) -> Array:
+    """A difference's sides may cancel at the nodes where an sd nears 0, if not at all of them."""
+    match formula:
+        case Call("-", (left, right)) if not set(names_in(left)) & set(names_in(right)):
+            first, second = _mean(joint, left), _mean(joint, right)
+            sd = np.atleast_1d(np.sqrt(RandomVariable(joint, formula).var()))
+            if np.all(np.max(sd, axis=0) > CANCELS * abs(np.median(first + 0 * sd, axis=0))):
+                return floats(first - second)
+    return RandomVariable(joint, formula).mean()
 
 
 def _normal_chance(

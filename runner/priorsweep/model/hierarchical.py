@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from priorsweep.arrays import Array, Index, Mask, floats, leading, shape_of
+from priorsweep.arrays import Array, Index, Mask, floats, shape_of
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, typical
@@ -31,12 +31,12 @@ from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
 from priorsweep.model.lattice import (
-    VOID,
     ImproperPosterior,
     Lattice,
     lattice_over,
 )
 from priorsweep.model.mixture import mixture, renormalised
+from priorsweep.model.node_integrals import at_nodes
 from priorsweep.model.normal_slices import inner_marginal
 from priorsweep.model.one_parameter import OneParameter
 from priorsweep.model.restricted import restricted
@@ -44,8 +44,6 @@ from priorsweep.model.reweighing import reweighed
 from priorsweep.numerics.logs import SignedLog, log_sum
 
 Kept = TypeVar("Kept")
-CELLS_AT_ONCE = 8192
-INTEGRATED = 1.25  # times a lattice's depth: lighter nodes add nothing to a probability
 
 
 def new_name(name: str) -> str:
@@ -147,11 +145,15 @@ class Hierarchical(Joint):
     def _typical(self) -> Values:
         return {name: floats(typical(prior)) for name, prior in self.hyperpriors.items()}
 
-    def _shift(self, name: str) -> float:
-        """How many widths a prior moves by, as this hyperparameter moves by one of its own."""
+    def _shift(self, name: str) -> tuple[float, float]:
+        """How many widths a prior moves by, as this hyperparameter moves by one of its own.
+
+        On a tie, one that changes the width comes first: a slice along an sd is slow to average.
+        """
         if isinstance(prior := self.hyperpriors[name], Atoms):
-            return -1.0
-        point, shift = {**self._typical, name: floats(Extent.of(prior).steps[0])}, 0.0
+            return -1.0, 0.0
+        point = {**self._typical, name: floats(Extent.of(prior).steps[0])}
+        shift = widening = 0.0
         for arm in self.arms.values():
             for _, leaf in arm.components(point, arm.kinds[0]):
                 centre, width = (
@@ -160,7 +162,8 @@ class Hierarchical(Joint):
                     else (leaf.prior.support()[0], 1e-9)
                 )
                 shift += float(np.ptp(centre) / np.min(width))
-        return shift
+                widening += float(np.ptp(width) / np.min(width))
+        return shift, -widening
 
     def _log_likelihood(self, names: Sequence[str], point: Values, count: int) -> Array:
         """Of the groups that depend on these hyperparameters alone."""
@@ -370,15 +373,16 @@ class Hierarchical(Joint):
         joint = arm.prior({}, group).updated({None: arm.likelihood(group)} if own_data else {})
         return [(w, leaf.marginal(leaf.names[0])) for w, leaf in joint.parts()]
 
-    def _conditional(self, integrand: Integrand, point: Values) -> SignedLog:
-        """The integral over the parameters. The hyperparameters' axis leads the cells'."""
+    def _at(self, integrand: Integrand, point: Values) -> tuple[dict[str, Distribution], Integrand]:
+        """The parameters, and what is left to integrate. The point's axis leads the cells'."""
+        point = {**self._typical, **point}
         rest, factors = integrand_at(integrand, point), {}
         for name in rest.names:
             arm, is_seen = self._arm(name)
             own = (self.hyperpriors[each] for each in arm.hyperparameters)
             has_table = any(prior.discrete and not _is_point(prior) for prior in own)
             factors[name] = arm.posterior(point, self.group, is_seen, has_table)
-        return conditional_integral(factors, rest)
+        return factors, rest
 
     def integral(self, integrand: Integrand) -> SignedLog:
         if (factors := self.factors(integrand.names)) is not None:
@@ -395,34 +399,18 @@ class Hierarchical(Joint):
             shape_at(integrand.formulas, {}), shape_of(*level, *[self.group] * bool(own))
         )
         if not limits:
-            return self._lattice.mean(partial(self._on_lattice, rest, shape))[1]
+            arms = [self._arm(name)[0] for name in own]
+            return self._lattice.mean(partial(at_nodes, rest, self._at, arms, shape))[1]
 
         def function(at: Point) -> SignedLog:
             point = {name: x.rounded for name, x in at.items()}
             is_idle = np.isnan(sum(point.values()))
             point = {name: np.where(is_idle, self._typical[name], x) for name, x in point.items()}
-            return self._conditional(rest, point)
+            return conditional_integral(*self._at(rest, point))
 
         return self._adaptive.integral(
             Integrand(all_of(limits), function=function, reads=self._used)
         )
-
-    def _on_lattice(
-        self, integrand: Integrand, shape: tuple[int, ...], lattice: Lattice
-    ) -> SignedLog:
-        depths = INTEGRATED if integrand.factor is ONE else VOID
-        heavy = np.flatnonzero(lattice.log_weights > -depths * lattice.depth)
-        found = np.zeros((2, lattice.log_weights.size, *shape))
-        found[0] = -np.inf
-        count = len(heavy) * np.prod(shape, dtype=int) // CELLS_AT_ONCE + 1
-        for part in np.array_split(heavy, count):
-            if len(part):
-                point = {name: leading(x.ravel()[part], shape) for name, x in lattice.nodes.items()}
-                found[0, part], found[1, part] = self._conditional(
-                    integrand, {**self._typical, **point}
-                )
-        logs, signs = found.reshape(2, *lattice.log_weights.shape, *shape)
-        return logs, signs
 
     @cached_property
     def _adaptive(self) -> Joint:

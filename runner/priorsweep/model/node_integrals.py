@@ -1,0 +1,92 @@
+"""An integral over the groups' parameters, at each node of a lattice.
+
+It need only be accurate beside its mean over the nodes. That spares two kinds of node: those where
+a chance is minute, and those where an sd is so near 0 that rounding spoils any quadrature.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+
+import numpy as np
+import scipy
+
+from priorsweep.arrays import Array, Mask, Shape, floats, leading
+from priorsweep.distributions.base import Distribution
+from priorsweep.errors import Inexact, require
+from priorsweep.formulas.algebra import ONE
+from priorsweep.model.conditional import conditional_integral
+from priorsweep.model.groups import Groups, bulk_on
+from priorsweep.model.integrand import Integrand
+from priorsweep.model.joint import Values
+from priorsweep.model.lattice import INEXACT, PROMISE, VOID, Lattice
+from priorsweep.numerics.allowance import Allowance
+from priorsweep.numerics.logs import SignedLog, log_sum
+
+CELLS_AT_ONCE = 8192
+INTEGRATED = 1.25  # times a lattice's depth: lighter nodes add nothing to a probability
+LOG_ALLOWED = float(np.log(1e-9))  # the error of a node's chance, unless their mean is small
+NARROW = 1e-7  # a prior's width, over the size of its coordinate
+WIDER = 1e-6  # values taken from this width instead must give the same mean
+
+
+def at_nodes(
+    integrand: Integrand,
+    given: Callable[[Integrand, Values], tuple[Mapping[str, Distribution], Integrand]],
+    arms: Sequence[Groups],
+    shape: Shape,
+    lattice: Lattice,
+) -> SignedLog:
+    """By node and cell. `arms` are those whose parameters it is over."""
+    widths = _relative_widths(lattice, arms)
+    is_heavy = (
+        lattice.log_weights > -(INTEGRATED if integrand.factor is ONE else VOID) * lattice.depth
+    )
+    nodes = np.argwhere(is_heavy & ~(widths < NARROW))
+    log_weights = np.expand_dims(lattice.log_weights, tuple(range(2, 2 + len(shape))))
+    logs, signs = np.full((*widths.shape, *shape), -np.inf), np.zeros((*widths.shape, *shape))
+    allowance = Allowance(LOG_ALLOWED if integrand.is_event else -np.inf)
+    while True:
+        for some in np.array_split(nodes, len(nodes) * prod(shape) // CELLS_AT_ONCE + 1):
+            if len(some):
+                point = {name: leading(x[*some.T], shape) for name, x in lattice.nodes.items()}
+                factors, rest = given(integrand, point)
+                with allowance.granted():
+                    logs[*some.T], signs[*some.T] = conditional_integral(factors, rest)
+        log_size = log_sum(log_sum(logs + log_weights))
+        needed = np.log(PROMISE / 10) + np.fmin.reduce(log_size, axis=None, initial=0.0)
+        if not allowance.log_used > needed:
+            return _continued((logs, signs), widths, log_weights - log_size)
+        allowance = Allowance(needed - 3 if allowance.log_limit == LOG_ALLOWED else -np.inf)
+
+
+def _continued(values: SignedLog, widths: Array, log_weights: Array) -> SignedLog:
+    """Narrow nodes take the nearest wide one's value, which must have settled on its limit."""
+    if not np.any(widths < NARROW):
+        return values
+
+    def filled(gaps: Mask) -> SignedLog:
+        nearest = scipy.ndimage.distance_transform_edt(
+            gaps, return_distances=False, return_indices=True
+        )
+        return values[0][*nearest], floats(values[1])[*nearest]
+
+    found, other = filled(widths < NARROW), filled(widths < WIDER)
+    terms = floats([sign * np.exp(log + log_weights) for log, sign in (found, other)])
+    require(~(abs(terms[0] - terms[1]).sum(axis=(0, 1)) > PROMISE), INEXACT, Inexact)
+    return found
+
+
+def _relative_widths(lattice: Lattice, arms: Sequence[Groups]) -> Array:
+    """At each node, the least among the priors that need quadrature; or none, as infinity.
+
+    There are none on a table, whose rows approach no limit, or if the heaviest node is narrow too.
+    """
+    least = none = np.full(lattice.log_weights.shape, np.inf)
+    if any(axis.is_table and len(axis.rows) > 1 for axis in (lattice.outer, lattice.inner)):
+        return none
+    for arm in (arm for arm in arms if arm.hyperparameters and not arm.is_conjugate):
+        for _, leaf in arm.components(lattice.nodes, arm.kinds[0]):
+            if not leaf.prior.discrete:
+                centre, width = bulk_on(link := leaf.prior.link, leaf.prior)
+                least = np.minimum(least, width / (abs(centre) + link.curved))
+    return none if least.flat[np.argmax(lattice.log_weights)] < WIDER else least
