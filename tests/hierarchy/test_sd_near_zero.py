@@ -15,15 +15,25 @@ arms = { a.data = { successes = 1, trials = 8 }, b.data = { successes = 4, trial
 prior = { normal = { mean = "mu", sd = "tau" }, on = "logit" }
 hyperpriors = { mu.normal = { mean = 0, sd = 1 }, tau.half_normal.sd = 0.5 }
 """
-SPIKE_AND_SLAB = """
+ESTIMATES = """
 family = "normal-normal"
 data = {{ file = "{path}", columns = {{ estimate = "y", se = "se" }}, by = ["group"] }}
-prior.mixture = [
-  {{ weight = "w", point.value = 0 }},
-  {{ weight = "1 - w", normal = {{ mean = 0, sd = "tau" }} }},
-]
-hyperpriors = {{ w.beta = {{ a = 1, b = 1 }}, tau.half_normal.sd = 0.5 }}
 """
+SPIKE_AND_SLAB = """
+prior.mixture = [
+  { weight = "w", point.value = 0 },
+  { weight = "1 - w", normal = { mean = 0, sd = "tau" } },
+]
+hyperpriors = { w.beta = { a = 1, b = 1 }, tau.half_normal.sd = 0.5 }
+"""
+TWO_SLABS = """
+prior.mixture = [
+  { weight = 0.5, normal = { mean = 0, sd = "wide" } },
+  { weight = 0.5, normal = { mean = 0, sd = "tau" } },
+]
+hyperpriors = { wide.half_normal.sd = 2, tau.half_normal.sd = 0.5 }
+"""
+Y = np.array([2.5, 0.3, -0.4])
 
 
 def legendre(count, high):
@@ -31,14 +41,17 @@ def legendre(count, high):
     return high * (nodes + 1) / 2, high * weights / 2
 
 
+TAU, BY_TAU = legendre(60, 5)
+
+
 @cache
 def of_arms():
     """Given tau, the logits' mean and their half difference are independent normals."""
-    (tau, by_tau), (z, by_z) = legendre(40, 4), legendre(60, 8)
-    tau, z = tau[:, None, None], np.concatenate([-z, z])[:, None]
+    z, by_z = legendre(60, 8)
+    tau, z = TAU[:, None, None], np.concatenate([-z, z])[:, None]
     middle, half = np.arange(-12, 12, 0.1), tau * z / np.sqrt(2)
     a, b = special.expit(middle + half), special.expit(middle - half)
-    weights = by_tau[:, None, None] * stats.norm.pdf(tau, 0, 0.5)
+    weights = BY_TAU[:, None, None] * stats.norm.pdf(tau, 0, 0.5)
     weights = weights * np.tile(by_z, 2)[:, None] * stats.norm.pdf(z)
     weights = weights * stats.norm.pdf(middle, 0, np.sqrt(1 + tau**2 / 2))
     weights = weights * a * (1 - a) ** 7 * b**4 * (1 - b) ** 5
@@ -55,14 +68,35 @@ def test_arms_of_one_population(formula):
     expect(ARMS, formula, of_arms()[formula], 1e-6)
 
 
-def test_a_slab_whose_sd_is_declared_last(tmp_path):
-    y = np.array([2.5, 0.3, -0.4])
-    (tmp_path / "y.csv").write_text("group,y,se\ng0,2.5,1\ng1,0.3,1\ng2,-0.4,1\n")
-    (tau, by_tau), (w, by_w) = legendre(60, 5), legendre(4, 1)
-    tau, w = tau[:, None, None], w[:, None]
-    slab = (1 - w) * stats.norm.pdf(y, 0, np.sqrt(1 + tau**2))
-    evidence = w * stats.norm.pdf(y) + slab
-    weights = np.outer(by_tau * stats.norm.pdf(tau.ravel(), 0, 0.5), by_w) * evidence.prod(axis=-1)
-    means = (slab / evidence * y * tau**2 / (1 + tau**2))[..., 0]
-    spec = SPIKE_AND_SLAB.format(path=(tmp_path / "y.csv").as_posix())
-    expect(spec, "mean(theta)", np.sum(weights * means) / weights.sum(), 1e-6)
+@pytest.fixture
+def estimates(tmp_path):
+    (tmp_path / "y.csv").write_text(
+        "group,y,se\n" + "".join(f"g{i},{y},1\n" for i, y in enumerate(Y))
+    )
+    return ESTIMATES.format(path=(tmp_path / "y.csv").as_posix())
+
+
+def first_mean(by_other, components):
+    """Of normals about 0, as (weight, sd), by the other hyperparameter, tau and the group."""
+    evidences = [w * stats.norm.pdf(Y, 0, np.hypot(1, sd)) for w, sd in components]
+    shrunk = sum(
+        e * Y * sd**2 / (1 + sd**2) for e, (_, sd) in zip(evidences, components, strict=True)
+    )
+    weights = np.outer(by_other, BY_TAU * stats.norm.pdf(TAU, 0, 0.5)) * sum(evidences).prod(
+        axis=-1
+    )
+    return np.sum(weights * (shrunk / sum(evidences))[..., 0]) / weights.sum()
+
+
+def test_a_spike_and_a_slab(estimates):
+    w, by_w = legendre(4, 1)
+    w = w[:, None, None]
+    wanted = first_mean(by_w, [(w, 0), (1 - w, TAU[:, None])])
+    expect(estimates + SPIKE_AND_SLAB, "mean(theta)", wanted, 1e-6)
+
+
+def test_two_slabs(estimates):
+    wide, by_wide = legendre(100, 16)
+    components = [(0.5, wide[:, None, None]), (0.5, TAU[:, None])]
+    wanted = first_mean(by_wide * stats.norm.pdf(wide, 0, 2), components)
+    expect(estimates + TWO_SLABS, "mean(theta)", wanted, 1e-6)

@@ -115,14 +115,21 @@ class GroupMarginal:
 
     def _averaged(self, index: int) -> Density:
         (lattice, log_masses), likelihood = self._masses, self.groups.likelihood
-        priors = partial(
-            AveragedPriors.of,
-            partial(self._averaging, index),
-            lattice,
-            likelihood(self.members) if self.own_data else None,
-        )
+        new = NewGroup(self.lattice, partial(self._component, index))
+
+        def priors() -> AveragedPriors:
+            # A slice along which the prior only narrows to a point needs quadrature everywhere.
+            centre, width = new.bulk_at(lattice, self.groups.link)
+            only_narrows = not np.ptp(centre) and np.any(np.ptp(width, axis=0))
+            turns = only_narrows and not (lattice.outer.is_table or lattice.inner.is_table)
+            return AveragedPriors.of(
+                partial(self._averaging, index),
+                lattice.transposed() if turns else lattice,
+                likelihood(self.members) if self.own_data else None,
+            )
+
         node_by_node = NodeByNode(
-            NewGroup(self.lattice, partial(self._component, index)),
+            new,
             partial(self._given, component=index),
             lambda lattice: self._shares(lattice)[0][:, :, index, self._column] - log_masses[index],
             self._log_relative_likelihood,

@@ -145,15 +145,11 @@ class Hierarchical(Joint):
     def _typical(self) -> Values:
         return {name: floats(typical(prior)) for name, prior in self.hyperpriors.items()}
 
-    def _shift(self, name: str) -> tuple[float, float]:
-        """How many widths a prior moves by, as this hyperparameter moves by one of its own.
-
-        On a tie, one that changes the width comes first: a slice along an sd is slow to average.
-        """
+    def _shift(self, name: str) -> float:
+        """How many widths a prior moves by, as this hyperparameter moves by one of its own."""
         if isinstance(prior := self.hyperpriors[name], Atoms):
-            return -1.0, 0.0
-        point = {**self._typical, name: floats(Extent.of(prior).steps[0])}
-        shift = widening = 0.0
+            return -1.0
+        point, shift = {**self._typical, name: floats(Extent.of(prior).steps[0])}, 0.0
         for arm in self.arms.values():
             for _, leaf in arm.components(point, arm.kinds[0]):
                 centre, width = (
@@ -162,8 +158,7 @@ class Hierarchical(Joint):
                     else (leaf.prior.support()[0], 1e-9)
                 )
                 shift += float(np.ptp(centre) / np.min(width))
-                widening += float(np.ptp(width) / np.min(width))
-        return shift, -widening
+        return shift
 
     def _log_likelihood(self, names: Sequence[str], point: Values, count: int) -> Array:
         """Of the groups that depend on these hyperparameters alone."""
