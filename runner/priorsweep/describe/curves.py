@@ -11,6 +11,7 @@ from priorsweep.distributions.base import Distribution
 from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.mixture import MixedDistribution
 from priorsweep.errors import SpecError
+from priorsweep.model.random_variable import RandomVariable
 from priorsweep.results.primary import Curve, SummaryStatistics
 
 Value = TypeVar("Value")
@@ -44,8 +45,10 @@ def defined(cell: Any) -> float | None:
     return None if cell is None or np.isnan(single(cell)) else single(cell)
 
 
-def statistics_of(distribution: Distribution) -> SummaryStatistics:
-    variance = defined(attempt(distribution.var))
+def statistics_of(quantity: Distribution | RandomVariable) -> SummaryStatistics:
+    """A formula's moments come from those of its parts, which spares a nested integral."""
+    distribution = quantity.distribution() if isinstance(quantity, RandomVariable) else quantity
+    variance = defined(attempt(quantity.var))
     found = attempt(distribution.quantile, leading(SHOWN, distribution.shape))
     low, median, high = np.full(3, np.nan) if found is None else np.ravel(found)
 
@@ -54,7 +57,7 @@ def statistics_of(distribution: Distribution) -> SummaryStatistics:
         return 0.0 if x and max(abs(x), abs(high + low)) < ROUNDING * (high - low) else x
 
     return SummaryStatistics(
-        mean=centre(defined(attempt(distribution.mean))),
+        mean=centre(defined(attempt(quantity.mean))),
         sd=None if variance is None else defined(np.sqrt(variance)),
         median=centre(defined(median)),
         low=defined(low),

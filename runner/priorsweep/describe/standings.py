@@ -49,7 +49,7 @@ def difference_of(evaluator: Evaluator, first: str, second: str) -> SummaryStati
         return SummaryStatistics(mean, other.sd, median, low, high)
     difference = evaluator.variable(call("-", Name(first), Name(second)), evaluator.analysis)
     if difference not in _statistics:
-        _statistics[difference] = statistics_of(difference.distribution())
+        _statistics[difference] = statistics_of(difference)
     return _statistics[difference]
 
 

@@ -150,7 +150,7 @@ class Hierarchical(Joint):
         if isinstance(prior := self.hyperpriors[name], Atoms):
             return -1.0
         point, shift = {**self._typical, name: floats(Extent.of(prior).steps[0])}, 0.0
-        for arm in self.arms.values():
+        for arm in (*self.arms.values(), *self.similar):
             for _, leaf in arm.components(point, arm.kinds[0]):
                 centre, width = (
                     bulk_on(leaf.prior.link, leaf.prior)
