@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from asking import expect
+from asking import command, expect
 
 ARMS = """
 family = "grid"
@@ -66,6 +66,14 @@ def of_arms():
 @pytest.mark.parametrize("formula", ["prob(a > b)", "mean(a - b)", "mean(a / b)"])
 def test_arms_of_one_population(formula):
     expect(ARMS, formula, of_arms()[formula], 1e-6)
+
+
+def test_a_costly_difference_is_left_out_unless_asked_for(tmp_path):
+    (tmp_path / "arms.toml").write_text(ARMS + 'summaries.ratio = "mean(a / b)"')
+    done = command("run", "arms.toml", cwd=tmp_path)
+    assert done.returncode == 0
+    assert f"{of_arms()['mean(a / b)']:.4g}" in done.stdout
+    assert "is above" not in done.stdout
 
 
 @pytest.fixture

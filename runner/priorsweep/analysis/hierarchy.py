@@ -99,9 +99,9 @@ def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count
     is_own = bool(prior and prior.differs_by_group)
     statistics = [] if is_own or not model.family else sample.given(values, every).values()
     kinds = kinds_of([x + 0 * every for x in statistics], count)
-    return Groups(
-        prior_at, likelihood, prior.hyperparameters if prior else (), kinds, space.conjugate, is_own
-    )
+    names = prior.hyperparameters if prior else ()
+    key = prior and prior.key, model.formula and model.formula.key
+    return Groups(prior_at, likelihood, names, kinds, space.conjugate, is_own, key)
 
 
 def _require_defined(

@@ -12,12 +12,15 @@ from priorsweep.distributions.counts import Counts
 from priorsweep.distributions.mixture import MixedDistribution
 from priorsweep.errors import SpecError
 from priorsweep.model.random_variable import RandomVariable
+from priorsweep.numerics.batches import TooCostly, measured_effort
+from priorsweep.plan.plan import Plan
 from priorsweep.results.primary import Curve, SummaryStatistics
 
 Value = TypeVar("Value")
 Given = ParamSpec("Given")
 Window = tuple[float, float]
 
+MOST_EFFORT = 5e6  # nodes: a few seconds
 SHOWN = 0.025, 0.5, 0.975
 """The quantiles. They are solved together, for each step may be an integral."""
 POINTS = 161
@@ -34,6 +37,15 @@ def attempt(
     try:
         return compute(*args, **kwargs)
     except SpecError:
+        return None
+
+
+def unless_costly(plan: Plan, compute: Callable[[], Value]) -> Value | None:
+    """Arms that share hyperparameters can take minutes over a difference that nobody asked for."""
+    try:
+        with measured_effort(MOST_EFFORT if plan.hierarchy else np.inf):
+            return attempt(compute)
+    except TooCostly:
         return None
 
 

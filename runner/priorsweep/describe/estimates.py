@@ -15,6 +15,7 @@ from priorsweep.describe.curves import (
     interval_of,
     single,
     statistics_of,
+    unless_costly,
     window,
 )
 from priorsweep.describe.hypotheses import is_point, marks_of
@@ -208,13 +209,14 @@ def _contrast(evaluator: Evaluator, first: str, second: str) -> Estimate | None:
     if core[0] == core[1]:
         core = next(filter(None, map(interval_of, given_each.values())), core)
     span = window(core, posterior.support(), [0.0])
+    curve = unless_costly(evaluator.plan, lambda: curve_of(posterior, span))
     return Estimate(
         f"{first} - {second}",
         None,
         averaged,
         figures,
         span,
-        attempt(curve_of, posterior, span) or Curve(NOTHING, NOTHING, NOTHING, NOTHING),
+        curve or Curve(NOTHING, NOTHING, NOTHING, NOTHING),
         given_each=given_each,
         log_above_zero=attempt(log_chance, ">"),
         log_below_zero=attempt(log_chance, "<"),

@@ -5,7 +5,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
-from priorsweep.describe.curves import MOST_DRAWN, attempt, defined, single, statistics_of
+from priorsweep.describe.curves import (
+    MOST_DRAWN,
+    attempt,
+    defined,
+    single,
+    statistics_of,
+    unless_costly,
+)
 from priorsweep.formulas.tree import Name, call
 from priorsweep.model.random_variable import RandomVariable
 from priorsweep.results.findings import Label
@@ -49,7 +56,8 @@ def difference_of(evaluator: Evaluator, first: str, second: str) -> SummaryStati
         return SummaryStatistics(mean, other.sd, median, low, high)
     difference = evaluator.variable(call("-", Name(first), Name(second)), evaluator.analysis)
     if difference not in _statistics:
-        _statistics[difference] = statistics_of(difference)
+        found = unless_costly(evaluator.plan, lambda: statistics_of(difference))
+        _statistics[difference] = found or SummaryStatistics(None, None, None, None, None)
     return _statistics[difference]
 
 

@@ -1,6 +1,6 @@
 """Groups that draw their parameters from one prior, and their evidence at any hyperparameters."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -49,6 +49,8 @@ class Groups:
     """For each group, the first that has the same data and the same prior."""
     is_conjugate: bool
     has_own_priors: bool
+    prior_key: Hashable
+    """The same for arms that draw from one prior."""
     _known: dict[tuple[float, ...], Array] = field(default_factory=dict, init=False)
     _fixed: dict[int, Array] = field(default_factory=dict, init=False)
 

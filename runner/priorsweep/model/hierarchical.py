@@ -105,6 +105,7 @@ class Hierarchical(Joint):
     groups_at_once: int
     """Up to so many groups are all worked out at once, whichever of them the cells have."""
     key: tuple[Hashable, ...] = ()
+    """Of this model among those kept: its arms, and then what has been chosen or assumed."""
     has_data: bool = False
     shared: Mapping[str, str] = field(default_factory=dict)
     """Arms that have another's parameter, and whose data are pooled with its."""
@@ -256,7 +257,7 @@ class Hierarchical(Joint):
     def fixed(self, point: Values) -> Joint:
         def at(name: str, arm: Groups) -> Groups:
             prior = OneParameter(name, Atoms.point(point[name]))
-            return replace(arm, prior=lambda *_: prior, hyperparameters=())
+            return replace(arm, prior=lambda *_: prior, hyperparameters=(), prior_key=name)
 
         point = {self.shared.get(name, name): x for name, x in point.items()}
         points = {name: Atoms.point(x) for name, x in point.items() if name in self.hyperpriors}
@@ -342,8 +343,10 @@ class Hierarchical(Joint):
         """
         arm, is_seen = self._arm(name)
         if not is_seen and not arm.has_own_priors:
-            return self._keep(
-                ("components", name),
+            # Before any data, it does not matter which arms there are.
+            model = self if self._sees_data else replace(self, key=self.key[1:])
+            return model._keep(
+                ("components", arm.prior_key),
                 partial(self._components, name, False, np.asarray(0)),
             )
         return self._components(name, is_seen and own_data, self.group)

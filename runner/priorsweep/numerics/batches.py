@@ -6,6 +6,7 @@ A batch is an array of nodes, a column for each panel, and the number of each co
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -18,15 +19,26 @@ Batched = Callable[[Array, Index], Array]
 NODES_AT_ONCE = 16_384  # stays in cache, and bounds the memory of nested integrals
 MOST_CELLS = 8192
 _block: ContextVar[int] = ContextVar("block", default=1)
-_effort: ContextVar[list[int] | None] = ContextVar("effort", default=None)
+_effort: ContextVar["Effort | None"] = ContextVar("effort", default=None)
+
+
+@dataclass
+class Effort:
+    """The nodes that have been evaluated: a measure of cost that is the same on every run."""
+
+    most: float
+    nodes: int = 0
+
+
+class TooCostly(Exception):
+    """More nodes are needed than were allowed."""
 
 
 @contextmanager
-def measured_effort() -> Iterator[list[int]]:
-    """Count the nodes that are evaluated: a measure of cost that is the same on every run."""
-    token = _effort.set(counter := [0])
+def measured_effort(most: float = np.inf) -> Iterator[Effort]:
+    token = _effort.set(effort := Effort(most))
     try:
-        yield counter
+        yield effort
     finally:
         _effort.reset(token)
 
@@ -42,8 +54,10 @@ def unmeasured(is_so: bool) -> Iterator[None]:
 
 
 def spend(nodes: int) -> None:
-    if (counter := _effort.get()) is not None:
-        counter[0] += nodes
+    if (effort := _effort.get()) is not None:
+        effort.nodes += nodes
+        if effort.nodes > effort.most:
+            raise TooCostly
 
 
 class Crowded(Exception):

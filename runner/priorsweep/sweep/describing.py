@@ -52,7 +52,9 @@ def arm_sizes(plan: Plan) -> tuple[Label, dict[str, float]]:
         return {}, {}
     cells = Cells.focus(plan)
     data = focus_of(plan).analysis.data
-    return cells.labels(plan)[0], {arm: single(data[arm].amount) for arm in plan.arms}
+    # An estimate with its standard error has no size.
+    sizes = attempt(lambda: {arm: single(data[arm].amount) for arm in plan.arms})
+    return cells.labels(plan)[0], sizes or {}
 
 
 @np.errstate(all="ignore")

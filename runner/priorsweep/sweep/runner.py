@@ -67,7 +67,7 @@ class Pilot:
         evaluator = focus_of(plan)
         with measured_effort() as effort:
             evaluate(plan, cells, every_column, evaluator)
-        return cls(evaluator, max(effort[0], HIERARCHY_EFFORT if plan.hierarchy else 0))
+        return cls(evaluator, max(effort.nodes, HIERARCHY_EFFORT if plan.hierarchy else 0))
 
     @property
     def block_size(self) -> int:
