@@ -3,7 +3,9 @@
 import math
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -88,10 +90,17 @@ def _json_rows(url: str, options: PostgresOptions, request: Request) -> Iterator
 
 
 def _cells(cursor: Any, limits: Limits) -> Iterator[str]:
-    rows = pl.scan_arrow_c_stream(cursor.fetch_arrow())
-    for batch in rows.collect_batches():
-        limits.check()
-        yield from batch.to_series()
+    batches = pl.scan_arrow_c_stream(cursor.fetch_arrow()).collect_batches()
+    for batch in batches:
+        try:
+            limits.check()
+            yield from batch.to_series()
+        except BaseException:
+            # polars reads ahead on a thread, which must end before the cursor is freed.
+            with suppress(Exception):
+                cursor.adbc_cancel()
+                deque(batches, maxlen=0)
+            raise
 
 
 def _reason(error: str, url: str) -> str:
