@@ -52,12 +52,13 @@ def hierarchical_prior(
 
     def groups(prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
         formula = analysis.model.formula
-        key = prior and prior.key, sample.key, formula and formula.key
+        prior_key = prior and prior.key, formula and formula.key
+        key = prior_key, sample.key
         if prior and (key, ranges) not in kept:
             _require_defined(analysis, prior, hyperpriors)
             kept[key, ranges] = True
         if key not in kept:
-            kept.setdefault(key, _groups(analysis, prior, sample, count))
+            kept.setdefault(key, _groups(analysis, prior, prior_key, sample, count))
         found: Groups = kept[key]
         return found
 
@@ -83,7 +84,9 @@ def hyperprior(analysis: "Analysis", name: str) -> Joint:
     return analysis.plan.hierarchy.hyperpriors[name].joint(analysis.values, space)
 
 
-def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count: int) -> Groups:
+def _groups(
+    analysis: "Analysis", prior: PriorPlan | None, prior_key: Hashable, sample: Sample, count: int
+) -> Groups:
     model, values, every = analysis.model, analysis.values, np.arange(count)
     space = analysis.space()
 
@@ -100,8 +103,7 @@ def _groups(analysis: "Analysis", prior: PriorPlan | None, sample: Sample, count
     statistics = [] if is_own or not model.family else sample.given(values, every).values()
     kinds = kinds_of([x + 0 * every for x in statistics], count)
     names = prior.hyperparameters if prior else ()
-    key = prior and prior.key, model.formula and model.formula.key
-    return Groups(prior_at, likelihood, names, kinds, space.conjugate, is_own, key)
+    return Groups(prior_at, likelihood, names, kinds, space.conjugate, is_own, prior_key)
 
 
 def _require_defined(

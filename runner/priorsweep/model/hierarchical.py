@@ -30,11 +30,7 @@ from priorsweep.model.hyperparameter_marginal import hyperparameter_marginal
 from priorsweep.model.independent import Independent
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import IMPROPER_PRIOR, Data, Joint, Values
-from priorsweep.model.lattice import (
-    ImproperPosterior,
-    Lattice,
-    lattice_over,
-)
+from priorsweep.model.lattice import ImproperPosterior, Lattice, lattice_over
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.node_integrals import at_nodes
 from priorsweep.model.normal_slices import inner_marginal
