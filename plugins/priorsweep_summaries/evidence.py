@@ -87,5 +87,5 @@ SUMMARIES = [
         'nothing there: a flat prior is worth 0. Compare method="moments"',
         is_overall=True,
     ),
-    Summary("conflict", ANALYSIS, conflict, scale=Scale.PROBABILITY),
+    Summary("conflict", ANALYSIS, conflict, scale=Scale.PROBABILITY, jumps_with_counts=True),
 ]

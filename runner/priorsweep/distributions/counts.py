@@ -17,6 +17,7 @@ from priorsweep.numerics.peaks import turning_points
 from priorsweep.numerics.roots import LARGEST_COUNT, Function, first_whole
 
 MOST_ENUMERATED = 2_000_000
+FEW = 2000  # so many outcomes are sooner listed than searched or integrated over
 NEGLIGIBLE = 1e-16
 
 
@@ -77,7 +78,7 @@ class Counts(Distribution):
 
     def span(self, negligible: float = NEGLIGIBLE) -> tuple[Numbers, Numbers]:
         """The least and the greatest count, but for tails too light to matter."""
-        if np.all(np.less(high := self.support()[1], 2000)):
+        if np.all(np.less(high := self.support()[1], FEW)):
             return 0.0, high
         return self.quantile(negligible), self.quantile(negligible, upper=True)
 
@@ -135,10 +136,13 @@ class Counts(Distribution):
             turns += list(self._inside(first_whole(turned, left, right - 1)))
         return list(np.sort(stacked([0.0, *turns, high]), axis=0))
 
-    def log_rarer(self, x: Numbers) -> Array:
+    def _log_tie(self, x: Numbers) -> Array:
+        """The greatest log probability of a count that is no likelier than x, but for rounding."""
         seen = self.log_atom(x)
-        bar = seen + np.where(seen == -np.inf, 0.0, self.noise + 4 * EPSILON * abs(seen))
-        outline, pieces = self.outline(), []
+        return seen + np.where(seen == -np.inf, 0.0, self.noise + 4 * EPSILON * abs(seen))
+
+    def log_rarer(self, x: Numbers) -> Array:
+        bar, outline, pieces = self._log_tie(x), self.outline(), []
         for start, last in pairwise([floats(-1.0), *outline]):
             # On each slope the rarer counts are a run from its low end.
             first = np.minimum(start + 1, last)

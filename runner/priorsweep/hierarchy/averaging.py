@@ -24,7 +24,12 @@ from priorsweep.hierarchy.lattice import (
     Lattice,
 )
 from priorsweep.hierarchy.population import Population, bulk_on
-from priorsweep.hierarchy.slice_integrals import VALUES_AT_ONCE, Component, SliceIntegrals
+from priorsweep.hierarchy.slice_integrals import (
+    NODES_IN_A_BLOCK,
+    VALUES_AT_ONCE,
+    Component,
+    SliceIntegrals,
+)
 from priorsweep.model.joint import Values
 from priorsweep.numerics.batches import spend
 from priorsweep.numerics.chebyshev_table import WIDEST_PANELS, ChebyshevTable, tabulated
@@ -146,7 +151,7 @@ class Averaging:
     def at(self, u: Array) -> tuple[Array, Array]:
         """log c for each coordinate and column, and the relative error of the outer rule."""
         lattice = self.lattice
-        size = max(1, VALUES_AT_ONCE // max(lattice.log_weights.size, self.log_factors[0].size))
+        size = max(1, VALUES_AT_ONCE // max(NODES_IN_A_BLOCK, self.log_factors[0].size))
         found = np.empty((2, len(u), len(self.members)))
         for some in np.array_split(np.argsort(u), -(-len(u) // size)):
             importance = partial(self._importance_at, u[some], np.delete(u, some))
@@ -236,6 +241,8 @@ class AveragedPriors:
             if not is_rough.any():
                 return cls(table, averaging)
             require(not averaging.lattice.is_finest, INEXACT, Inexact)
-            averaging = averaging_on(averaging.lattice.finer)
+            # If one halving has not sufficed, the sum may be cut short by the lattice's ends.
+            last = averaging.lattice
+            averaging = averaging_on(last.larger if last.coarser is lattice else last.finer)
             for low, high in np.sort(table.nodes, axis=0)[[0, -1]].T[is_rough]:
                 known = {x: values for x, values in known.items() if not low <= x <= high}

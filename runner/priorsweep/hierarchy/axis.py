@@ -106,7 +106,7 @@ def t_of(u: Array, peaks: FlatBulk) -> Array:
 def coordinates(t: Array, peaks: FlatBulk, near: Array | None = None) -> tuple[Array, Array]:
     """The inverse of `t_of`, with a row for each t: the coordinates u, and log du/dt.
 
-    From values that are `near` those, Newton's method is tried first.
+    Newton's method is tried first, from values that are `near` those if any are known.
     """
     if len(peaks.centre) == 1:
         distance, log_slope = spread(t[:, None])
@@ -115,14 +115,22 @@ def coordinates(t: Array, peaks: FlatBulk, near: Array | None = None) -> tuple[A
     def slope(u: Array) -> Array:
         return floats(sum(sign / np.hypot(w, (u - c) / EVEN) for sign, c, w in _terms(peaks)))
 
-    for _ in range(NEWTON_STEPS if near is not None else 0):
-        assert near is not None
+    near = _roughly(t, peaks) if near is None else near
+    for _ in range(NEWTON_STEPS):
         excess = t_of(near, peaks) - t[:, None]
         near = near - excess / slope(near)
         if np.all(abs(excess) < SETTLED):
             return near, -np.log(slope(near))
     u = solve_increasing(lambda u: t_of(u, peaks) - t[:, None], peaks.centre[0], peaks.scale[0])
     return u, -np.log(slope(u))
+
+
+def _roughly(t: Array, peaks: FlatBulk) -> Array:
+    """The inverse of `t_of`, by linear interpolation between points about every peak."""
+    most = abs(t).max() + 2
+    distance = spread(np.linspace(-most, most, 2 * int(most) + 1))[0][:, None, None]
+    u = np.sort((peaks.centre + peaks.scale * distance).reshape(-1, peaks.centre.shape[1]), axis=0)
+    return floats([np.interp(t, *pair) for pair in zip(t_of(u, peaks).T, u.T, strict=True)]).T
 
 
 @dataclass(frozen=True)

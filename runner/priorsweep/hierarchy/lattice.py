@@ -32,6 +32,7 @@ VOID = 4
 """A node whose log weight is below -VOID * depth is left out, whatever is being averaged."""
 DIVERGENT = 1e-3
 """A sum is taken to diverge if its outermost terms make up more than this share of it."""
+SURELY = 10.0  # the margin for a sum whose terms are too sparse to be interpolated
 MOST_ENLARGEMENTS = 3
 FINEST = 1 / 64
 """The smallest step in t. Near a peak, t is measured in that peak's widths."""
@@ -265,8 +266,13 @@ class Lattice:
         return Lattice(self.surface, self.step / 2, 2 * self.depth)
 
     def solved(self) -> "Lattice":
-        """The first refinement that is fine enough for the posterior itself."""
-        error = nodes.error(np.ones(1)) if (nodes := self.marginal_nodes) else 0.0
+        """The first refinement that is fine enough for sums over the posterior.
+
+        Interpolating between its slices may need a finer one, which is made only when needed.
+        """
+        error = 0.0
+        if nodes := self.marginal_nodes:
+            error = min(nodes.error(np.ones(1)), SURELY * error_of(np.exp(nodes.log_terms))[0])
         if error > TOLERANCE and not self.is_finest:
             return self.finer.solved()
         require(error < PROMISE, INEXACT, Inexact)

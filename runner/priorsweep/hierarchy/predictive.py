@@ -12,6 +12,7 @@ import numpy as np
 
 from priorsweep.arrays import Array, floats, leading, shape_of, stacked
 from priorsweep.distributions.base import Distribution
+from priorsweep.distributions.counts import FEW
 from priorsweep.errors import Inexact
 from priorsweep.hierarchy.lattice import TAIL, TOLERANCE, Lattice
 from priorsweep.hierarchy.tail_means import Averaged, NodeByNode
@@ -28,6 +29,7 @@ WIDTHS = (-2.0, -1.0, 0.0, 0.5, 1.0, 2.0, 3.5)
 STRIDES = (3, 2, 1)  # the first of these that is accurate picks the nodes
 LOG_LIGHT = float(np.log(1e-12))  # a node that adds less to each checked count is left out
 VALUES_AT_ONCE = 2**17
+MOST_TERMS = 20_000  # outcomes times nodes, in a cell whose outcomes are all listed
 
 
 class ConjugateParameter(OneParameter):
@@ -71,6 +73,10 @@ class _SummedCounts(CompoundCounts):
     """A count's distribution. All counts share the nodes, so that equal probabilities tie."""
 
     nodes: _Nodes
+
+    @property
+    def _most_listed(self) -> float:
+        return min(FEW, MOST_TERMS / len(self.nodes.log_weights))
 
     def logpmf(self, k: Array) -> Array:
         blocks = self.nodes.terms(partial(_log_evidence, self.future, k), k)

@@ -34,7 +34,9 @@ NARROW = 0.5
 MOST_RISE = 1.0
 """How far an interpolated log may exceed its neighbours. Beside a cliff, a polynomial rings."""
 CLIFF = 100.0  # logs with a smaller range do not ring enough to matter
+LOG_UNSEEN = -36.0  # a term so much smaller than another changes no digit of their sum
 PERIOD = 12  # `error_of` needs only the sums of every 3rd and of every 4th term
+NODES_IN_A_BLOCK = 1500
 VALUES_IN_CACHE, VALUES_AT_ONCE = 2**18, 2**21
 
 
@@ -74,10 +76,8 @@ class _Sums(NamedTuple):
 
     logs: Array
     """Their logs, with a further axis of columns."""
-    log_terms: Array
-    """The logs of their terms without the groups' factors, with a further axis of nodes."""
     bend: Array
-    """Minus the second difference of those, at the highest."""
+    """Minus the second difference of the logs of their terms, at the highest."""
     error: Array
     """Their relative errors. It is infinite where the nodes may have missed a peak."""
 
@@ -104,6 +104,11 @@ class _Slices:
         return both.swapaxes(1, 2), shift.swapaxes(1, 2)
 
     @cached_property
+    def _least_factors(self) -> Array:
+        """At each node, the log of the least of the columns' factors over their largest."""
+        return floats(np.log(self._factors[0][..., :-PERIOD].min(axis=-1))[:, None])
+
+    @cached_property
     def _between_nodes(self) -> tuple[Array, Array]:
         """The ranges of coordinates, in each slice, at which p's peak can fall between two nodes.
 
@@ -121,10 +126,13 @@ class _Slices:
         best, (factors, shift) = logs.argmax(axis=-1, keepdims=True), self._factors
         top = np.take_along_axis(logs, best, -1)
         terms = logs - np.nan_to_num(top, neginf=0.0)
-        sums = np.exp(terms, out=terms) @ factors
+        # Most terms are far too small to count in any column, and are not worth an exponential.
+        least = np.take_along_axis(self._least_factors, best, -1) + LOG_UNSEEN
+        terms = np.exp(terms, out=np.zeros(terms.shape), where=~(terms < least))
+        sums = terms @ factors
         found = np.log(sums[..., :-PERIOD]) + top + shift
         if is_table:
-            return _Sums(found, logs, *np.zeros((2, *top.shape[:2])))
+            return _Sums(found, *np.zeros((2, *top.shape[:2])))
         near = np.clip(best, 1, logs.shape[-1] - 2) + np.arange(-1, 2)
         bend = -np.diff(np.take_along_axis(logs, near, -1), 2)[..., 0]
         picked, (low, high) = np.moveaxis(sums[..., -PERIOD:], -1, 0), self._between_nodes
@@ -132,7 +140,7 @@ class _Slices:
         # More nodes cannot mend an error that comes of the slice's having ends.
         error = np.where(error < 2 * (terms[..., 0] + terms[..., -1]), 0.0, error)
         is_smooth = (bend < 1) & ~np.any((low <= u[:, None]) & (u[:, None] <= high), axis=-1)
-        return _Sums(found, logs, bend, np.where(is_smooth, error / picked.sum(axis=0), np.inf))
+        return _Sums(found, bend, np.where(is_smooth, error / picked.sum(axis=0), np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,22 +161,24 @@ class SliceIntegrals:
         return _Slices(self.given(point), log_weights, factors, self.lattice.depth)
 
     @cached_property
-    def _own(self) -> _Slices:
-        lattice = self.lattice
-        inner, outer = lattice.inner_coordinates, lattice.outer_coordinates
-        return self._slices(outer, inner, lattice.log_weights, self.log_factors)
+    def _blocks(self) -> list[_Slices]:
+        """The lattice's slices, few enough at a time that their terms stay in cache."""
+        lattice, count = self.lattice, self.lattice.log_weights.shape[1]
+        arrays = lattice.inner_coordinates, lattice.log_weights, self.log_factors
+        blocks = min(count, lattice.log_weights.size // NODES_IN_A_BLOCK + 1)
+        return [
+            self._slices(lattice.outer_coordinates[some], *(x[:, some] for x in arrays))
+            for some in np.array_split(np.arange(count), blocks)
+        ]
 
-    def _as_lattice(self, values: Array) -> Array:
-        return np.broadcast_to(values, self._own.log_weights.shape)[:, 0].T
+    @cached_property
+    def _at_nodes(self) -> Component:
+        return self.given(self.lattice.nodes)
 
     @cached_property
     def _bulk(self) -> list[Array]:
         """The centres and the widths of p, in the shape of the lattice's weights."""
-        return [self._as_lattice(x) for x in self._own.prior.bulk()]
-
-    @cached_property
-    def _log_weight(self) -> Array:
-        return self._as_lattice(self._own.prior.log_weight)
+        return [np.broadcast_to(x, self.lattice.log_weights.shape) for x in self._at_nodes.bulk()]
 
     def at(self, u: Array, importance: Callable[[Array], Array]) -> Array:
         """The logs of the integrals, by slice, coordinate and column.
@@ -176,7 +186,8 @@ class SliceIntegrals:
         Given rough logs of their sums over the slices, `importance` says how much an error counts
         at each coordinate.
         """
-        found, log_terms, bend, error = self._own.sums(u, self.lattice.inner.is_table)
+        each = (block.sums(u, self.lattice.inner.is_table) for block in self._blocks)
+        found, bend, error = map(np.concatenate, zip(*each, strict=True))
         if not np.any(is_comb := ~(error < TOLERANCE)):
             return found
         # A comb needs only as many digits as its share of the sum over all the slices calls for.
@@ -193,14 +204,15 @@ class SliceIntegrals:
         is_open = (shares > NEGLIGIBLE) & ~(error < TOLERANCE * slack)
         spacing = np.where(crossing.is_placed, crossing.spacing, np.sqrt(np.fmax(bend, 0)))
         some = np.flatnonzero(is_open & ~(spacing > WIDEST_SPACING * self._times))
-        size = VALUES_IN_CACHE // (self._times * log_terms[0].size) + 1
+        size = VALUES_IN_CACHE // (self._times * len(u) * len(self.lattice.slices.t)) + 1
         blocks = np.unique(outer[some], return_inverse=True)[1] // size
         for part in (some[blocks == block] for block in np.unique(blocks)):
             found[outer[part], row[part]], error[part] = self._on_denser(u[row[part]], outer[part])
-        if len(some := np.flatnonzero(is_open & ~(error < TOLERANCE * slack))):
-            outer, row = outer[some], row[some]
-            found[outer, row] = self._about_peaks(
-                u[row], log_terms[outer, row].T, outer, crossing.of(some), slack[some]
+        some = np.flatnonzero(is_open & ~(error < TOLERANCE * slack))
+        size = VALUES_AT_ONCE // len(self.lattice.slices.t)
+        for part in (some[start : start + size] for start in range(0, len(some), size)):
+            found[outer[part], row[part]] = self._about_peaks(
+                u[row[part]], outer[part], crossing.of(part), slack[part]
             )
         return found
 
@@ -263,7 +275,7 @@ class SliceIntegrals:
         A peak between two nodes exceeds both by at most an eighth of the log's second difference,
         `bend`. If it is p's own, its integral is about a node's weight over the move of p's centre.
         """
-        log_weights = self.lattice.log_weights + self._log_weight
+        log_weights = self.lattice.log_weights + self._at_nodes.log_weight
         left, right = (
             log_weights[node, outer, None] + self.log_factors[node, outer]
             for node in (crossing.left, crossing.left + 1)
@@ -277,13 +289,11 @@ class SliceIntegrals:
         least = np.where(is_placed, np.minimum(left, right) - log_move, -np.inf)
         return np.where(crossing.is_repeated[:, None], np.inf, most + 1), least - 1
 
-    def _about_peaks(
-        self, u: Array, terms: Array, outer: Index, crossing: _Crossing, slack: Array
-    ) -> Array:
+    def _about_peaks(self, u: Array, outer: Index, crossing: _Crossing, slack: Array) -> Array:
         """The log integral along a slice, by new nodes about p's peak, where the sum is a comb.
 
         Integral k is for the slice `outer[k]` and the coordinate `u[k]`, and its tolerance is
-        multiplied by `slack[k]`. `terms` are the logs of its terms at the lattice's nodes.
+        multiplied by `slack[k]`.
         """
         lattice, rule, inner = self.lattice, self.lattice.slices, self.lattice.inner_coordinates
         density = np.maximum(lattice.log_weights - rule.log_steps, LEAST_LOG).T.ravel()
@@ -298,6 +308,8 @@ class SliceIntegrals:
             own = np.minimum(own, np.maximum(density[left], density[left + 1]) + MOST_RISE)
             return self.given(point).log_density(own, u[pair])
 
+        at_nodes = lattice.surface.point(lattice.outer_coordinates[outer], inner[:, outer])
+        terms = self.given(at_nodes).log_density(lattice.log_weights[:, outer], u)
         # Start where the prior's centre passes the coordinate, or else at the heaviest node.
         best, is_placed = terms.argmax(axis=0), crossing.is_placed
         start = np.where(is_placed, crossing.place, inner[best, outer])

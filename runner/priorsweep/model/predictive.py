@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, leading, stacked
+from priorsweep.arrays import Array, Numbers, floats, leading, stacked
 from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Distribution, typical
-from priorsweep.distributions.counts import Counts
+from priorsweep.distributions.counts import FEW, Counts
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.foreign import adopt
 from priorsweep.distributions.truncated import Truncated
@@ -18,7 +18,7 @@ from priorsweep.model.family import Family
 from priorsweep.model.support import crossings, hull, moves, support_moves, update_where_possible
 from priorsweep.model.update import update
 from priorsweep.numerics.link import HUGE, Link
-from priorsweep.numerics.logs import complementary
+from priorsweep.numerics.logs import complementary, log_sum
 
 LOG_LEAST = float(np.log(1e-300))
 """The log of about the least density that a double holds in full."""
@@ -91,13 +91,26 @@ class CompoundCounts(_Compound, Counts):
     def logpmf(self, k: Array) -> Array:
         return self.log_evidence(k)
 
+    @property
+    def _most_listed(self) -> float:
+        """With fewer outcomes than this, listing all is quicker than a search or an integral."""
+        return FEW * self.exact
+
     @cached_property
     def _table(self) -> Atoms | None:
-        """The probability of every count, if there are few and each is cheap."""
-        return self.enumerated() if self.exact and np.all(np.less(self.support()[1], 400)) else None
+        return self.enumerated() if np.all(np.less(self.support()[1], self._most_listed)) else None
 
     def count_tails(self, k: Array) -> tuple[Array, Array]:
         return self._table.log_tails(k) if self._table else self._averaged_tails(k)
+
+    def log_rarer(self, x: Numbers) -> Array:
+        if not self._table:
+            return super().log_rarer(x)
+        bar = self._log_tie(x)
+        logs = leading(self._table.log_weights, bar.shape)
+        return floats(
+            np.minimum(log_sum(np.where(logs > bar, -np.inf, logs)), 0) + 0 * np.sign(bar)
+        )
 
 
 class _CompoundDensity(_Compound, ClosedForm):

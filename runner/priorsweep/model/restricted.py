@@ -24,7 +24,7 @@ def restricted(prior: Joint, event: Node) -> tuple[Joint, Array]:
     An event that depends on a quantity with an improper prior has none, so there it counts as 1.
     """
     if np.all(prior.prior_is_proper):
-        log_mass = prior.chances(event).log_true
+        log_mass = _log_chance(prior, event)
         return Restricted(prior, event, log_mass), log_mass
     improper = prior.improper_priors
     if improper and not improper.keys() & set(names_in(event)):
@@ -32,6 +32,17 @@ def restricted(prior: Joint, event: Node) -> tuple[Joint, Array]:
             log_mass = prior.chances(event).log_true
             return Restricted(prior, event, log_mass), log_mass
     return Restricted(prior, event, floats(0.0), is_normalised=False), floats(0.0)
+
+
+def _log_chance(joint: Joint, event: Node) -> Array:
+    """The log probability of an event: as a `LinearPair`'s if it can be, which is far quicker."""
+    # A pair falls back on the integral of `Independent`, which in turn is restricted here.
+    from priorsweep.model.quantities.linear_pair import LinearPair, excess_of
+
+    excess = excess_of(joint.merged(event))
+    factors = joint.factors(names_in(excess)) if excess and len(names_in(excess)) == 2 else None
+    pair = LinearPair.of(excess, factors) if excess and factors else None
+    return (pair.above(0.0) if pair else joint.chances(event)).log_true
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +70,7 @@ class Restricted(Joint):
     @cached_property
     def _log_mass(self) -> Array:
         """The event's log probability, given any data."""
-        return self.whole.chances(self.event).log_true
+        return _log_chance(self.whole, self.event)
 
     @cached_property
     def log_evidence(self) -> Array:

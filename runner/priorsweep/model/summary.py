@@ -87,6 +87,8 @@ class Summary:
     warning: str = ""
     is_overall: bool = False
     """Whether it knows nothing of a group but through its arguments' distributions and values."""
+    jumps_with_counts: bool = False
+    """Whether, if the data are counts, it jumps again and again as the prior changes smoothly."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.scale, Scale):

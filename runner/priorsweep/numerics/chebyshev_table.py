@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
-from priorsweep.numerics.quadrature import chebyshev_rule
+from priorsweep.numerics.quadrature import chebyshev_rule, chebyshev_sum
 from priorsweep.numerics.trapezoid import extended
 
 NODES = 17
@@ -47,7 +46,7 @@ class ChebyshevTable:
 
     @cached_property
     def _coefficients(self) -> Array:
-        return floats(np.einsum("kn,npc->kpc", chebyshev_rule(NODES)[2], self.logs))
+        return floats(np.einsum("kn,npc->kpc", chebyshev_rule(NODES)[2], self.logs, order="C"))
 
     @cached_property
     def errors(self) -> Array:
@@ -59,8 +58,9 @@ class ChebyshevTable:
         t, column = np.broadcast_arrays(np.arcsinh((u - self.centre) / self.scale), column)
         panel = np.clip(np.searchsorted(self.starts, t) - 1, 0, len(self.starts) - 1)
         x = np.clip(2 * (t - self.starts[panel]) / (self.stops - self.starts)[panel] - 1, -1, 1)
-        found = floats(chebyshev.chebval(x, self._coefficients[:, panel, column], tensor=False))
-        if np.any(rough := self.errors[panel, column] > RESOLVED):
+        series = panel * self.logs.shape[2] + column
+        found = chebyshev_sum(self._coefficients.reshape(NODES, -1), series, x)
+        if np.any(rough := self.errors.take(series) > RESOLVED):
             nodes = chebyshev_rule(NODES)[0]
             left = np.clip(np.searchsorted(nodes, x) - 1, 0, NODES - 2)
             first, second = (self.logs[left + k, panel, column] for k in (0, 1))

@@ -6,7 +6,7 @@ from numpy.polynomial import chebyshev
 from priorsweep.arrays import Array, Index
 from priorsweep.numerics.batches import ranks
 from priorsweep.numerics.logs import EPSILON
-from priorsweep.numerics.quadrature import Panels, chebyshev_rule
+from priorsweep.numerics.quadrature import Panels, chebyshev_rule, chebyshev_sum
 
 
 class Cumulative:
@@ -44,9 +44,7 @@ class Cumulative:
         at, panels = np.minimum(self.first[cell] + rank, len(self.rank) - 1), self.panels
         t = np.arcsinh((u - panels.centre[at]) / panels.scale[at])
         x = np.clip(2 * (t - panels.start[at]) / (panels.stop - panels.start)[at] - 1, -1, 1)
-        part = np.clip(
-            chebyshev.chebval(x, self.antiderivative[:, at], tensor=False), 0, self.total[at]
-        )
+        part = np.clip(chebyshev_sum(self.antiderivative, at, x), 0, self.total[at])
         below = np.logaddexp(self.below[0, rank, cell], self.top[at] + np.log(part))
         above = np.logaddexp(
             self.above[0, rank + 2, cell], self.top[at] + np.log(self.total[at] - part)

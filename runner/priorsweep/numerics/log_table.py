@@ -7,7 +7,7 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.caching import cached_property
 from priorsweep.numerics.batches import NODES_AT_ONCE, Batched
-from priorsweep.numerics.quadrature import chebyshev_rule
+from priorsweep.numerics.quadrature import chebyshev_rule, chebyshev_sum
 
 NODES = 17
 EDGES = floats([-12, -9, -6.5, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 6.5, 9, 12])
@@ -63,7 +63,7 @@ class LogTable:
         panel = np.clip(panel, *(end[cell] for end in self._end_panels))
         start = self.starts[panel]
         x = 2 * (t - start) / (self.stops[panel] - start) - 1
-        found = self._polynomial(panel, np.clip(x, -1, 1))
+        found = chebyshev_sum(self.coefficients, panel, np.clip(x, -1, 1))
         if np.any(beyond := abs(x) > 1 + 1e-6):
             level, order, edge, slope = self._tails[:, 1 * (x[beyond] > 0), cell[beyond]]
             rise = np.choose(order.astype(np.intp), _powers(t[beyond])) - edge
@@ -71,13 +71,6 @@ class LogTable:
         if np.any(rough := self.is_rough[panel] & (abs(x) <= 1 + 1e-6)):
             found[rough] = self.log_f(u[None, rough], cell[rough])[0]
         return found
-
-    def _polynomial(self, panel: Index, x: Array) -> Array:
-        """Clenshaw's recurrence."""
-        twice, first, second = 2 * x, self.coefficients[-1][panel], floats(0.0)
-        for row in self.coefficients[-2:0:-1]:
-            first, second = row[panel] + twice * first - second, first
-        return floats(self.coefficients[0][panel] + x * first - second)
 
     @cached_property
     def _tails(self) -> Array:
@@ -87,7 +80,7 @@ class LogTable:
         """
         panel = self._end_panels
         x = floats([0.5, 0.75, 1.0])[:, None, None] * floats([[-1], [1]])
-        logs = self._polynomial(panel, x)
+        logs = chebyshev_sum(self.coefficients, panel, x)
         powers = _powers(self.starts[panel] + (self.stops - self.starts)[panel] * (1 + x) / 2)
         steps, (before, last) = np.diff(powers, axis=1), np.diff(logs, axis=0)
         order = np.argmin(np.nan_to_num(abs(steps[:, 1] / steps[:, 0] - last / before)), axis=0)
@@ -130,4 +123,4 @@ def log_table(log_f: Batched, centre: Array, scale: Array, low: Array, high: Arr
         starts, stops = np.append(starts[halve], middles), np.append(middles, stops[halve])
     columns = [np.concatenate(parts, axis=-1) for parts in zip(*done, strict=True)]
     order = np.lexsort((columns[1], columns[0]))
-    return LogTable(log_f, centre, scale, *(x[..., order] for x in columns))
+    return LogTable(log_f, centre, scale, *(x.take(order, axis=-1) for x in columns))

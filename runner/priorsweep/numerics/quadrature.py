@@ -52,6 +52,18 @@ def chebyshev_rule(nodes: int) -> tuple[Array, Array, Array]:
     return x, integrals @ to_coefficients, floats(to_coefficients)
 
 
+def chebyshev_sum(coefficients: Array, series: Index, x: Array) -> Array:
+    """At each x, the Chebyshev series in that column of `coefficients`: Clenshaw's recurrence."""
+    series, x = np.broadcast_arrays(series, x)
+    twice, first, second = 2 * x, coefficients[-1].take(series), floats(0.0)
+    for row in coefficients[-2:0:-1]:
+        term = row.take(series)
+        term -= second
+        term += twice * first
+        first, second = term, first
+    return floats(coefficients[0].take(series) + x * first - second)
+
+
 @dataclass(frozen=True)
 class Panels:
     """Panels of quadrature, a column for each, which run from `start` to `stop` in t.

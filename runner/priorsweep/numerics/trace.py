@@ -15,7 +15,7 @@ from priorsweep.arrays import Array, Index, Mask, Numbers, floats
 from priorsweep.numerics.batches import ranks
 from priorsweep.numerics.logs import EPSILON
 from priorsweep.numerics.peaks import PROBE, refine_peaks
-from priorsweep.numerics.polynomials import likely_root, smooth_peaks
+from priorsweep.numerics.polynomials import Polynomial, likely_root, smooth_peaks
 from priorsweep.numerics.roots import narrow_bracket, sparing
 
 Probe = Callable[[Sequence[int], Array, Index], tuple[Array, Mask]]
@@ -40,6 +40,7 @@ WIDEST_TIE = 20  # in units of `blur`: the edges of a narrower tie are rounding,
 MOST_CHANGES = 16
 """The most changes of state that are solved between two neighbouring points."""
 NEAREST = 3  # points on each side, through which a polynomial suggests where to look
+CLEAR_SLOPE = 0.25  # the most that one point fewer may change a slope whose sign is trusted
 RECLIMBED = 16  # a peak is climbed again if its neighbours have come this many times closer
 
 
@@ -50,14 +51,16 @@ class Trace:
     computed is NaN, as a null is, and is also marked in `skipped`.
     """
 
-    def __init__(self, look: Probe, grid: Array, values: Array, skipped: Mask) -> None:
+    def __init__(
+        self, look: Probe, grid: Array, values: Array, skipped: Mask, is_log: bool = False
+    ) -> None:
         """`grid` has an ascending row for each line, and `values` a column for each point of it."""
         self.look, self.values, self.skipped = look, values, skipped
         self.lines, self.x = len(grid), grid.ravel()
         self.line = np.repeat(np.arange(self.lines), grid.shape[1])
         self.order = np.arange(grid.size)
         """Each point's number in the order in which they were seen."""
-        self.is_log = False
+        self.is_log = is_log
         """Whether the functions are likely to be smoother in the log of the place."""
         self.is_costly = False
         """Whether each point is so costly that a line is resolved only roughly."""
@@ -67,8 +70,9 @@ class Trace:
         """By row, its peaks as sorted `keys_of`, and the width of the bracket that each was in."""
         self._opens = np.zeros(0, dtype=bool)
         steps = np.diff(grid)
-        self._step = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
-        self._step[np.isinf(self._step)] = 0
+        self.step = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
+        """The shortest step of each line's grid."""
+        self.step[np.isinf(self.step)] = 0
 
     def add(self, x: Array, line: Index) -> None:
         """Evaluate every function at those places x on these lines that are new, and keep them."""
@@ -88,7 +92,7 @@ class Trace:
 
     def blur(self, points: Index | slice) -> Array:
         """For each of these points, the distance within which another counts as the same place."""
-        return floats(SAME_PLACE * (abs(self.x[points]) + self._step[self.line[points]]))
+        return floats(SAME_PLACE * (abs(self.x[points]) + self.step[self.line[points]]))
 
     def neighbours(self) -> Mask:
         """Whether each point but the last is on the same line as the next."""
@@ -155,7 +159,7 @@ class Trace:
                 roughness[some + shift] = np.maximum(roughness[some + shift], share)
             known = ~self.skipped[row]
             roughness[open_ & (finite[1:] != finite[:-1]) & known[1:] & known[:-1]] = 1
-        return np.where(np.diff(self.x) > FINEST_CUT * self._step[self.line[1:]], roughness, 0)
+        return np.where(np.diff(self.x) > FINEST_CUT * self.step[self.line[1:]], roughness, 0)
 
     def _mean_by_line(self, values: Array) -> Array:
         """The mean of `values` on each line, by length, so that crowded points count little."""
@@ -211,6 +215,9 @@ class Trace:
             rises = np.diff(near, axis=0)
             is_steady = ~(np.any(rises <= 0, axis=0) & np.any(rises >= 0, axis=0))
             top = top[~is_steady | np.isnan(near[NEAREST - 1] + near[NEAREST + 1])]
+        if self.is_costly:
+            rising = -np.sign(values[top]) if sign is None else sign
+            top = top[~self._clearly_falls(row, top, rising, 1 * alike[top + 1] - alike[top])]
         if most is not None:
             top = top[np.argsort(-height[top], kind="stable")]
             top = top[ranks(self.line[top], self.lines) < most]
@@ -223,6 +230,17 @@ class Trace:
             top, low, high = top[is_new], low[is_new], high[is_new]
         signs = -np.sign(values[top]) if sign is None else np.full(len(top), sign)
         return _Tops(row, top, signs, low, self.x[top], high)
+
+    def _clearly_falls(self, row: int, points: Index, sign: Numbers, inward: Index) -> Mask:
+        """Whether sign * row is seen to fall from each of some ends, without a try beside it.
+
+        `inward` is the direction away from the end, or 0 for a point that is not at one.
+        """
+        (x, f), coordinate = self._near(row, points), np.log if self.is_log else floats
+        polynomial = Polynomial(coordinate(x), f, here := coordinate(self.x[points]))
+        slope, rough = (polynomial.at(here, without)[1] for without in (0, 1))
+        is_clear = (polynomial.count > NEAREST) & (abs(slope - rough) < CLEAR_SLOPE * abs(slope))
+        return np.asarray(is_clear & (sign * inward * slope < 0))
 
     def _peaks(self, tops: "_Tops", beside: Array) -> tuple[Array, Index]:
         """The places and lines of the peaks that lie off the `tops`, given the probes' values."""
@@ -278,7 +296,7 @@ class Trace:
             states = self.states(row, signed)
             low = np.flatnonzero((states[1:] != states[:-1]) & self.neighbours())
             at_gap = self.skipped[row, low] | self.skipped[row, low + 1]
-            enough = np.where(at_gap, FINEST_CUT * self._step[self.line[low]], self.blur(low))
+            enough = np.where(at_gap, FINEST_CUT * self.step[self.line[low]], self.blur(low))
             is_tie = np.ptp(self.values[row, [low, low + 1]], axis=0) < 4 * BESIDE_TIE
             is_tie &= np.any(self.values[row, [low, low + 1]] == 0, axis=0)
             wide = self.x[low + 1] - self.x[low] > enough * np.where(
@@ -318,7 +336,7 @@ class Trace:
         at_a, at_b = (
             side(self.values[row, i], self.skipped[row, i], before) for i in (low, low + 1)
         )
-        step = self._step[line]
+        step = self.step[line]
         tolerance = np.clip(1e-13 * np.minimum(abs(a), abs(b)), EPSILON * step / 100, 1e-11 * step)
         if self.is_costly:  # the last digit would take two more points
             tolerance = np.maximum(tolerance, np.minimum(self.blur(low), 1e-12 * abs(b)) * 4)

@@ -19,6 +19,7 @@ from priorsweep.plan.priors import PriorPlan
 from priorsweep.plan.samples import Sample
 
 MOST_HYPERPARAMETERS = 2
+MODELS_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,10 @@ class Hierarchy:
     """If the model is a meta-regression, the hyperparameters in its means."""
     variables: tuple[str, ...] = ()
     """The swept variables that the model reads. A block has one value of each."""
-    kept: Cache = field(default_factory=lambda: Cache(64))
+    kept: Cache = field(default_factory=lambda: Cache(MODELS_KEPT))
     """What has been worked out for the last few models."""
+    evaluators: Cache = field(default_factory=lambda: Cache(MODELS_KEPT))
+    """The evaluators of the last few blocks of cells, with the summaries that they know."""
 
 
 def hierarchy_of(

@@ -10,7 +10,8 @@ import numpy as np
 
 from priorsweep.analysis.analysis import Analysis
 from priorsweep.analysis.evaluator import Evaluator, needs_more_data
-from priorsweep.arrays import Index, Mask, Shape, leading
+from priorsweep.analysis.hierarchy import FEW_GROUPS
+from priorsweep.arrays import Index, Mask, Shape, floats, leading
 from priorsweep.errors import CellError, SpecError, TooLittleData, Unavailable, show_traceback
 from priorsweep.hierarchy.lattice import ImproperPosterior
 from priorsweep.numerics.batches import MOST_CELLS, Crowded, block_of
@@ -27,8 +28,16 @@ SKIPPED = ":skipped"
 
 
 def evaluator_at(plan: Plan, cells: Cells) -> Evaluator:
+    """The evaluator of cells that share a model.
+
+    That of a small hierarchy is kept, for the table, the baseline and the search all ask for it.
+    """
     cells = cells.by_model(plan)[0]
-    return Evaluator(Analysis(plan, cells.unit, int(cells.prior), cells.variables))
+    analysis = Analysis(plan, cells.unit, int(cells.prior), cells.variables)
+    if not (plan.hierarchy and plan.hierarchy.variables and prod(cells.shape) <= FEW_GROUPS):
+        return Evaluator(analysis)
+    key = cells.unit, cells.prior, [floats(analysis.values[name]) for name in plan.variables]
+    return plan.hierarchy.evaluators.get(key, lambda: Evaluator(analysis))
 
 
 def focus_of(plan: Plan, group: int | None = None) -> Evaluator:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from priorsweep.arrays import Array, Index, floats
 from priorsweep.caching import cached_property
 from priorsweep.model.grid.coordinates import Axis, Coordinates
 from priorsweep.numerics.batches import flat
 from priorsweep.numerics.one_peak import LogDensity, Peaks, climbed, held, integrals, ridge_starts
-from priorsweep.numerics.quadrature import chebyshev_rule
+from priorsweep.numerics.quadrature import chebyshev_rule, chebyshev_sum
 
 NODES = 17
 TOLERANCE = 1e-7
@@ -222,7 +221,7 @@ class Table:
         """
         panel, x = self._located(*np.broadcast_arrays(u, cell))
         inside = np.clip(x, -1, 1)
-        found = chebyshev.chebval(inside, self._coefficients[:, panel], tensor=False)
+        found = chebyshev_sum(self._coefficients, panel, inside)
         if np.any(is_rough := self.roughness[panel] > 0.1):
             nodes = chebyshev_rule(NODES)[0]
             left = np.clip(np.searchsorted(nodes, inside) - 1, 0, NODES - 2)

@@ -13,8 +13,11 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Index, Mask, floats
+from priorsweep.errors import listed
+from priorsweep.formulas.tree import Name
 from priorsweep.numerics.crossings import Flips
 from priorsweep.numerics.trace import NOISE
+from priorsweep.plan.hierarchy import MODELS_KEPT
 from priorsweep.plan.plan import Plan
 from priorsweep.spec.limits import MOST_WHOLE_VALUES
 from priorsweep.sweep.cells import Block, Cells, blocks
@@ -27,7 +30,7 @@ from priorsweep.sweep.search.resolution import (
     subdivided,
     whole_values,
 )
-from priorsweep.sweep.search.signals import Signals
+from priorsweep.sweep.search.signals import Signals, jumping
 from priorsweep.sweep.search.steps import too_many_steps
 from priorsweep.sweep.search.survey import Lines, Seen, survey
 from priorsweep.sweep.table import scenario_of
@@ -57,7 +60,7 @@ class Search:
         """The units whose lines are searched. Those that share a model are neighbours."""
         self._steps = {name: whole_values(plan, name) for name in plan.ranges}
         self._also = np.zeros(0)
-        self.warnings = too_many_steps(plan, self._steps)
+        self.warnings = [*too_many_steps(plan, self._steps), *self._jump_warnings()]
         self.best = Candidates.none(plan)
         """The extremes so far."""
         self.failures: dict[str, Cells] = {}
@@ -70,8 +73,27 @@ class Search:
     def _surveyed(self) -> list[str]:
         """The ranges along which every line of the table is."""
         is_small = self.plan.cells_of(self.columns[0]) <= self.budget.cells
-        every = is_small or self.signals.checks
+        every = is_small or self.signals.checks or self._groups_share_models
         return [name for name in self.plan.ranges if every or self._stepped(name)]
+
+    @property
+    def _groups_share_models(self) -> bool:
+        """Whether a survey, which reuses the table's models, beats a climb for each group."""
+        plan, count = self.plan, len(self.units)
+        if not (plan.hierarchy and len(plan.ranges) == 1 and count > 1):
+            return False
+        is_kept = plan.cells_of(self.columns[0]) <= MODELS_KEPT * count
+        return is_kept and plan.ranges[0] in plan.hierarchy.variables
+
+    def _jump_warnings(self) -> Iterator[str]:
+        nodes = [Name(column) for column in self.columns]
+        for name in self.plan.ranges:
+            if found := [self.columns[i] for i in jumping(self.plan, nodes, name)]:
+                yield (
+                    f"Along {name}, the search knows {listed(found, 'and')} only at the places "
+                    "that it tried: with counts there are many jumps, and each place needs the "
+                    f"model to be solved again. Give {name} more points to see more."
+                )
 
     @property
     def likely_cells(self) -> int:
@@ -237,7 +259,9 @@ class Search:
         keys = np.vstack([starts.row, starts.sign, starts.scenario, starts.places])
         if len(self.plan.ranges) > 1:
             starts = starts[np.sort(np.unique(keys, axis=1, return_index=True)[1])]
-        for row in np.unique(starts.row):
+        nodes = [signal.node for signal in self.signals.all]
+        jumps = [row for name in self.plan.ranges for row in jumping(self.plan, nodes, name)]
+        for row in np.setdiff1d(starts.row, jumps):
             batches = _batches(starts, np.flatnonzero(starts.row == row), self.budget.block_size)
             task = partial(climb, self.signals.all[row])
             self._keep(*(reached for _, reached in self.workers.map(task, batches)))

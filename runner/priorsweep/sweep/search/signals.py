@@ -9,6 +9,7 @@ import numpy as np
 
 from priorsweep.analysis.evaluator import Evaluator
 from priorsweep.arrays import Array, Mask, floats
+from priorsweep.data.layouts import Kind
 from priorsweep.formulas.evaluate import OPERATIONS, RELATIONS
 from priorsweep.formulas.tree import (
     COMPARISONS,
@@ -19,8 +20,10 @@ from priorsweep.formulas.tree import (
     Number,
     children,
     is_call,
+    walk,
 )
 from priorsweep.plan.plan import Plan
+from priorsweep.plan.usage import names_reached
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.evaluation import SKIPPED, explore
 
@@ -81,6 +84,24 @@ class Signals:
     @property
     def margins(self) -> list[int]:
         return [row for row, signal in enumerate(self.all) if signal.is_margin]
+
+
+def jumping(plan: Plan, nodes: Sequence[Node], name: str) -> list[int]:
+    """Which formulas jump at many places of a range, each of which needs a model of its own.
+
+    To close in on every jump would take thousands of models.
+    """
+    family = plan.model.family
+    if not (family and plan.hierarchy and name in plan.hierarchy.variables):
+        return []
+    kinds = (layout.fields.get(getattr(family, "outcome", "")) for layout in family.layouts)
+    functions = [each.name for each in plan.functions.values() if each.jumps_with_counts]
+
+    def jumps(node: Node) -> bool:
+        read = [plan.headings[x].node for x in names_reached(plan, [node]) if x in plan.headings]
+        return any(is_call(part, *functions) for each in (node, *read) for part in walk(each))
+
+    return [i for i, node in enumerate(nodes) if jumps(node)] if Kind.COUNT in kinds else []
 
 
 def _definition(plan: Plan, node: Node) -> Node | None:

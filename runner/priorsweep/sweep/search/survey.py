@@ -9,14 +9,16 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Mask, floats
 from priorsweep.formulas.tree import COMPARISONS, is_call
 from priorsweep.numerics.crossings import Flips, StateChanges
+from priorsweep.numerics.interpolating_probe import InterpolatingProbe
 from priorsweep.numerics.trace import Trace
 from priorsweep.plan.plan import Plan
 from priorsweep.sweep.cells import Cells
 from priorsweep.sweep.search.extremes import MOST_PEAKS, Candidates
 from priorsweep.sweep.search.resolution import FEWEST_CLOSER
-from priorsweep.sweep.search.signals import Signals, holds_at_zeros, signals_at
+from priorsweep.sweep.search.signals import Signals, holds_at_zeros, jumping, signals_at
 from priorsweep.sweep.search.steps import beside_steps, between_steps, steps_of
 
+AMONG_JUMPS = 16  # places that are added for a signal that no number of them would resolve
 SMALLEST_BATCH = 8192  # points are evaluated a grid's worth at a time, or this many
 
 
@@ -39,6 +41,19 @@ class Lines:
 
     def at(self, x: Array, line: Index) -> Cells:
         return self.cells[line].moved(**{self.name: x})
+
+    def models(self, plan: Plan) -> Index:
+        """A number for each line, which is the same for those that have one model at each place."""
+        cells, numbers = self.cells.moved(**{self.name: self.grid[0]}), np.zeros(len(self.scenario))
+        for number, some in enumerate(cells.by_model(plan)[1]):
+            numbers[some] = number
+        return np.asarray(numbers * len(plan.prior_names or [""]) + cells.prior, np.intp)
+
+    def between(self, most: int) -> Array:
+        """At `most` that many places, which cut every interval of the grid into equal parts."""
+        parts = 1 + most // (len(self.grid) - 1)
+        cuts = np.outer(np.arange(1, parts) / parts, np.diff(self.grid))
+        return floats(self.grid[:-1] + cuts).ravel()
 
     def on_grid(self) -> Cells:
         def column(values: Array) -> Array:
@@ -107,8 +122,14 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
         return np.hstack([values for values, _ in parts]), np.hstack([lost for _, lost in parts])
 
     places = np.broadcast_to(lines.grid, grid.shape)
-    trace = Trace(look, places, *signals_at(plan, grid, signals.all))
-    trace.follows, trace.is_log = signals.follows, plan.variables[lines.name].is_log
+    on_grid, is_log = signals_at(plan, grid, signals.all), plan.variables[lines.name].is_log
+    signs = list(dict.fromkeys(row for rows in signals.signs.values() for row in rows))
+    jumps = jumping(plan, [signal.node for signal in signals.all], lines.name)
+    trace = Trace(look, places, *on_grid, is_log)
+    if lines.name in plan.model_variables and not plan.variables[lines.name].roundings:
+        probe = InterpolatingProbe(trace, lines.models(plan), signs, signals.checks.values(), jumps)
+        trace = Trace(probe, places, *on_grid, is_log)
+    trace.follows = signals.follows
     changes_design = bool(plan.looks) and lines.name in plan.design_variables
     trace.is_costly = lines.name in plan.model_variables or (
         changes_design and lines.closer <= FEWEST_CLOSER
@@ -124,17 +145,20 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
         for row in signals.margins:  # a margin that changes sign across a step mostly does so at it
             trace.add(*beside_steps(steps, *trace.changes(row)))
     objectives = list(signals.objectives.values())
-    numbers = list(dict.fromkeys([*objectives, *signals.sides]))
+    numbers = [row for row in dict.fromkeys([*objectives, *signals.sides]) if row not in jumps]
+    if jumps:
+        x = lines.between(min(lines.closer, AMONG_JUMPS))
+        trace.add(np.tile(x, trace.lines), np.repeat(np.arange(trace.lines), len(x)))
     if not (lines.every_step and plan.variables[lines.name].is_stepwise):
         trace.look_closer(numbers, lines.closer)
         for again in (False, True):  # a peak's flanks may have peaks of their own
             if again and not trace.look_closer(numbers, lines.closer):
                 break
-            trace.climb([(row, sign, MOST_PEAKS) for row in objectives for sign in (-1, 1)])
-            trace.climb([(row, None, None) for row in signals.margins])
+            smooth = [row for row in objectives if row not in jumps]
+            trace.climb([(row, sign, MOST_PEAKS) for row in smooth for sign in (-1, 1)])
+            trace.climb([(row, None, None) for row in signals.margins if row not in jumps])
         for row in objectives:
             trace.solve(row, signed=False)
-    signs = list(dict.fromkeys(row for rows in signals.signs.values() for row in rows))
     seen = 0
     for _ in range(len(signs)):  # the points that one row adds may show a change in another
         if seen == (seen := len(trace.x)):
