@@ -126,6 +126,7 @@ def test_another_version_of_priorsweep_or_a_plugin_is_rerun(project, monkeypatch
         write({"site/a_plugin.py": PLUGIN, info / "entry_points.txt": points})
     monkeypatch.syspath_prepend(Path("site").absolute())
     for number in (98, 99):
+        info = info.rename(f"site/{package}-{number}.dist-info")
         write({info / "METADATA": f"Metadata-Version: 2.1\nName: {package}\nVersion: {number}\n"})
         assert reruns_once()
 

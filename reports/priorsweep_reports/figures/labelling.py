@@ -48,16 +48,15 @@ class Labeller:
             return np.vstack([ink + 4 * side for side in SIDES[[1, 2, 6, 7]]])
         return ink
 
-    def _squares(self, inks: Sequence[Array]) -> Array:
+    def _squares(self, inks: Sequence[Array]) -> Mask:
         shape = np.array([self.plot.width, self.plot.height]).astype(int) // STEP + 1
-        found, points = np.zeros(shape), np.vstack([np.zeros((0, 2)), *inks])
+        found, points = np.zeros(shape, bool), np.vstack([np.zeros((0, 2)), *inks])
         found[tuple(np.clip((points - self.corner) // STEP, 0, shape - 1).astype(int).T)] = 1
         return found
 
-    def _are_free(self, squares: Array, centres: Array, half: Array) -> Mask:
+    def _are_free(self, squares: Mask, centres: Array, half: Array) -> Mask:
         """Whether the box about each of these centres covers none of the squares."""
-        sums = np.zeros(np.add(squares.shape, 1))
-        sums[1:, 1:] = squares.cumsum(0).cumsum(1)
+        sums = np.pad(squares, (1, 0)).cumsum(0, np.int32).cumsum(1, np.int32)
         (x0, y0), (x1, y1) = (
             np.clip((ends - self.corner) // STEP + past, 0, squares.shape).astype(int).T
             for ends, past in ((centres - half, 0), (centres + half, 1))
@@ -100,8 +99,8 @@ class Labeller:
         rivals = [ink for each, ink in self.inks if len(ink) and _is_rival(layer, each)]
         if rivals and len(anchors):
             others = np.vstack(rivals)
-            gaps = anchors[:, None] - others[:: len(others) // 600 + 1]
-            apart = np.repeat(np.sqrt((gaps**2).sum(axis=2).min(axis=1)), len(SIDES))
+            x, y = map(np.subtract.outer, anchors.T, others[:: len(others) // 600 + 1].T)
+            apart = np.repeat(np.sqrt((x * x + y * y).min(axis=1)), len(SIDES))
             is_clear = self._are_free(self._squares(rivals), centres, half + CLEAR) & (apart > 6)
             merits = np.where(is_clear, merits + np.minimum(apart, 45), -np.inf)
         shares = (np.repeat(anchors, len(SIDES), axis=0) - self.corner) / self.plot.width

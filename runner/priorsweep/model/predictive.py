@@ -100,6 +100,12 @@ class CompoundCounts(_Compound, Counts):
     def _table(self) -> Atoms | None:
         return self.enumerated() if np.all(np.less(self.support()[1], self._most_listed)) else None
 
+    def mean(self) -> Array:
+        return self._table.mean() if self._table else super().mean()
+
+    def var(self) -> Array:
+        return self._table.var() if self._table else super().var()
+
     def count_tails(self, k: Array) -> tuple[Array, Array]:
         return self._table.log_tails(k) if self._table else self._averaged_tails(k)
 

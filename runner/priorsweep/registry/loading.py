@@ -1,8 +1,12 @@
 """Fill a registry from the entry-point group `priorsweep`, built-ins and all."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import entry_points
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -29,11 +33,7 @@ KINDS = {
 def load_registry(extra: Iterable[object] = ()) -> Registry:
     """The installed plugins, and `extra` modules or objects with hooks of their own."""
     registry = Registry()
-    found: list[tuple[Origin, Any]] = []
-    for point in entry_points(group="priorsweep"):
-        package = (point.dist.name, point.dist.version) if point.dist else ("", "")
-        found.append((Origin(point.name, *package), point.load))
-    found.sort(key=lambda pair: (not pair[0].is_built_in, pair[0].package, pair[0].plugin))
+    found = list(_installed(tuple((folder, _changed_at(folder)) for folder in sys.path)))
     for plugin in extra:
         name = getattr(plugin, "__name__", type(plugin).__name__)
         found.append(
@@ -51,6 +51,23 @@ def load_registry(extra: Iterable[object] = ()) -> Registry:
         for kind, item in provided:
             getattr(registry, kind).add(item.name, item, origin)
     return registry
+
+
+def _changed_at(folder: str) -> int | None:
+    with suppress(OSError):
+        return Path(folder).stat().st_mtime_ns
+    return None
+
+
+@lru_cache(maxsize=1)
+def _installed(_folders: Hashable) -> list[tuple[Origin, Any]]:
+    """Each plugin and its loader. They are sought again once an install has changed a folder."""
+    points, found = entry_points(group="priorsweep"), []
+    packages = {each: each.metadata for each in {point.dist for point in points} if each}
+    for point in points:
+        about = packages[point.dist] if point.dist else {"Name": "", "Version": ""}
+        found.append((Origin(point.name, about["Name"], about["Version"]), point.load))
+    return sorted(found, key=lambda x: (not x[0].is_built_in, x[0].package, x[0].plugin))
 
 
 def _provided_by(plugin: object) -> list[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -59,6 +60,9 @@ class StoredTable:
 
     def rows_at(self, rows: Index, logs: bool = False) -> pl.DataFrame:
         """The rows with these indices, in the table's order. `logs` is as for `scan`."""
+        held = [self.sources[name] for name in (TABLE, LOGS)[: 1 + logs] if name in self.sources]
+        if len(frames := [each for each in held if isinstance(each, pl.DataFrame)]) == len(held):
+            return pl.concat([each[np.unique(rows)] for each in frames], how="horizontal")
         wanted = pl.col("\0row").is_in(pl.Series(rows, dtype=pl.get_index_type()).implode())
         numbered = self.scan(logs).with_row_index("\0row")
         return numbered.filter(wanted).drop("\0row").collect(engine="streaming")

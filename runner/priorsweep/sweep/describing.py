@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from functools import cache
 from importlib.metadata import version
 from math import prod
 from typing import Any
@@ -266,6 +267,11 @@ def _recorded(source: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in ("priorsweep", "numpy", "scipy", "polars")}
+
+
 def provenance_of(prepared: Prepared) -> dict[str, Any]:
     """What the run was made from: the hashes of the spec and data, settings and versions."""
     plan, document = prepared.plan, prepared.document
@@ -284,7 +290,7 @@ def provenance_of(prepared: Prepared) -> dict[str, Any]:
             if sample.observed
         ],
         "set": dict(prepared.settings),
-        "versions": {name: version(name) for name in ("priorsweep", "numpy", "scipy", "polars")},
+        "versions": dict(_versions()),
         "plugins": {
             o.plugin: {"package": o.package, "version": o.version}
             for o in sorted(set(plan.origins), key=str)
