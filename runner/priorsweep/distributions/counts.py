@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Numbers, floats, leading, shape_of, stacked
+from priorsweep.arrays import Array, Numbers, floats, leading, shape_of, stacked, trimmed
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import SAME, Distribution, Interval, OnLink
 from priorsweep.errors import require
@@ -19,6 +19,7 @@ from priorsweep.numerics.roots import LARGEST_COUNT, Function, first_whole
 MOST_ENUMERATED = 2_000_000
 FEW = 2000  # so many outcomes are sooner listed than searched or integrated over
 NEGLIGIBLE = 1e-16
+AGREED = 1e-6  # a sketch with so small an error is as good a judge of a tie as the integral
 
 
 class Counts(Distribution):
@@ -141,8 +142,28 @@ class Counts(Distribution):
         seen = self.log_atom(x)
         return seen + np.where(seen == -np.inf, 0.0, self.noise + 4 * EPSILON * abs(seen))
 
+    def sketch(self, x: Numbers) -> "Counts":
+        """Nearly the same probabilities, much sooner, for those about as likely as x; or itself."""
+        return self
+
     def log_rarer(self, x: Numbers) -> Array:
-        bar, outline, pieces = self._log_tie(x), self.outline(), []
+        runs = (sketch := self.sketch(x))._rarer_runs(x)
+        if sketch is not self:  # its runs stand only if the true probabilities agree at their ends
+            ends = stacked([k for low, high in runs for k in (low, low + 1, high - 1, high)])
+            ends = trimmed(
+                np.where((ends >= 0) & (ends < self._inside(floats(np.inf)) + 1), ends, np.nan)
+            )
+            true, rough = self.log_atom(ends), sketch.log_atom(ends)
+            is_misplaced = (true > self._log_tie(x)) != (rough > sketch._log_tie(x))
+            runs = (
+                self._rarer_runs(x) if np.any(is_misplaced & (abs(true - rough) > AGREED)) else runs
+            )
+        each = (self.log_between(low, high) for low, high in runs)
+        return floats(np.minimum(reduce(np.logaddexp, each), 0))
+
+    def _rarer_runs(self, x: Numbers) -> list[tuple[Array, Array]]:
+        """The limits between which counts are no likelier than x, a pair for each slope."""
+        bar, outline, runs = self._log_tie(x), self.outline(), []
         for start, last in pairwise([floats(-1.0), *outline]):
             # On each slope the rarer counts are a run from its low end.
             first = np.minimum(start + 1, last)
@@ -157,8 +178,8 @@ class Counts(Distribution):
             switch = first_whole(switched, np.broadcast_to(first, shape_of(first, bar)), last)
             low, high = np.where(falls, switch - 1, start), np.where(falls, last + 1, switch)
             high = np.where(high > LARGEST_COUNT - 2, np.inf, high)
-            pieces.append(np.where(last > start, self.log_between(low, high), -np.inf))
-        return floats(np.minimum(reduce(np.logaddexp, pieces), 0))
+            runs.append((low, np.where(last > start, high, low)))
+        return runs
 
 
 class Unimodal(Counts):

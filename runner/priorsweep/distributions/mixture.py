@@ -1,7 +1,7 @@
 """Weighted components: mixture priors, spikes, unions of regions and model averages."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Any
 
@@ -325,6 +325,11 @@ class MixedDistribution(Continuous):
 class MixedCounts(MixedDistribution, Counts):
     def logpmf(self, k: Array) -> Array:
         return self.log_atom(k)
+
+    def sketch(self, x: Numbers) -> Counts:
+        parts = [(w, p.sketch(x) if isinstance(p, Counts) else p) for w, p in self.parts]
+        is_same = all(new is old for (_, new), (_, old) in zip(parts, self.parts, strict=True))
+        return self if is_same else replace(self, parts=parts)
 
     def count_tails(self, k: Array) -> tuple[Array, Array]:
         return self.log_tails(k)

@@ -159,8 +159,11 @@ class Averaging:
                 by_slice = lattice.log_densities(u[some])[..., None]
             else:
                 by_slice = self._slices.at(u[some], importance)
-            total = log_sum(by_slice)
-            error = 0 * total if lattice.outer.is_table else error_of(np.exp(by_slice - total))
+            terms = np.exp(by_slice - (total := log_sum(by_slice)))
+            error = 0 * total if lattice.outer.is_table else error_of(terms)
+            # More slices cannot mend a sum that the lattice's ends cut short. The mass that they
+            # leave out is known to be small, from the lattice's sum for the whole component.
+            error = np.where(error < 2 * (terms[0] + terms[-1]), 0.0, error)
             found[:, some] = total, np.nan_to_num(error)
         return found[0], found[1]
 
@@ -241,8 +244,6 @@ class AveragedPriors:
             if not is_rough.any():
                 return cls(table, averaging)
             require(not averaging.lattice.is_finest, INEXACT, Inexact)
-            # If one halving has not sufficed, the sum may be cut short by the lattice's ends.
-            last = averaging.lattice
-            averaging = averaging_on(last.larger if last.coarser is lattice else last.finer)
+            averaging = averaging_on(averaging.lattice.finer)
             for low, high in np.sort(table.nodes, axis=0)[[0, -1]].T[is_rough]:
                 known = {x: values for x, values in known.items() if not low <= x <= high}

@@ -33,6 +33,7 @@ VOID = 4
 DIVERGENT = 1e-3
 """A sum is taken to diverge if its outermost terms make up more than this share of it."""
 SURELY = 10.0  # the margin for a sum whose terms are too sparse to be interpolated
+VANISHING = 1.5  # between the powers 1 and 2, of a level density and of one that falls linearly
 MOST_ENLARGEMENTS = 3
 FINEST = 1 / 64
 """The smallest step in t. Near a peak, t is measured in that peak's widths."""
@@ -245,6 +246,19 @@ class Lattice:
         (centre, *others), (width, *_) = self.slices.peaks.centre, self.slices.peaks.scale
         moves = abs(np.diff(centre)) / width[1:]
         return not others and bool(np.exp(log_sum(self.log_weights))[1:] @ moves > 0.5)
+
+    @property
+    def reaches_a_limit(self) -> bool:
+        """Whether the inner hyperparameter's density fails to vanish at an end of its range.
+
+        That of its coordinate then falls no faster than the distance from that end.
+        """
+        rule, link = self.slices, self.inner.link
+        logs, ends = rule.log_terms - rule.log_steps, []
+        for limit, (end, next_) in ((link.low, (0, 1)), (link.high, (-1, -2))):
+            power = (logs[next_] - logs[end]) / abs(rule.u[next_] - rule.u[end])
+            ends.append(np.isfinite(limit) and np.any(power < VANISHING))
+        return any(ends)
 
     @property
     def is_finest(self) -> bool:

@@ -148,11 +148,7 @@ class LatticeSolution:
         if [*others, name] != self._order:
             return hyperparameter_marginal(self._lattice_over([name, *others]))
         lattice = self._lattice
-        # Between limits that the spec chose, the density may stay high right up to them. The
-        # table below would then follow it far into both ends, where every slice is a comb.
-        link = lattice.inner.link
-        has_limits = np.isfinite(link.high - link.low) and not link.is_logit
-        if lattice.inner.is_table or has_limits or lattice.is_on_a_ridge:
+        if lattice.inner.is_table or lattice.is_on_a_ridge or lattice.reaches_a_limit:
             return hyperparameter_marginal(lattice.transposed())
         # The inner hyperparameter is distributed as a new group of a population with no spread.
         population = Population(

@@ -91,14 +91,10 @@ class CompoundCounts(_Compound, Counts):
     def logpmf(self, k: Array) -> Array:
         return self.log_evidence(k)
 
-    @property
-    def _most_listed(self) -> float:
-        """With fewer outcomes than this, listing all is quicker than a search or an integral."""
-        return FEW * self.exact
-
     @cached_property
     def _table(self) -> Atoms | None:
-        return self.enumerated() if np.all(np.less(self.support()[1], self._most_listed)) else None
+        """The probability of every count, if there are few and each is cheap."""
+        return self.enumerated() if self.exact and np.all(np.less(self.support()[1], FEW)) else None
 
     def mean(self) -> Array:
         return self._table.mean() if self._table else super().mean()

@@ -127,6 +127,10 @@ class Trace:
             self.add((self.x[rough] + cuts).ravel(), np.tile(self.line[rough], split - 1))
         return len(self.x) > before
 
+    def is_resolved(self, row: int) -> bool:
+        """Whether the points so far show all of a function's course."""
+        return len(self.x) > 4 and not self._roughness([row]).any()
+
     def _roughness(self, rows: Sequence[int]) -> Array:
         """For each interval, by what share a cubic misses five points about it; 0 if resolved.
 

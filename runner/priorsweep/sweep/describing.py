@@ -3,8 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from math import prod
 from typing import Any

@@ -82,6 +82,11 @@ class Signals:
         return cls(tuple(rows), objectives, checks, signs, sides, follows)
 
     @property
+    def signed(self) -> list[int]:
+        """The rows on whose signs any check turns."""
+        return list(dict.fromkeys(row for rows in self.signs.values() for row in rows))
+
+    @property
     def margins(self) -> list[int]:
         return [row for row, signal in enumerate(self.all) if signal.is_margin]
 

@@ -112,7 +112,8 @@ def survey(plan: Plan, lines: Lines) -> Seen:
     )
 
 
-def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
+def _on_grid(plan: Plan, signals: Signals, lines: Lines, jumps: Sequence[int]) -> Trace:
+    """The signals at the grid's places, ready to be evaluated at others."""
     grid = lines.on_grid()
 
     def look(rows: Sequence[int], x: Array, line: Index) -> tuple[Array, Mask]:
@@ -121,34 +122,39 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
         parts = [signals_at(plan, lines.at(x[some], line[some]), wanted) for some in batches]
         return np.hstack([values for values, _ in parts]), np.hstack([lost for _, lost in parts])
 
-    places = np.broadcast_to(lines.grid, grid.shape)
-    on_grid, is_log = signals_at(plan, grid, signals.all), plan.variables[lines.name].is_log
-    signs = list(dict.fromkeys(row for rows in signals.signs.values() for row in rows))
-    jumps = jumping(plan, [signal.node for signal in signals.all], lines.name)
-    trace = Trace(look, places, *on_grid, is_log)
-    if lines.name in plan.model_variables and not plan.variables[lines.name].roundings:
-        probe = InterpolatingProbe(trace, lines.models(plan), signs, signals.checks.values(), jumps)
-        trace = Trace(probe, places, *on_grid, is_log)
+    places, variable = np.broadcast_to(lines.grid, grid.shape), plan.variables[lines.name]
+    values, skipped = signals_at(plan, grid, signals.all)
+    trace = Trace(look, places, values, skipped, variable.is_log)
+    if lines.name in plan.model_variables and not variable.roundings:
+        kinds = signals.signed, signals.checks.values(), jumps
+        probe = InterpolatingProbe(trace, lines.models(plan), *kinds)
+        trace = Trace(probe, places, values, skipped, variable.is_log)
     trace.follows = signals.follows
     changes_design = bool(plan.looks) and lines.name in plan.design_variables
     trace.is_costly = lines.name in plan.model_variables or (
         changes_design and lines.closer <= FEWEST_CLOSER
     )
+    return trace
+
+
+def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
+    """The signals at every place that the search finds worth trying."""
+    jumps = jumping(plan, [signal.node for signal in signals.all], lines.name)
+    trace = _on_grid(plan, signals, lines, jumps)
     own = np.broadcast_to(lines.cells.variables[lines.name], lines.cells.shape)
     also = lines.also if len(lines.also) <= lines.closer else np.zeros(0)
+    if not all(map(trace.is_resolved, jumps)):
+        also = np.append(also, lines.between(min(lines.closer, AMONG_JUMPS)))
     more = np.column_stack([own, np.tile(also, (len(own), 1))])
     inside = (lines.grid[0] < more) & (more < lines.grid[-1])
     trace.add(more[inside], np.nonzero(inside)[0])
     if lines.every_step:
-        steps = steps_of(plan, grid, lines.name)
+        steps = steps_of(plan, lines.on_grid(), lines.name)
         trace.add(*between_steps(plan, lines.name, steps))
         for row in signals.margins:  # a margin that changes sign across a step mostly does so at it
             trace.add(*beside_steps(steps, *trace.changes(row)))
     objectives = list(signals.objectives.values())
     numbers = [row for row in dict.fromkeys([*objectives, *signals.sides]) if row not in jumps]
-    if jumps:
-        x = lines.between(min(lines.closer, AMONG_JUMPS))
-        trace.add(np.tile(x, trace.lines), np.repeat(np.arange(trace.lines), len(x)))
     if not (lines.every_step and plan.variables[lines.name].is_stepwise):
         trace.look_closer(numbers, lines.closer)
         for again in (False, True):  # a peak's flanks may have peaks of their own
@@ -160,10 +166,10 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
         for row in objectives:
             trace.solve(row, signed=False)
     seen = 0
-    for _ in range(len(signs)):  # the points that one row adds may show a change in another
+    for _ in signals.signed:  # the points that one row adds may show a change in another
         if seen == (seen := len(trace.x)):
             break
-        for row in signs:
+        for row in signals.signed:
             trace.solve(row)
     for row in signals.checks.values() if trace.skipped.any() else ():
         flips = (np.diff(_bridged(trace, row)) != 0) & trace.neighbours()

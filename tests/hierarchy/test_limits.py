@@ -1,0 +1,89 @@
+"""Hyperparameters whose posterior reaches an end of their range, against sums over Gauss's nodes."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import optimize, special, stats
+
+from asking import run
+
+SIZES = np.array([20, 30, 50, 40])
+
+
+def nodes(low, high, count=400):
+    x, weights = special.roots_legendre(count)
+    return low + (high - low) * (x + 1) / 2, weights * (high - low) / 2
+
+
+def answers(family, outcomes, prior, hyperpriors, sizes=SIZES, **more):
+    names = ("events", "exposure") if family == "gamma-poisson" else ("successes", "trials")
+    spec = {"family": family, "prior": prior, "hyperpriors": hyperpriors, **more}
+    spec["data"] = {"columns": dict(zip(names, "sn", strict=True)), "by": ["ward"]}
+    rows = pl.DataFrame({"ward": list("abcd")[: len(sizes)], "s": outcomes, "n": sizes})
+    return run(spec, data=rows).table
+
+
+def test_a_rate_that_may_be_zero():
+    table = answers(
+        "beta-binomial",
+        [0, 0, 0, 0],
+        {"beta": {"mean": "mu", "size": "size"}},
+        {"mu": {"uniform": {"low": 0, "high": 1}}, "size": {"uniform": {"low": 0, "high": 30}}},
+        summaries={"top": "mode(mu)", "at": "density(mu, 0)", "near": "density(mu, 1e-14)"},
+    )
+    (root, steps), (z, weights) = nodes(0, 1), nodes(0, 1)
+    mu, size = root[:, None] ** 3, 30 * z**3
+    likelihood = np.prod([stats.betabinom.pmf(0, n, mu * size, (1 - mu) * size) for n in SIZES], 0)
+    # The likelihood is 1 at mu = 0, and so the density there is 1 over the evidence.
+    wanted = 1 / ((3 * root**2 * steps) @ likelihood @ (3 * z**2 * weights))
+    assert table.row(0)[1:] == pytest.approx((0, wanted, wanted), rel=1e-6)
+
+
+def test_no_events_under_half_normal_hyperpriors():
+    table = answers(
+        "gamma-poisson",
+        [0, 0, 0, 0],
+        {"gamma": {"mean": "mu", "sd": "mu * tau"}},
+        {"mu": {"half_normal": {"sd": 1}}, "tau": {"half_normal": {"sd": 1}}},
+        summaries={"middle": "median(mu)", "alike": "density(tau, 0)"},
+    )
+    tau, weights = nodes(0, 8)
+
+    def mass(limit, tau=tau):
+        root, steps = nodes(0, limit ** (1 / 3))
+        mu = root[:, None] ** 3
+        logs = -sum(np.log1p(n * mu * tau**2) for n in SIZES) / tau**2 - (mu**2 + tau**2) / 2
+        return (3 * root**2 * steps) @ np.exp(logs)
+
+    total = mass(8) @ weights
+    median = optimize.brentq(lambda x: mass(x) @ weights / total - 0.5, 1e-4, 1, xtol=1e-14)
+    assert table.row(0)[1:] == pytest.approx((median, mass(8, 1e-7)[0] / total), rel=1e-6)
+
+
+def test_a_group_given_the_others_with_a_tail_past_the_lattice():
+    """Under a wide gamma population, log theta has a tail that is thousands of units long."""
+    events, exposure = np.array([192, 300, 279]), np.array([701, 1016, 935])
+    parts = [{"mean": "mu", "sd": "2 * mu * tau"}, {"mean": 0.4, "sd": 0.24}]
+    table = answers(
+        "gamma-poisson",
+        events,
+        {"mixture": [{"weight": w, "gamma": x} for w, x in zip((0.7, 0.3), parts, strict=True)]},
+        {
+            "mu": {"gamma": {"shape": 3, "rate": 8}},
+            "tau": {"lognormal": {"log_mean": -2, "log_sd": 0.7}},
+        },
+        exposure,
+        summaries={"odd": "conflict()"},
+        hypotheses={"low": "mu <= 0.3", "high": "mu > 0.3"},
+    )
+    (mu, steps), (z, weights) = nodes(0, 3, 600), nodes(-6, 6, 40)
+    prior = np.outer(stats.gamma.pdf(mu, 3, scale=1 / 8) * steps, stats.norm.pdf(z) * weights)
+    shape = (2 * np.exp(0.7 * z - 2)) ** -2
+
+    def chance(k, n):
+        each = ((0.7, mu[:, None], shape), (0.3, 0.4, 1 / 0.36))
+        return sum(w * stats.nbinom.pmf(k, a, a / (a + n * m)) for w, m, a in each)
+
+    others = prior * chance(300, 1016) * chance(279, 935)
+    chances = np.array([np.sum(others * chance(k, 701)) for k in range(400)]) / others.sum()
+    assert table["odd"][0] == pytest.approx(1 - chances[chances > chances[192]].sum(), rel=1e-6)
