@@ -102,8 +102,10 @@ def _summaries(results: Results) -> Iterator[ReportTable]:
     scope, records = _scope(results, rows.height), []
     for name in opening.asked_names(results):
         record = {c: opening.across(results, name, row) for c, row in columns.items() if row.height}
-        span = opening.across(results, name, is_placed=not record) if is_swept else ""
-        if is_swept and span.startswith(("from", "within")):
+        span, is_range = (
+            opening.spread(results, name, None, not record) if is_swept else ("", False)
+        )
+        if is_range:
             record[f"Over {scope}"] = span
         elif not record:
             record["Value"] = span

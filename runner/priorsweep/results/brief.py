@@ -124,9 +124,8 @@ def _summary_lines(results: RunRecord, overall: bool) -> Iterator[Line]:
         titles, cells = titles_of(results, with_formulas=True), []
         for name in names:
             value = [opening.across(results, name, rows)] * rows.height
-            span = opening.across(results, name) if is_swept else ""
-            moves = span.startswith(("from", "within")) or not value
-            cells.append([titles[name], *value, span * moves])
+            span, is_range = opening.spread(results, name) if is_swept else ("", False)
+            cells.append([titles[name], *value, span * (is_range or not value)])
         at = results.labels.place({key: rows[key][0] for key in keys if rows.height})
         heading = f"Main analysis{f' ({at})' * bool(at)}, and over" if rows.height else "Over"
         yield from [Line(f"{heading} all that was tried", bold=True)] * is_swept

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -113,35 +113,46 @@ def value_in(results: RunRecord, name: str, row: Mapping[str, Any]) -> str:
     return f"{text} ({words.verdict(log, *map(results.labels.title, first.hypotheses))})"
 
 
-def across(
-    results: RunRecord, name: str, rows: pl.DataFrame | None = None, is_placed: bool = True
-) -> str:
-    """A summary's value in some rows, or its range if they differ. Without rows, in all the run.
+class Spread(NamedTuple):
+    """A summary over some rows, in words."""
 
-    Unless `is_placed` is false, each end of the range says where it is reached.
-    """
+    text: str
+    is_range: bool = False
+
+
+def across(results: RunRecord, name: str, rows: pl.DataFrame | None = None) -> str:
+    """A summary's value in some rows, or its range if they differ. Without rows, in all the run."""
+    return spread(results, name, rows).text
+
+
+def spread(
+    results: RunRecord, name: str, rows: pl.DataFrame | None = None, is_placed: bool = True
+) -> Spread:
+    """The text of `across`, and whether it is a range. If `is_placed`, its ends say where."""
     if rows is not None and rows.height == 1:
-        return value_in(results, name, rows.row(0, named=True))
+        return Spread(value_in(results, name, rows.row(0, named=True)))
     every = rows.lazy() if rows is not None and rows.height else _swept(results, name)
     if (heading := _columns(results, name)[0]).gives in (Gives.TEXT, Gives.CONDITION):
         values = every.select(pl.col(name).unique(maintain_order=True)).collect().to_series()
-        return listed((words.shown(heading, value) for value in values), "or", MOST_SAID)
+        return Spread(listed((words.shown(heading, value) for value in values), "or", MOST_SAID))
     ends = _ends(results, name, every)
     if not ends:
-        return words.number(None)
+        return Spread(words.number(None))
     first, last = (stated(results, name, row) for row in ends)
     if first == last:
-        return first
+        return Spread(first)
     if heading.is_interval:
-        return "within " + stated(results, name, ends[1] | {f"{name}_low": ends[0][f"{name}_low"]})
+        widest = ends[1] | {f"{name}_low": ends[0][f"{name}_low"]}
+        return Spread(f"within {stated(results, name, widest)}", True)
     if not is_placed:
-        return f"from {first} to {last}"
+        return Spread(f"from {first} to {last}", True)
     idle = [*results.group_keys * heading.is_overall, *["step"] * bool(results.step_column)]
     main = results.baseline.row(0, named=True) if results.baseline.height else ends[0]
     keys = [k for k in results.keys if k not in idle and any(e.get(k) != main.get(k) for e in ends)]
     places = ({key: end[key] for key in keys if end.get(key) is not None} for end in ends)
     low, high = (results.labels.place(at, 3) for at in places)
-    return f"from {first}{f' ({low})' * bool(low)} to {last}{f' ({high})' * bool(high)}"
+    first, last = f"{first}{f' ({low})' * bool(low)}", f"{last}{f' ({high})' * bool(high)}"
+    return Spread(f"from {first} to {last}", True)
 
 
 def _columns(results: RunRecord, name: str) -> Sequence[Heading]:
