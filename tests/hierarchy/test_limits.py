@@ -87,3 +87,55 @@ def test_a_group_given_the_others_with_a_tail_past_the_lattice():
     others = prior * chance(300, 1016) * chance(279, 935)
     chances = np.array([np.sum(others * chance(k, 701)) for k in range(400)]) / others.sum()
     assert table["odd"][0] == pytest.approx(1 - chances[chances > chances[192]].sum(), rel=1e-6)
+
+
+def test_a_groups_density_at_zero():
+    """Given b, the posterior is Beta(1, b + 10), whose density at 0 is b + 10."""
+    table = answers(
+        "beta-binomial",
+        [0],
+        {"beta": {"a": 1, "b": "b"}},
+        {"b": {"uniform": {"low": 1, "high": 20}}},
+        [10],
+        summaries={"own": "density(theta, 0)", "another": "density(new(theta), 0)"},
+    )
+    b, steps = nodes(1, 20)
+    mean = np.average(b, weights=steps * b / (b + 10))
+    assert table.row(0)[1:] == pytest.approx((mean + 10, mean), rel=1e-6)
+
+
+def test_a_ratio_of_arms_at_many_thresholds():
+    """At some of these, two coarse rules over the hyperparameters agree by chance."""
+    limits = np.round(np.arange(1.1, 1.3, 0.01), 2)
+    table = run(f"""
+        family = "gamma-poisson"
+        prior.gamma = {{ shape = "s", rate = "s / level" }}
+        hyperpriors.level.lognormal = {{ log_mean = 1, log_sd = 1 }}
+        hyperpriors.s.lognormal = {{ log_mean = 2, log_sd = 1.5 }}
+        arms.a.data = {{ events = 30, exposure = 10 }}
+        arms.b.data = {{ events = 15, exposure = 10 }}
+        sweep.limit = {limits.tolist()}
+        summaries.p = "prob(a / b < limit)"
+    """).table
+    z, steps = nodes(-8, 8, 300)
+    level, s = np.exp(1 + z)[:, None], np.exp(2 + 1.5 * z)
+    prior = np.outer(*[steps * stats.norm.pdf(z)] * 2)
+    evidence = np.prod([stats.nbinom.pmf(k, s, s / (s + 10 * level)) for k in (30, 15)], axis=0)
+    # The two rates have the same gamma rate, so a / (a + b) is a beta.
+    chances = special.betainc(s + 30, s + 15, (limits / (1 + limits))[:, None])
+    wanted = np.average(chances, axis=1, weights=(prior * evidence).sum(axis=0))
+    assert table["p"].to_list() == pytest.approx(wanted, rel=1e-6)
+
+
+def test_the_hpd_set_of_a_difference_of_arms_holds_its_mass():
+    row = run("""
+        family = "beta-binomial"
+        prior.beta = { mean = "m", size = "s" }
+        hyperpriors = { m.beta = { a = 1, b = 1 }, s.lognormal = { log_mean = 4, log_sd = 1 } }
+        arms.a.data = { successes = 90, trials = 1000 }
+        arms.b.data = { successes = 50, trials = 1000 }
+        summaries.set = "hpd(a - b, 0.95)"
+        summaries.mass = "prob(a - b < set_high) - prob(a - b < set_low)"
+        summaries.level = "density(a - b, set_high) / density(a - b, set_low)"
+    """).table.row(0, named=True)
+    assert (row["mass"], row["level"]) == pytest.approx((0.95, 1), rel=1e-6)

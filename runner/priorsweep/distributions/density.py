@@ -48,6 +48,8 @@ LOOSEST = 1e-6
 """The relative error that is allowed with three quantities, or dependent ones."""
 LOG_COARSE = -1e13  # the difference of two logs below this is all rounding
 LOG_ENDLESS = 1e6  # a mean with a greater log grew until its integrand overflowed
+BESIDE_END, LEVEL = 1e-11, 1e-3
+"""A density is level at an end if, from so many widths away, its log changes by no more."""
 LOG_REMOTE = -45.0  # panels with less of the mass are left out, unless the result is small
 
 
@@ -62,6 +64,22 @@ class Continuous(Distribution):
 
     def log_rarer(self, x: Numbers) -> Array:
         return levels.LevelSets(self, x).log_mass_below(self.logpdf(x) + self.noise)
+
+
+def with_limits(logpdf: Callable[[Numbers], Array], x: Numbers, of: Distribution) -> Array:
+    """A log density that cannot be evaluated at the very ends of its range, with its limits there.
+
+    Near an end it is a power of the distance, which two places show. Only the power 0 leaves a
+    limit that is neither 0 nor infinite.
+    """
+    low, high = of.ends()
+    if not np.any(is_end := np.isfinite(x) & ((x == low) | (x == high))):
+        return logpdf(x)
+    step = np.maximum(BESIDE_END * of.bulk()[0][1], 16 * np.spacing(np.abs(x)))
+    step = np.where(is_end, np.where(x == low, step, -step), 0.0)
+    near, far = logpdf(x + step), logpdf(x + 100 * step)
+    is_steep = (abs(near - far) > LEVEL) & (np.exp(near) > 0)  # a log that underflows may be rough
+    return np.where(is_steep, np.copysign(np.inf, near - far), near)
 
 
 class Density(Continuous):

@@ -10,6 +10,7 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm, Density
 from priorsweep.distributions.region import Region
+from priorsweep.numerics.allowance import before_dividing, no_allowance
 from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.logs import SignedLog, complementary
@@ -37,7 +38,8 @@ class Truncated(Density):
 
     @cached_property
     def _log_mass(self) -> Array:
-        return self.base.log_between(self.low, self.high)
+        with no_allowance():
+            return self.base.log_between(self.low, self.high)
 
     @property
     def proper(self) -> Mask:
@@ -116,7 +118,8 @@ class Truncated(Density):
         low, high = np.maximum(low, self.low), np.minimum(high, self.high)
         if self.is_far.any():
             return np.where(high > low, super().log_between(low, high), -np.inf)
-        return np.where(high > low, self.base.log_between(low, high) - self.log_kept, -np.inf)
+        with before_dividing(self.log_kept):
+            return np.where(high > low, self.base.log_between(low, high) - self.log_kept, -np.inf)
 
     @cached_property
     def _mean_offset(self) -> Array:

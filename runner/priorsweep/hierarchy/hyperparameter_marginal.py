@@ -9,7 +9,7 @@ import numpy as np
 from priorsweep.arrays import Array, Numbers, floats, leading
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, OnLink
-from priorsweep.distributions.density import SignedOnLink
+from priorsweep.distributions.density import SignedOnLink, with_limits
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Inexact, require
 from priorsweep.hierarchy.axis import LEAST_LOG, Axis, AxisNodes, t_of
@@ -68,7 +68,6 @@ def hyperparameter_marginal(lattice: Lattice, enlargements: int = 0) -> Distribu
         errors=errors,
         larger=cache(larger),
         is_enlarged=enlargements > 0,
-        prior=axis.prior,
     )
 
 
@@ -88,17 +87,9 @@ class Interpolated(Numerical):
     larger: Callable[[], Distribution] = field(kw_only=True)
     """A function that gives the same density from a larger lattice."""
     is_enlarged: bool = field(kw_only=True)
-    prior: Distribution = field(kw_only=True)
 
     def logpdf(self, x: Numbers) -> Array:
-        """At an end of the range, which has no coordinate, the likelihood is that just inside."""
-        low, high = self.limits
-        if not np.any(is_end := np.isfinite(x) & ((x == low) | (x == high))):
-            return super().logpdf(x)
-        inside = np.where(is_end, self.link.inside(self.link.coordinate(x)), x)
-        at_end, beside = self.prior.logpdf(x), self.prior.logpdf(inside)
-        is_corrected = is_end & (at_end < np.inf) & (beside > -np.inf)
-        return super().logpdf(inside) + np.where(is_corrected, at_end - beside, 0.0)
+        return with_limits(super().logpdf, x, self)
 
     def signed_expect(
         self,

@@ -41,6 +41,8 @@ class SharedPair:
     """The shape of the cells."""
     in_general: Derived
     """The formula's distribution by the general integral, which keeps the digits of a far tail."""
+    keeps_far_densities: bool = True
+    """Whether a density far from the mass has its own digits, and not only a small error."""
     _pairs: Cache = field(default_factory=Cache, init=False)
 
     is_log_concave = False
@@ -50,6 +52,10 @@ class SharedPair:
         """The pair on the heavier nodes of the first rule."""
         pair = self.on(next(iter(self.rules())), np.log(ROUGH))
         return pair and replace(pair, tolerance=ROUGH, least=1.0)
+
+    @property
+    def for_scanning(self) -> "SharedPair":
+        return replace(self, keeps_far_densities=False)
 
     def on(self, rule: Rule, log_light: float = LOG_LIGHT) -> LinearPair | None:
         """The pair, averaged over the nodes of a rule."""
@@ -76,7 +82,7 @@ class SharedPair:
             return np.nan_to_num(latest[-1])
 
         try:
-            converged(rules(), mean, lambda _: np.nan_to_num(least, nan=1.0))
+            converged(rules(), mean, lambda _: np.nan_to_num(least, nan=1.0), witnesses=2)
         except Inexact:
             return None
         return latest[-1]
@@ -100,7 +106,7 @@ class SharedPair:
         found = self._mean(lambda pair: np.exp(pair.logpdf(value)), least)
         if found is None:
             return self.in_general.unchecked_logpdf(value)
-        if not np.any(is_far := found < least):
+        if not (self.keeps_far_densities and np.any(is_far := found < least)):
             return floats(np.log(found))
         exact = self.in_general.unchecked_logpdf(np.where(is_far, value, np.nan))
         return np.where(is_far, exact, np.log(found))

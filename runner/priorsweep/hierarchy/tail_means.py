@@ -15,7 +15,7 @@ from scipy import special
 
 from priorsweep.arrays import Array, Index, Mask, Numbers, Shape, floats, leading
 from priorsweep.distributions.base import Distribution, OnLink, on_link
-from priorsweep.distributions.density import NO_CUTS, Density, SignedOnLink
+from priorsweep.distributions.density import NO_CUTS, Density, SignedOnLink, with_limits
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.errors import Inexact
 from priorsweep.hierarchy.lattice import QUADRATURE, VOID, Lattice
@@ -128,6 +128,9 @@ class Averaged(Numerical):
     """The width of the groups' population, in the link's coordinate."""
     far_tails: Callable[[], OnLink] | None = field(kw_only=True)
     """For a group without data, the log density with accurate far tails."""
+
+    def logpdf(self, x: Numbers) -> Array:
+        return with_limits(super().logpdf, x, self)
 
     def with_far_tails(self) -> Distribution:
         return replace(self, log_f=self.far_tails()) if self.far_tails else self

@@ -15,6 +15,7 @@ from priorsweep.formulas.tree import Name, Node, names_in
 from priorsweep.model.integrand import Extent, Integrand
 from priorsweep.model.joint import Data, Joint, Values
 from priorsweep.model.quantities.derived import derived
+from priorsweep.numerics.allowance import before_dividing, no_allowance
 from priorsweep.numerics.logs import SignedLog
 
 
@@ -42,7 +43,8 @@ def _log_chance(joint: Joint, event: Node) -> Array:
     excess = excess_of(joint.merged(event))
     factors = joint.factors(names_in(excess)) if excess and len(names_in(excess)) == 2 else None
     pair = LinearPair.of(excess, factors) if excess and factors else None
-    return (pair.above(0.0) if pair else joint.chances(event)).log_true
+    with no_allowance():
+        return (pair.above(0.0) if pair else joint.chances(event)).log_true
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,8 @@ class Restricted(Joint):
         return self.whole.merged(formula)
 
     def integral(self, integrand: Integrand) -> SignedLog:
-        log_size, sign = self.whole.integral(integrand.within(self.event))
+        with before_dividing(self._log_mass):
+            log_size, sign = self.whole.integral(integrand.within(self.event))
         return log_size - self._log_mass, sign
 
     @property

@@ -5,7 +5,7 @@ integral's result.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -40,6 +40,23 @@ class Allowance:
         covered = np.asarray(log_error < self.log_limit)
         self.log_used = max(self.log_used, float(np.max(log_error, where=covered, initial=-np.inf)))
         return covered
+
+
+def no_allowance() -> AbstractContextManager[Allowance]:
+    """A context for a mass that others will be divided by, and so must keep its own digits."""
+    return Allowance(-np.inf).granted()
+
+
+@contextmanager
+def before_dividing(log_mass: Array) -> Iterator[None]:
+    """A context for tails that will be divided by a mass. Any allowance shrinks by as much."""
+    if (outer := Allowance.current()) is None:
+        yield
+        return
+    shift = float(np.min(log_mass, where=np.isfinite(log_mass), initial=0.0))
+    with Allowance(outer.log_limit + shift).granted() as inner:
+        yield
+    outer.log_used = max(outer.log_used, inner.log_used - shift)
 
 
 _current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)

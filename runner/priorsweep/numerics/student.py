@@ -187,7 +187,10 @@ def _log_mixture_integral(
     """
     step = (last - first) / (count - 1)
     log_g = first + step * np.arange(float(count))[:, None]
-    terms = np.exp(log_g - knee)  # the stretch, and then its Jacobian
+    # The stretch exp(log_g - knee), and then its Jacobian. `count` is a multiple of 4, and so
+    # the exponentials at every fourth node give the others by a product.
+    fourths = np.exp(log_g[3::4] - knee)[:, None]
+    terms = (fourths * np.exp(step * np.arange(-3.0, 1.0)[:, None])).reshape(log_g.shape)
     log_g += terms - np.exp(-knee)
     terms += 1
 

@@ -24,7 +24,7 @@ from priorsweep.numerics.trapezoid import gathered, spread
 
 LATTICE_STEPS = (1.0, 0.75, 0.5, 0.25, 1 / 8, 1 / 16)
 LINEAR_STEPS = (0.95, 0.65, 0.45, 0.3)
-ERROR_SCALE = 0.1
+ERROR_SCALE = 0.01
 """A rule's error is taken to be this times exp(-constant / step)."""
 REACH = 6.5  # normal scores, beyond which a mass of 1e-10 is left
 LEAST_SCALE = 5e-3
@@ -57,22 +57,29 @@ class Rule:
 
 
 def converged(
-    rules: Iterable[Rule], mean: Callable[[Rule], Array], least: Callable[[Array], Array]
+    rules: Iterable[Rule],
+    mean: Callable[[Rule], Array],
+    least: Callable[[Array], Array],
+    witnesses: int = 1,
 ) -> tuple[Rule, Array]:
     """The first rule that is fine enough for a mean, and that mean.
 
-    An entry's error is relative to itself, or to `least` of the mean if that is greater.
+    An entry's error is relative to itself, or to `least` of the mean if that is greater. Two rules
+    may agree by chance, so a rule is judged by each of the `witnesses` before it.
     """
-    before: tuple[Rule, Array] | None = None
+    earlier: list[tuple[float, Array]] = []
     for rule in rules:
         found = mean(rule)
         if not rule.step:
             return rule, found
-        if before:
-            change = np.max(abs(found - before[1]) / np.maximum(abs(found), least(found)))
-            if ERROR_SCALE * (change / ERROR_SCALE) ** (before[0].step / rule.step) < TOLERANCE:
-                return rule, found
-        before = rule, found
+        size = np.maximum(abs(found), least(found))
+        errors = [
+            ERROR_SCALE * (np.max(abs(found - other) / size) / ERROR_SCALE) ** (step / rule.step)
+            for step, other in earlier[-witnesses:]
+        ]
+        if len(errors) == witnesses and all(error < TOLERANCE for error in errors):
+            return rule, found
+        earlier.append((rule.step, found))
     require(False, INEXACT, Inexact)
     raise AssertionError
 

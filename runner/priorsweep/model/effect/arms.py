@@ -22,6 +22,7 @@ from priorsweep.model.effect.formula import EffectFormula
 from priorsweep.model.events import all_of
 from priorsweep.model.family import Family
 from priorsweep.model.grid.dependent import Dependent, dependent
+from priorsweep.model.grid.margin_distribution import FromTable
 from priorsweep.model.joint import Joint, Values
 from priorsweep.model.mixture import mixture, renormalised
 from priorsweep.model.support import is_whole, may_jump, possible_range
@@ -259,7 +260,11 @@ class Arms:
         level = Improper(0.0, 0.0 if link.is_logit else None, signed=not link.curved)
         axes = {formula.reference: self._components[0][1], formula.other: level}
         found = Dependent(axes, log_rest, None, prior.log_expect(log_likelihood))
-        return found if found.has_one_peak else None
+        # With no events in either arm the peak is in a corner, where no margin can be tabulated.
+        is_quick = found.has_one_peak and all(
+            isinstance(found.marginal(n), FromTable) for n in axes
+        )
+        return found if is_quick else None
 
     def joint_with(self, effect: Joint) -> Joint:
         """The distribution of the effect and the reference, given the prior in `effect`.

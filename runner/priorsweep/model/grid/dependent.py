@@ -285,7 +285,7 @@ class Dependent(Joint):
             probes,
             cuts,
         )
-        if not np.all(self.prior_is_proper):
+        if self.known_total is None and not np.all(self.prior_is_proper):
             require(found.proper, IMPROPER_POSTERIOR, TooLittleData)
         return found
 

@@ -14,7 +14,7 @@ import numpy as np
 from priorsweep.arrays import Array, Index, Mask, Numbers, floats, leading
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution, Interval, OnLink, limits_on, on_link
-from priorsweep.distributions.density import LOOSEST, NO_CUTS, Density, SignedOnLink
+from priorsweep.distributions.density import LOOSEST, NO_CUTS, Density, SignedOnLink, with_limits
 from priorsweep.distributions.numerical import Numerical
 from priorsweep.formulas.tree import Known, Name, call
 from priorsweep.model.grid.margin import EXACT_DEPTH, TOLERANCE, LogWeight, Margin, Table
@@ -32,6 +32,7 @@ from priorsweep.numerics.roots import Function
 LOG_FAR = -EXACT_DEPTH - 2.5
 """A smaller probability is not read from the table, unless an error of LOG_ERROR is allowed."""
 LOG_ERROR = -32.0
+LOG_UNSEEN = -24.0  # a table ends soon after its tail has fallen to so little
 MOST_DENSITIES, MOST_TAILS = 1000, 50
 """The most far values in a cell that are each integrated. More are read from a costlier table."""
 BEYOND = np.arange(1, 200) / 4
@@ -104,16 +105,37 @@ class FromTable(Numerical):
         return self.rough_bulk
 
     def mode(self) -> Array:
-        return self._plain.mode()
+        return self.general.mode() if self._has_pole else self._to_limits(self._plain.mode())
+
+    def _to_limits(self, x: Array) -> Array:
+        """A value at which the table stops short of a limit stands for that limit."""
+        below, above, _ = self._tabulated_tails(self.link.coordinate(x))
+        low, high = (np.where(np.isfinite(end), end, x) for end in self.limits)
+        return np.where(below < LOG_UNSEEN, low, np.where(above < LOG_UNSEEN, high, x))
+
+    @property
+    def _has_pole(self) -> bool:
+        """Whether it is a parameter whose prior is infinite at an end, which no table reaches."""
+        axis, priors = self.source.margin.axis, self.source.margin.coordinates.priors
+        if not isinstance(axis.formula, Name):
+            return False
+        return any(np.any(priors[axis.formula.name].logpdf(end) == np.inf) for end in self.limits)
 
     def hpd(self, level: Numbers) -> Interval:
         is_far = np.any(np.log1p(-floats(level)) < LOG_FAR + 2)
-        return (self.general if is_far else self._plain).hpd(level)
+        if is_far or self._has_pole:
+            return self.general.hpd(level)
+        with Allowance(LOG_FAR - 7).granted():  # the search passes through tails that do not count
+            found = self._plain.hpd(level)
+        return Interval(self._to_limits(found.low), self._to_limits(found.high), found.gaps)
 
     def drawn_density(self, x: Array) -> Array:
         return np.exp(super().logpdf(x))
 
     def logpdf(self, x: Numbers) -> Array:
+        return with_limits(self._logpdf, x, self)
+
+    def _logpdf(self, x: Numbers) -> Array:
         """Far from the mass, each value is an integral of its own."""
         found, margin = super().logpdf(x), self.source.margin
         cells = np.arange(prod(self.shape)).reshape(self.shape)

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from priorsweep.arrays import Array, Shape, floats, leading, stacked
+from priorsweep.arrays import Array, Index, Shape, floats, leading, stacked
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, limits_on, on_link, typical
 from priorsweep.distributions.density import ClosedForm
@@ -22,13 +22,13 @@ from priorsweep.model.grid.margin import TOLERANCE
 from priorsweep.model.grid.single_peak import SinglePeak
 from priorsweep.model.joint import Values
 from priorsweep.model.peak_search import MOST_ROUNDING
-from priorsweep.numerics.batches import flat
+from priorsweep.numerics.batches import flat, on_batch
 from priorsweep.numerics.chebyshev_box import chebyshev_box
 from priorsweep.numerics.link import Link
 from priorsweep.numerics.one_peak import Peaks, climbed
 
 CONFLICT = 8.0
-"""If a log prior at the peak is this far below its own top, the prior may make a second peak."""
+"""If a log prior or the log-likelihood is this far below its top, there may be a second peak."""
 SCANNED = np.sinh(np.linspace(-5, 5, 51))
 """The logs of the multiples of a shape or scale at which its slices are compared."""
 SCAN_DEPTH = 40.0
@@ -177,10 +177,12 @@ def _joint_peaks(whole: Coordinates, start: Values | None = None) -> Peaks:
 def _is_proved(route: SinglePeak) -> bool:
     """Whether there can be no mass apart from this peak's.
 
-    A concave likelihood falls away on every side of its top. So another peak would have to be
-    the prior's doing, and it cannot be if the prior is nearly as high here as anywhere.
+    A concave likelihood falls away on every side of its top. If it and the prior are both nearly
+    as high here as anywhere, then their product cannot rise again once it has died away.
     """
     if route.concavity is None:
+        return False
+    if not _is_log_concave(route) and np.any(_likelihood_gain(route) > CONFLICT):
         return False
     for name, prior in route.whole.priors.items():
         if not np.all(prior.proper):
@@ -195,6 +197,19 @@ def _is_proved(route: SinglePeak) -> bool:
         if not np.all((here > top - CONFLICT) | is_level) and not _is_log_concave(route):
             return False
     return True
+
+
+def _likelihood_gain(route: SinglePeak) -> Array:
+    """How much higher the log-likelihood can climb from the posterior's peak, in each cell."""
+    whole, peaks = route.whole, route.peaks
+
+    def log_likelihood(u: Array, cell: Index) -> Array:
+        logs = on_batch(lambda *u: whole.log_rest(whole.point(u)[0]), whole.shape, cell, *u)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    start, width = peaks.centre[:, None], np.einsum("iim->im", peaks.precision) ** -0.5
+    top = climbed(log_likelihood, start, width, *whole.limits).height
+    return floats(top - log_likelihood(start, np.arange(len(top)))[0])
 
 
 def _is_proved_along(

@@ -16,14 +16,14 @@ from priorsweep.caching import cached_property
 from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Bulk, Chances, Distribution, Interval, OnLink
 from priorsweep.distributions.counts import Counts
-from priorsweep.distributions.density import Continuous
+from priorsweep.distributions.density import Continuous, with_limits
 from priorsweep.errors import Inexact, require
 from priorsweep.formulas.algebra import PIECEWISE, constant
 from priorsweep.formulas.bounds import bounds
-from priorsweep.formulas.evaluate import evaluate_at
+from priorsweep.formulas.evaluate import OPERATIONS, evaluate_at
 from priorsweep.formulas.isolation import shape_at
 from priorsweep.formulas.precise import Point, evaluate_precisely
-from priorsweep.formulas.tree import Known, Name, Node, call, is_call, names_in, walk
+from priorsweep.formulas.tree import Call, Known, Name, Node, call, is_call, names_in, walk
 from priorsweep.model.events import all_of
 from priorsweep.model.integrand import Extent, Integrand, box_of
 from priorsweep.model.joint import Joint
@@ -224,7 +224,8 @@ class Derived(Continuous):
     def logpdf(self, x: Numbers) -> Array:
         """The log density. It is refused at an x where the formula turns, jumps or is level."""
         if np.all(self._is_monotone):
-            return self.unchecked_logpdf(x)
+            logpdf = self.unchecked_logpdf
+            return with_limits(logpdf, x, self) if self._sole and not self.discrete else logpdf(x)
         is_end = ~self._is_monotone & ((x == self._bounds[0]) | (x == self._bounds[1]))
         step, inner = BESIDE * (np.abs(x) + self.bulk()[0][1]), np.where(is_end, np.nan, x)
         left, found, right = (self.unchecked_logpdf(inner + side * step) for side in (-1, 0, 1))
@@ -250,7 +251,20 @@ class Derived(Continuous):
         """The quantities for which formula = x is solved, to find the density."""
         return pivots_of(self.joint, self.formula)
 
+    @cached_property
+    def _inside(self) -> tuple[str, Distribution] | None:
+        """For exp(x) or expit(x) of several quantities, that function and the distribution of x.
+
+        Both functions rise, and so carry quantiles over. Those of x are far easier to integrate.
+        """
+        match self.formula:
+            case Call("exp" | "expit" as function, (x,)) if len(self._extents) > 1:
+                return function, derived(self.joint, x, self.null)
+        return None
+
     def quantile(self, p: Numbers, upper: bool = False) -> Array:
+        if self._inside:
+            return floats(OPERATIONS[self._inside[0]](self._inside[1].quantile(p, upper)))
         x = self._guessed_quantile(p, upper) if self._sole or self._may_have_atoms else np.nan
         unsolved = np.isnan(x) & np.greater(p, 0) & np.less(p, 1) & ~np.isnan(self.null)
         if np.any(unsolved):
@@ -270,6 +284,9 @@ class Derived(Continuous):
 
         Both ends are sought together, for each step costs an integral.
         """
+        if self._inside:
+            function, inner = OPERATIONS[self._inside[0]], self._inside[1].interval(level)
+            return Interval(floats(function(inner.low)), floats(function(inner.high)))
         if self._sole or self._may_have_atoms or not np.all((level > 0) & (level < 1)):
             return super().interval(level)
         upper = leading([0, 1], np.broadcast_shapes(self.shape, np.shape(level))) == 1

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from priorsweep.arrays import Array, Mask, Numbers, Shape, floats, shape_of, stacked
-from priorsweep.distributions.base import Chances, Distribution, on_link
+from priorsweep.distributions.base import Chances, Distribution, Interval, on_link
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.mixture import Component, components
 from priorsweep.distributions.named import Beta, Gamma
@@ -44,6 +44,10 @@ class Pair(Protocol):
     def rough(self) -> "Pair | None":
         """A much quicker pair that is good to a few digits, if there is one."""
 
+    @property
+    def for_scanning(self) -> "Pair":
+        """The same pair, whose density need be accurate only where it is high."""
+
     def above(self, value: Numbers) -> Chances:
         """The log probabilities that the formula exceeds `value`, and that it does not."""
 
@@ -68,6 +72,10 @@ class LinearPair:
     """Weights by which to average over the first axis of X and Y, if that is not one of cells."""
 
     rough = None
+
+    @property
+    def for_scanning(self) -> "LinearPair":
+        return self
 
     @classmethod
     def of(
@@ -189,6 +197,13 @@ class DerivedFromPair(Derived):
 
     def unchecked_logpdf(self, x: Numbers) -> Array:
         return self.pair.logpdf(x + self.null)
+
+    def mode(self) -> Array:
+        return Derived.mode(replace(self, pair=self.pair.for_scanning))
+
+    def hpd(self, level: Numbers) -> Interval:
+        is_far = np.any(1 - level < LEAST_LEVEL)
+        return Derived.hpd(self if is_far else replace(self, pair=self.pair.for_scanning), level)
 
     def drawn_density(self, x: Array) -> Array:
         widest = reduce(np.maximum, (width for _, width in self.bulk()))
