@@ -104,6 +104,21 @@ def test_a_groups_density_at_zero():
     assert table.row(0)[1:] == pytest.approx((mean + 10, mean), rel=1e-6)
 
 
+def test_the_density_of_the_lowest_group_at_zero():
+    """Given b, it is the sum of the groups' densities there."""
+    table = answers(
+        "beta-binomial",
+        [0, 0],
+        {"beta": {"a": 1, "b": "b"}},
+        {"b": {"uniform": {"low": 1, "high": 20}}},
+        [10, 15],
+        summaries={"at": "density(lowest(theta), 0)"},
+    )
+    b, steps = nodes(1, 20)
+    mean = np.average(b, weights=steps * b / (b + 10) * b / (b + 15))
+    assert table["at"][0] == pytest.approx(2 * mean + 25, rel=1e-6)
+
+
 def test_a_ratio_of_arms_at_many_thresholds():
     """At some of these, two coarse rules over the hyperparameters agree by chance."""
     limits = np.round(np.arange(1.1, 1.3, 0.01), 2)

@@ -15,7 +15,7 @@ from scipy import special
 from priorsweep.arrays import Array, Index, Mask, Numbers, floats
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
-from priorsweep.distributions.density import ClosedForm
+from priorsweep.distributions.density import ClosedForm, with_limits
 from priorsweep.errors import Inexact, require
 from priorsweep.hierarchy.lattice import INEXACT, PROMISE, QUADRATURE
 from priorsweep.hierarchy.ranks.panels import GroupPanels, Layout, Refinement
@@ -80,6 +80,9 @@ class AveragedExtreme(ClosedForm):
         return floats(np.log(density) + link.log_slope(u, self.scale))
 
     def logpdf(self, x: Numbers) -> Array:
+        return with_limits(self._logpdf, x, self)
+
+    def _logpdf(self, x: Numbers) -> Array:
         is_outside = np.less_equal(x, self.scale.low) | np.greater_equal(x, self.scale.high)
         return np.where(is_outside, -np.inf, self.link_logpdf(Link(), floats(x)))
 
