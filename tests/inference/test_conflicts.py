@@ -1,6 +1,7 @@
 """Posteriors in which the data contradict the prior or the hypothesis, and the ends of ranges."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import optimize, special, stats
 
@@ -123,3 +124,60 @@ def test_an_arm_of_a_lift_with_no_events_at_all():
     masses = np.outer(weights * stats.norm.pdf(lift, 0, 0.1), steps) * most
     masses *= (1 - c) ** 30 * (1 - t) ** 8
     assert ask(spec, "mean(t)") == pytest.approx(np.sum(masses * t) / masses.sum(), rel=1e-6)
+
+
+def test_concave_slices_do_not_rule_out_a_peak_near_the_prior():
+    """A thousand gamma rows with mean 1 and shape 50. A small shape reconciles them with a = 10."""
+    mean_log = special.digamma(50) - np.log(50)
+    text = f"1000 * (k * log(k) - k * a - lgamma(k) + (k - 1) * {mean_log} - k * exp(-a))"
+    priors = {"a": {"normal": {"mean": 10, "sd": 0.1122}}, "k": {"exponential": {"rate": 0.01}}}
+    a, steps = nodes(np.union1d(np.linspace(-0.1, 0.1, 21), np.linspace(0.1, 11, 110)), 8)
+    log_k, weights = nodes(np.linspace(-4, 5, 181), 8)
+    a, k = a[:, None], np.exp(log_k)
+    logs = 1000 * (k * (log_k - a - np.exp(-a)) - special.gammaln(k) + (k - 1) * mean_log)
+    logs += stats.norm.logpdf(a, 10, 0.1122) - k / 100 + log_k + np.log(np.outer(steps, weights))
+    wanted = special.softmax(logs).sum(axis=0) @ k
+    assert ask(formula(text, **priors), "mean(k)") == pytest.approx(wanted, rel=1e-6)
+
+
+@pytest.mark.parametrize(("df", "scale", "limit"), [(30, 0.03, 25), (10, 0.01, 15)])
+def test_a_far_region_has_a_second_peak_where_a_prior_gives_way(df, scale, limit):
+    narrow = {"student_t": {"location": 0, "scale": scale, "df": df}}
+    spec = formula("-(a - b)**2 / 2 - (a + b)**2 / 2000", a=normal(100), b=narrow)
+    near = np.geomspace(scale / 3, 2, 15)
+    b, steps = nodes(np.unique([*-near, *near, *range(-10, 150)]))
+    # Given b, `a` is normal, and what is left of the likelihood is a normal curve in b.
+    precision, slope = 1 + 1e-3 + 1e-4, 1 - 1e-3
+    logs = stats.t.logpdf(b, df, scale=scale) + b**2 / 2 * (slope**2 / precision - 1 - 1e-3)
+    beyond = stats.norm.logsf(limit + 0.01 * b, slope * b / precision, precision**-0.5)
+    wanted = special.logsumexp(logs + beyond, b=steps) - special.logsumexp(logs, b=steps)
+    assert ask(spec, f"log_prob(a - 0.01 * b > {limit})") == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_refuted_region_of_a_regression_has_its_mass_at_a_large_sigma():
+    x = np.linspace(-1, 1, 100)
+    y = 1 + 2 * x + 0.1 * np.random.default_rng(1).normal(size=100)
+    priors = {"a": normal(10), "b": normal(10), "sigma": {"half_cauchy": {"scale": 1}}}
+    spec = {"family": "linear-regression", "model": {"mean": "a + b * x"}}
+    spec |= {"prior": {"independent": priors}, "data": {"value": y.tolist(), "x": x.tolist()}}
+    log_sigma, steps = nodes(np.linspace(-4, 3, 141))
+    variance = np.exp(2 * log_sigma)
+    logs, beyond = -99 * log_sigma - y @ y / 2 / variance - np.log1p(variance), 0
+    for column, limit in ((np.ones(100), 1), (x, 3)):  # orthogonal, so independent given sigma
+        precision = column @ column / variance + 0.01
+        mean = column @ y / variance / precision
+        logs += (mean**2 * precision - np.log(precision)) / 2
+        beyond += stats.norm.logsf(limit, mean, precision**-0.5)
+    wanted = special.logsumexp(logs + beyond, b=steps) - special.logsumexp(logs, b=steps)
+    assert ask(spec, "log_prob(a > 1 and b > 3)") == pytest.approx(wanted, abs=1e-6)
+
+
+def test_a_far_tail_of_the_highest_group():
+    means, errors = np.array([1, 1.2, 0.9]), np.array([0.1, 0.1, 0.08])
+    spec = {"family": "grid", "model": {"likelihood": "normal"}, "prior": normal(1)}
+    spec["data"] = {"columns": {"estimate": "estimate", "se": "se"}, "by": ["ward"]}
+    spec["summaries"] = {"p": "log_prob(highest(theta) > 2.5)"}
+    rows = pl.DataFrame({"ward": list("abc"), "estimate": means, "se": errors})
+    variances = 1 / (1 + errors**-2)
+    each = stats.norm.logsf(2.5, variances * means / errors**2, np.sqrt(variances))
+    assert run(spec, data=rows).table["p"][0] == pytest.approx(special.logsumexp(each), abs=1e-6)

@@ -131,3 +131,19 @@ def test_conflict_of_over_a_thousand_trials():
     logs = stats.betabinom.logpmf(np.arange(1501), 1500, 30, 70)
     wanted = [np.exp(special.logsumexp(logs[logs <= logs[s]])) for s in (2, 450, 700, 1500)]
     assert run(spec).table["odd"].to_list() == pytest.approx(wanted, rel=1e-9, abs=0)
+
+
+def test_a_peak_inside_a_first_step_that_spans_many_powers_of_ten():
+    errors = np.array([0.03, 0.03, 0.01, 0.01])
+    studies = pl.DataFrame({"study": list("abcd"), "y": [0.0, 0.05, -0.1, 0.02], "se": errors})
+    spec = META.replace("sd = 1 ", "sd = 0.05 ").replace("0.1, to = 1.5", "0.001, to = 10")
+    spec += 'summaries.left = "sd(theta) / prior(sd(theta))"\nchecks.learnt = "left < 0.3"'
+
+    def left(k):
+        weights = 1 / (k**2 + errors**2)
+        pull = errors[0] ** 2 * weights[0]
+        return np.sqrt(k**2 * pull + pull**2 / (400 + weights.sum())) / np.hypot(0.05, k)
+
+    wanted = [optimize.brentq(lambda k: left(k) - 0.3, *ends) for ends in ((0, 0.03), (0.03, 1))]
+    points = run(spec, data=studies).checks["learnt"].tipping_points
+    assert [x.value for x in points if x.at["study"] == "a"] == pytest.approx(wanted, rel=1e-6)

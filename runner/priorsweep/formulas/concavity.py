@@ -202,11 +202,13 @@ class Concavity:
     """The coordinates in which a formula is concave."""
 
     coordinates: Collection[Product]
+    is_whole: bool = True
+    """False if it is concave only at each value of a shape or scale."""
 
     @property
     def is_plain(self) -> bool:
-        """Whether they are the parameters themselves."""
-        return all(product == _factor(min(product)[0]) for product in self.coordinates)
+        """Whether it is concave in the parameters themselves."""
+        return self.is_whole and all(x == _factor(min(x)[0]) for x in self.coordinates)
 
     @property
     def may_level_off(self) -> set[str]:

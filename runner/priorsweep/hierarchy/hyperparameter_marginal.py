@@ -145,20 +145,27 @@ def _log_density(axis: Axis, nodes: AxisNodes, depth: float) -> OnLink:
 def _log_tail(axis: Axis, nodes: AxisNodes, end: int, side: int, u: Array) -> Array:
     """The log density past the node `end`, on the side -1 or 1.
 
-    The hyperprior is known there. So if the likelihood has stopped rising, it alone is
-    extrapolated, and multiplied by the hyperprior. Under a normal hyperprior the tail is then no
-    heavier than a normal one, whatever the nodes suggest.
+    The hyperprior is known there. So the likelihood alone is extrapolated, and multiplied by the
+    hyperprior. Under a normal hyperprior the tail is then no heavier than a normal one, whatever
+    the nodes suggest.
     """
     outermost = end - side * np.array([2, 1, 0])
     places, logs = nodes.u[outermost, 0], _logs_at(nodes)[outermost]
-    log_likelihood = logs - axis.log_prior(places)
-    log_prior: Numbers = 0.0
-    if log_likelihood[2] < log_likelihood[1] + LEVEL:
-        logs, log_prior = log_likelihood, axis.log_prior(u)
-    slope = (logs[2] - logs[1]) / (places[2] - places[1])
-    if axis.link.curved and abs(slope - np.round(slope)) < LEVEL:
-        # A whole power of the value is a straight line in its log.
-        return floats(log_prior + logs[2] + np.round(slope) * (u - places[2]))
     unit = side * EVEN  # far out, t over this is asinh(widths)
     beyond = t_of(u, nodes.peaks.of(np.asarray(0))) / unit
-    return floats(log_prior + extended(nodes.t[outermost] / unit, logs, beyond))
+
+    def slope(logs: Array) -> Array:
+        return floats((logs[2] - logs[1]) / (places[2] - places[1]))
+
+    def continued(logs: Array) -> Array:
+        if axis.link.curved and abs(slope(logs) - np.round(slope(logs))) < LEVEL:
+            # A whole power of the value is a straight line in its log.
+            return floats(logs[2] + np.round(slope(logs)) * (u - places[2]))
+        return extended(nodes.t[outermost] / unit, logs, beyond)
+
+    log_likelihood = logs - axis.log_prior(places)
+    if log_likelihood[2] < log_likelihood[1] + LEVEL:
+        return floats(axis.log_prior(u) + continued(log_likelihood))
+    # One that is still rising is followed no faster than in a straight line.
+    straight = log_likelihood[2] + slope(log_likelihood) * (u - places[2])
+    return np.minimum(continued(logs), axis.log_prior(u) + straight)

@@ -119,7 +119,9 @@ class Lattice:
 
     def transposed(self) -> "Lattice":
         """The same posterior, with the inner hyperparameter outside."""
-        return Lattice(Surface(self.inner, self.outer, self.surface.evidence, False)).solved()
+        turned = Lattice(Surface(self.inner, self.outer, self.surface.evidence, False)).solved()
+        require(abs(turned.log_total - self.log_total) < 10 * PROMISE, INEXACT, Inexact)
+        return turned
 
     @cached_property
     def outer_nodes(self) -> AxisNodes | None:

@@ -8,6 +8,7 @@ that centre the population on each group.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from priorsweep.numerics.logs import log_sum
 from priorsweep.numerics.trapezoid import climbed
 
 MOST_PEAKS = 32
+CONFLICT = 20.0
+"""If a log hyperprior is this far down at a peak, the other one may give way at a second."""
 TOO_MANY = (
     f"the posterior of the hyperparameters has {MOST_PEAKS} peaks or more, about one for each "
     "group. Allow the population a larger spread."
@@ -118,10 +121,22 @@ class Surface:
 
     def outer_peaks(self) -> SlicePeaks:
         """The peaks of `rough_marginal`, as one column."""
-        inner = self.inner.centre
-        return self._scanned(
-            self.outer, lambda u, _: self.rough_marginal(u), 1, lambda u: self.point(u, inner)
-        )
+
+        def scanned(nodes: int) -> SlicePeaks:
+            point_at = partial(self.point, inner=self.inner.centre)
+            return self._scanned(
+                self.outer, lambda u, _: self.rough_marginal(u), 1, point_at, nodes
+            )
+
+        found = scanned(25)
+        return scanned(201) if self._is_in_conflict(found.bulk.centre[0]) else found
+
+    def _is_in_conflict(self, outer: Array) -> bool:
+        """Whether the peak of this slice is far out in the tail of either hyperprior."""
+        places = [(self.outer, outer)]
+        if not self.inner.is_table:
+            places.append((self.inner, self.slice_peaks(outer).bulk.centre[0]))
+        return any(x.log_prior(u) < x.log_prior(x.centre) - CONFLICT for x, u in places)
 
     def _scanned_slices(self, outer: Array) -> SlicePeaks:
         return self._scanned(
@@ -129,10 +144,16 @@ class Surface:
             lambda u, i: self.log_density(outer[i], u),
             len(outer),
             lambda u: self.point(outer, u),
+            17 if len(outer) > 1 else 25,
         )
 
     def _scanned(
-        self, axis: Axis, log_f: Batched, count: int, point_at: Callable[[Array], Values]
+        self,
+        axis: Axis,
+        log_f: Batched,
+        count: int,
+        point_at: Callable[[Array], Values],
+        nodes: int,
     ) -> SlicePeaks:
         """The peaks of `count` functions along an axis, found by a scan of its whole range.
 
@@ -141,11 +162,10 @@ class Surface:
         near = FlatBulk(*(np.full((1, count), x) for x in bulk_on(axis.link, axis.prior)))
         farthest = np.log(FARTHEST_VALUE) if axis.link.curved else np.inf
         reach, probes = np.full(count, min(axis.reach, farthest)), []
-        if not (self.evidence.has_light_tails and axis.has_light_tails):
+        if not (self.has_light_tails and axis.has_light_tails):
             rows = self.evidence.probes(axis.name, point_at, near.grid(-reach, reach, 33))
             places = np.sort(np.nan_to_num(floats(rows), nan=float(axis.centre)), axis=0)
             probes = [*places, *(places[1:] + places[:-1]) / 2]  # a valley must show between two
-        nodes = 17 if count > 1 else 25
         found = find_peaks(log_f, -reach, reach, near, nodes, MOST_PEAKS, probes)[0]
         width = axis.capped(found.scale)
         logs = np.fmax(log_f(found.centre, np.arange(count)) + np.log(width), -np.inf)

@@ -18,6 +18,7 @@ LogDensity = Callable[[Array, Index], Array]
 Factor = Callable[[Array, Index], Array]
 
 STEP = 0.004  # of the finite differences, in conditional sds
+AFAR = floats([6, 20, 70, 300, 3000])  # in sds
 MOST_STEPS = 80
 HERMITE = {5: np.inf, 8: 1e5, 12: 1e3, 17: 30.0, 24: 0.0}
 """The orders of Gauss-Hermite rules. After each, the most tolerances of error to go on with."""
@@ -105,7 +106,7 @@ def climbed(log_f: LogDensity, starts: Array, width: Array, low: Array, high: Ar
         inner = np.clip(u, first + 1.5 * share * unit, last - 1.5 * share * unit)
         slope, precision = _derivatives(log_f, inner, share * unit, index)
         slope, precision = slope / share[:, None], precision / share[:, None, None] ** 2
-        is_finite = np.isfinite(precision).all(axis=(1, 2))
+        is_finite = np.all(abs(precision) + abs(slope)[:, None] < 1e100, axis=(1, 2))  # and squares
         slope[~is_finite], precision[~is_finite] = 0.0, 1e4 * eye
         slope += np.einsum("mij,jm->mi", precision, (inner - u) / unit)
         is_held = ((u <= first).T & (slope < 0)) | ((u >= last).T & (slope > 0))
@@ -135,6 +136,23 @@ def climbed(log_f: LogDensity, starts: Array, width: Array, low: Array, high: Ar
         trust[index] = np.where(rises, shares[best], trust[index] / 300)
         index = index[(trust[index] > 1e-14) & np.isfinite(height[index])]
     return Peaks(centre, found, height, is_found, low, high)
+
+
+def other_summits(log_f: LogDensity, peaks: Peaks) -> tuple[Array, Array]:
+    """Where climbs end that start far from each peak along each axis, and how high that is.
+
+    The height is -inf for a climb that returns to the peak, or that stalls below it.
+    """
+    size, count = peaks.centre.shape
+    moves = np.kron(np.eye(size), [*-AFAR, *AFAR])
+    own = np.tile(np.arange(count), moves.shape[1])
+    starts = (peaks.centre[:, None] + moves[..., None] * peaks.sd[:, None]).reshape(size, 1, -1)
+    first = peaks[own]
+    ends = climbed(lambda u, i: log_f(u, own[i]), starts, first.sd, first.low, first.high)
+    is_apart = np.any(abs(ends.centre - first.centre) > first.sd, axis=0)
+    counts = is_apart & (ends.is_found | (ends.height > first.height))
+    heights = np.where(counts, ends.height, -np.inf)
+    return ends.centre.reshape(size, -1, count), heights.reshape(-1, count)
 
 
 def _made_positive(matrices: Array, power: int) -> Array:

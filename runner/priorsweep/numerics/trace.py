@@ -30,6 +30,7 @@ LEVEL = 1e-11  # a rise of this share of a value is rounding, and makes no peak
 NOISE = 1e-9  # the share of a value that may be the error of quadrature
 RESOLVED = 1e-5  # five points are resolved if a cubic fits them to this share of their spread
 SPLIT, MOST_SPLITS = 4, 6  # an unresolved interval is cut in four, up to six times over
+WIDEST_RATIO = 3.0
 ROUGHLY = 2e-3  # the same for costly points, of the whole line's spread. Their intervals are halved
 FINEST_CUT = 2e-3
 """No interval shorter than this share of the grid's step is cut, for a jump is never resolved."""
@@ -135,11 +136,13 @@ class Trace:
         """For each interval, by what share a cubic misses five points about it; 0 if resolved.
 
         The best cubic misses them by |sum(w f)| / sum(|w|), where w are the weights of the fourth
-        divided difference. Costly points may fit a cubic either in the place or in its log.
+        divided difference. Costly points may fit a cubic either in the place or in its log, unless
+        the log sets one of them so far from the rest that it has no weight.
         """
         scales = [np.log(self.x) if self.is_log else self.x]
         if self.is_costly and not self.is_log and self.x.min() > 0:
-            scales.append(np.log(self.x))
+            is_apart = np.append(self.x[1:] > WIDEST_RATIO * self.x[:-1], False)
+            scales.append(np.where(is_apart, np.nan, np.log(self.x)))
         weights, line = floats([_fourth_difference(x) for x in scales]), self.line[:-4]
         first = np.searchsorted(self.line, np.arange(self.lines))
         open_ = self._open()
@@ -149,7 +152,7 @@ class Trace:
             finite = np.isfinite(self.values[row])
             sizes = np.where(finite, abs(self.values[row]), 0)
             f, typical = _fives(self.values[row]), self._mean_by_line(sizes)[line]
-            miss = abs(np.einsum("skp,kp->sp", weights, f)).min(axis=0)
+            miss = np.fmin.reduce(abs(np.einsum("skp,kp->sp", weights, f)))
             some = np.flatnonzero(unbroken & (miss > NOISE * typical))
             miss, f = miss[some], f[:, some]
             size = abs(f).max(axis=0) + typical[some]

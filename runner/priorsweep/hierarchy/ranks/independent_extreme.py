@@ -75,12 +75,14 @@ class IndependentExtreme(ClosedForm):
 
     def _behind(self, link: Link, u: Array) -> Array:
         """The log chance that each group is behind the coordinate u."""
-        with Allowance(LOG_ALLOWED).granted():
-            tails = self.groups.link_tails(_widened(link), np.expand_dims(u, -1))
+        tails = self.groups.link_tails(_widened(link), np.expand_dims(u, -1))
         return self._each(tails[not self.is_highest])
 
     def link_tails(self, link: Link, u: Array) -> tuple[Array, Array]:
-        every = self._behind(link, u).sum(axis=-1)
+        with Allowance(LOG_ALLOWED).granted() as allowance:
+            every = self._behind(link, u).sum(axis=-1)
+        if np.any(np.minimum(every, log1mexp(every)) < allowance.log_used - np.log(self.promise)):
+            every = self._behind(link, u).sum(axis=-1)  # a far tail needs digits of its own
         return (every, log1mexp(every)) if self.is_highest else (log1mexp(every), every)
 
     def log_tails(self, x: Numbers) -> tuple[Array, Array]:
@@ -92,7 +94,9 @@ class IndependentExtreme(ClosedForm):
             for w, part in components(self.groups)
             if not part.discrete
         )
-        return log_sum(np.moveaxis(own + of_others(self._behind(link, u)), -1, 0))
+        with Allowance(LOG_ALLOWED).granted():
+            others = of_others(self._behind(link, u))
+        return log_sum(np.moveaxis(own + others, -1, 0))
 
     def logpdf(self, x: Numbers) -> Array:
         return self.link_logpdf(Link(), floats(x))

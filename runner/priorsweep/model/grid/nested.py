@@ -164,12 +164,11 @@ class Nested(JointBulk):
         def f(u: Array, stretch: Index) -> SignedLog:
             return density(task, u, index[stretch])
 
-        tolerance, rule = (
-            np.where(depth < deepest, self.tolerance, np.inf),
-            FINE if is_few else COARSE,
-        )
-        every_cut = np.vstack([cuts, own_cuts])[:, index]
+        rule, every_cut = FINE if is_few else COARSE, np.vstack([cuts, own_cuts])[:, index]
         panels = first_panels(limits[0], limits[1], near, rule, every_cut).evaluated(f)
+        if not is_mean:  # far from the summit, a slice may be higher than the survey found it
+            np.fmin.at(depth, panels.cell, level[panels.cell] - panels.log_terms.max(axis=0))
+        tolerance = np.where(depth < deepest, self.tolerance, np.inf)
         poles = np.zeros(len(index), dtype=bool)
         if is_mean:
             where = cuts[:, index], limits[0], limits[1], near.scale[0]

@@ -12,7 +12,7 @@ from priorsweep.distributions.atoms import Atoms
 from priorsweep.distributions.base import Distribution, limits_on, on_link, typical
 from priorsweep.distributions.density import ClosedForm
 from priorsweep.distributions.truncated import Truncated
-from priorsweep.formulas.concavity import concavity, only_scales
+from priorsweep.formulas.concavity import Concavity, concavity, only_scales
 from priorsweep.formulas.row_sum import RowSum
 from priorsweep.formulas.tree import (
     Name,
@@ -64,12 +64,12 @@ def single_peak(
 
     whole = _coordinates(priors, log_rest, shape)
     positive = [name for name, prior in priors.items() if np.all(floats(prior.support()[0]) >= 0)]
-    found = SinglePeak(whole, fixed, _joint_peaks(whole), concavity(formula, fixed, positive))
-    if not np.all(found.peaks.is_found) or not (
-        _is_proved(found)
-        if found.concavity
-        else any(_is_proved_along(found, name, formula, positive) for name in positive)
-    ):
+    concave = concavity(formula, fixed, positive)
+    found = SinglePeak(whole, fixed, _joint_peaks(whole), concave)
+    if (is_found := np.all(found.peaks.is_found)) and not concave:
+        each = (_concavity_along(found, name, formula, positive) for name in positive)
+        found = replace(found, concavity=next(filter(None, each), None))
+    if not is_found or not _is_proved(found):
         if (start := search()) is None:
             return None
         found = replace(found, peaks=_joint_peaks(whole, start))
@@ -212,14 +212,14 @@ def _likelihood_gain(route: SinglePeak) -> Array:
     return floats(top - log_likelihood(start, np.arange(len(top)))[0])
 
 
-def _is_proved_along(
+def _concavity_along(
     route: SinglePeak, name: str, formula: RowSum, positive: Collection[str]
-) -> bool:
-    """Whether each slice at a value of this shape or scale has one peak, and a scan of those
-    over the prior's whole range finds that they fall away on both sides."""
+) -> Concavity | None:
+    """That of each slice at a value of this shape or scale, if a scan of the slices over the
+    prior's whole range finds that they fall away on both sides."""
     prior, link, shape = route.whole.priors[name], route.whole.axes[name].link, route.whole.shape
     if not np.all(prior.proper) or not only_scales(formula, name):
-        return False
+        return None
     ((centre, width),) = route.extent(name).bulk
     u = link.coordinate(np.maximum(centre, width / 10) * np.exp(leading(SCANNED, shape)))
     u = np.clip(u, *limits_on(link, *prior.support()))
@@ -228,15 +228,15 @@ def _is_proved_along(
     slices = concavity(
         formula, {**route.fixed, name: np.where(np.isnan(u), centre, link.inside(u))}, positive
     )
-    margin = next(route.margins(Name(name)), None)
-    if not margin or not _is_proved(replace(route, concavity=slices)):
-        return False
+    if not slices or not (margin := next(route.margins(Name(name)), None)):
+        return None
     u = u.reshape(len(u), -1)
     heights, (row, cell) = np.full(u.shape, -np.inf), np.nonzero(~np.isnan(u))
     heights[row, cell] = margin.profile(u[row, cell], cell)
     rises = np.diff(np.maximum(heights - margin.peaks.height, -SCAN_DEPTH), axis=0)
     inward = np.sign(margin.peaks.centre[0] - u[1:]) + np.sign(margin.peaks.centre[0] - u[:-1])
-    return not np.any(rises * inward < -0.1)
+    # Concave slices do not make the whole concave, so a prior in conflict may add a peak.
+    return None if np.any(rises * inward < -0.1) else replace(slices, is_whole=False)
 
 
 def _is_log_concave(route: SinglePeak) -> bool:

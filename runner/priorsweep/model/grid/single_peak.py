@@ -33,10 +33,14 @@ from priorsweep.model.joint import Values
 from priorsweep.numerics.batches import flat, on_batch
 from priorsweep.numerics.extended import Extended
 from priorsweep.numerics.logs import SignedLog, signed_sum
-from priorsweep.numerics.one_peak import Peaks, climbed, integrals
+from priorsweep.numerics.one_peak import Peaks, climbed, integrals, other_summits
 
 REMOTE = np.sinh([-14, -9, -6, -4.5, 0, 4.5, 6, 9, 14])
 """The distances from the peak, in sds, at which a factor must not bring a tail back to life."""
+FAR_REGION = 8.0
+"""A region whose greatest log density is this far below the peak's may have peaks of its own."""
+NO_RIVAL = 20.0
+"""A second peak that is this far below the first adds nothing to it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,7 @@ class SinglePeak:
             preferred = [n for n in preferred if not any(has(derivative(f, n), n) for f in box)]
 
     def _margin_in(self, coordinates: Coordinates) -> Margin | None:
-        """The margin of the first of these coordinates, if their peak is found."""
+        """The margin of the first of these coordinates, if they have one peak and it is found."""
 
         def located(u: Array) -> Array:
             return floats([flat(x, coordinates.shape) for x in coordinates.of(self._at(u))])
@@ -107,7 +111,29 @@ class SinglePeak:
         if not np.all((low < high) & np.isfinite(centre) & ((width := np.max(moves, 0)) > 0)):
             return None
         peaks = climbed(coordinates.log_density, centre[:, None], width, low, high)
-        return Margin(coordinates, peaks) if np.all(peaks.is_found) else None
+        region = replace(self, whole=coordinates, peaks=peaks)
+        if not np.all(peaks.is_found) or (self._is_far(region) and region._has_rival()):
+            return None
+        return Margin(coordinates, peaks)
+
+    def _is_far(self, region: "SinglePeak") -> bool:
+        """Whether a peak that is nothing beside the whole could be much of this region."""
+        wide = replace(self.whole, shape=(shape := region.whole.shape))
+        u = floats([flat(x, shape) for x in wide.of(region.mode)])
+        heights = wide.log_density(u[:, None], np.arange(prod(shape)))[0].reshape(shape)
+        return bool(np.any(heights < self.peaks.height.reshape(self.whole.shape) - FAR_REGION))
+
+    def _has_rival(self) -> bool:
+        """Whether climbs from afar find a second peak, in the same smooth piece as the first."""
+        places, heights = other_summits(self.whole.log_density, self.peaks)
+        for low, high in self.whole.pieces():
+            own, theirs = (
+                np.all((low[:, None] <= u) & (u <= high[:, None]), axis=0)
+                for u in (self.peaks.centre[:, None], places)
+            )
+            if np.any(own & theirs & (heights > self.peaks.height - NO_RIVAL)):
+                return True
+        return False
 
     def margins(self, formula: Node, event: Node = ONE) -> Iterator[Margin]:
         """The density along `formula` where `event` holds, in each way that it can be had."""

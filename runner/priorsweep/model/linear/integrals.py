@@ -39,7 +39,6 @@ from priorsweep.numerics.logs import SignedLog, signed_sum
 
 STANDARD = Normal(0.0, 1.0)
 MOST_DEGREE = 12
-LOG_UNSEEN = -60.0  # scales with less of the mass add nothing to a probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +144,7 @@ class LinearIntegral:
     def _given(self, integrand: Integrand, point: Point) -> SignedLog:
         """The integral over all but the scale."""
         (_, parts, read), name = self._collapsed, self.model.scale_name
-        scale, is_light = point[name].rounded, np.asarray(False)
-        if integrand.is_event and not (posterior := self.model.scale).discrete:
-            log_mass = posterior.link_logpdf(posterior.link, posterior.link.coordinate(scale))
-            scale = np.where(is_light := log_mass < LOG_UNSEEN, np.nan, scale)
+        scale = point[name].rounded
         # The summed parts come last, so that no other part depends on their standard normals.
         order, surface = sorted(parts, key=self._summed.__contains__), integrand.surface
         if surface and surface[2] not in self.others:
@@ -174,7 +170,7 @@ class LinearIntegral:
         )
         factors = {**dict.fromkeys(order, STANDARD), **self._summed, **self.others}
         log_size, sign = product.integral(factors, inner)
-        return np.where(is_light, -np.inf, log_size + 0 * scale), sign
+        return log_size + 0 * scale, sign
 
     def _in_standard_normals(
         self, parts: list[Combination], names: list[str], scale: Array
