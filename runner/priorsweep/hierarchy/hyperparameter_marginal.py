@@ -168,4 +168,4 @@ def _log_tail(axis: Axis, nodes: AxisNodes, end: int, side: int, u: Array) -> Ar
         return floats(axis.log_prior(u) + continued(log_likelihood))
     # One that is still rising is followed no faster than in a straight line.
     straight = log_likelihood[2] + slope(log_likelihood) * (u - places[2])
-    return np.minimum(continued(logs), axis.log_prior(u) + straight)
+    return floats(np.minimum(continued(logs), axis.log_prior(u) + straight))
