@@ -154,3 +154,22 @@ def test_the_hpd_set_of_a_difference_of_arms_holds_its_mass():
         summaries.level = "density(a - b, set_high) / density(a - b, set_low)"
     """).table.row(0, named=True)
     assert (row["mass"], row["level"]) == pytest.approx((0.95, 1), rel=1e-6)
+
+
+def test_the_lowest_group_when_only_the_scale_is_unknown():
+    y = np.array([0.5, 0.55, 0.48, 0.52, 0.45, 0.5, 0.53, 0.49])
+    spec = """
+        family = "normal-normal"
+        data = { columns = { estimate = "y", se = "se" }, by = ["study"] }
+        prior.normal = { mean = 0.5, sd = "tau" }
+        hyperpriors.tau.half_cauchy = { scale = 0.1 }
+        summaries.p = "prob(lowest(theta) < 0.4)"
+    """
+    log_tau, steps = nodes(-22, 3, 1000)
+    tau = np.exp(log_tau)[:, None]
+    logs = stats.norm.logpdf(y, 0.5, np.hypot(0.05, tau)).sum(axis=1)
+    weights = special.softmax(logs + log_tau + np.log(steps / (0.01 + tau[:, 0] ** 2)))
+    share = tau**2 / (tau**2 + 0.05**2)
+    above = stats.norm.sf(0.4, 0.5 + share * (y - 0.5), 0.05 * np.sqrt(share)).prod(axis=1)
+    table = run(spec, data=pl.DataFrame({"study": range(8), "y": y, "se": 0.05})).table
+    assert table["p"][0] == pytest.approx(1 - weights @ above, rel=1e-6)

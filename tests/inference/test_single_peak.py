@@ -143,7 +143,7 @@ MODELS = {
 def test_it_agrees_with_nested_quadrature(model, monkeypatch):
     formula, priors = MODELS[model]
     data = {name: LIVES[name] for name in re.findall(r"\b[tdx]\b", formula)}
-    summaries = ["sd(a)", "median(b)", "mean(a * b)", "prob(a > 2 * b)", "log_marginal()"]
+    summaries = ["sd(a)", "median(b)", "mean(a * b)", "prob(a > 5 * b)", "log_marginal()"]
     with monkeypatch.context() as patch:
         patch.setattr(Nested, "_reduced", lambda *_: pytest.fail("it nested"))
         quick = answers(formula, data, priors, summaries)

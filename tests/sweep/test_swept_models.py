@@ -147,3 +147,19 @@ def test_a_peak_inside_a_first_step_that_spans_many_powers_of_ten():
     wanted = [optimize.brentq(lambda k: left(k) - 0.3, *ends) for ends in ((0, 0.03), (0.03, 1))]
     points = run(spec, data=studies).checks["learnt"].tipping_points
     assert [x.value for x in points if x.at["study"] == "a"] == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_check_that_fails_only_near_a_scale_of_zero():
+    y = np.array([0.368, -0.093, -0.049, 0.129, 0.119, 0.167])
+    errors = np.array([0.068, 0.135, 0.012, 0.067, 0.128, 0.037])
+    spec = META.replace("sd = 1 ", "sd = 100 ").replace("0.1, to = 1.5", "0, to = 10")
+    spec += 'summaries.low = "quantile(mu, 0.025)"\nchecks.unclear = "low < 0"'
+
+    def low(k):
+        precision = 1e-4 + np.sum(weights := 1 / (k**2 + errors**2))
+        return stats.norm.ppf(0.025, weights @ y / precision, precision**-0.5)
+
+    wanted = [optimize.brentq(low, *ends) for ends in ((0, 0.05), (0.05, 1))]
+    studies = pl.DataFrame({"study": list("abcdef"), "y": y, "se": errors})
+    points = run(spec, data=studies).checks["unclear"].tipping_points
+    assert sorted({x.value for x in points}) == pytest.approx(wanted, rel=1e-6)

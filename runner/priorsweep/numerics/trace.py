@@ -30,7 +30,7 @@ LEVEL = 1e-11  # a rise of this share of a value is rounding, and makes no peak
 NOISE = 1e-9  # the share of a value that may be the error of quadrature
 RESOLVED = 1e-5  # five points are resolved if a cubic fits them to this share of their spread
 SPLIT, MOST_SPLITS = 4, 6  # an unresolved interval is cut in four, up to six times over
-WIDEST_RATIO = 3.0
+WIDEST_RATIO = 3.01  # of two neighbours, if a cubic is fitted in their logs
 ROUGHLY = 2e-3  # the same for costly points, of the whole line's spread. Their intervals are halved
 FINEST_CUT = 2e-3
 """No interval shorter than this share of the grid's step is cut, for a jump is never resolved."""

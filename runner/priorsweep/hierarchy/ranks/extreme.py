@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from priorsweep.arrays import Array, Index, Mask, Numbers, floats
+from priorsweep.arrays import Array, Index, Mask, Numbers, floats, pick
 from priorsweep.caching import cached_property
 from priorsweep.distributions.base import Bulk, Distribution
 from priorsweep.distributions.density import ClosedForm, with_limits
@@ -29,6 +29,8 @@ SCORES = np.arange(-6.0, 6.1, 0.5)
 """The normal scores of the quantiles."""
 COMB = 0.8
 """A slice is summed by quantiles if the extreme moves by more of its sds from node to node."""
+SHIFTING = 10.0
+"""It must also move by so many times the change in its sd, or some quantiles would stand still."""
 COARSEST = 0.8  # the greatest step of a rule along whose slices one may interpolate
 TOLERANCE = 2e-8
 SMALL_CHANCE = 0.02
@@ -125,8 +127,9 @@ def _tabulated(
         grid = np.ix_(wanted.any(axis=1), wanted.any(axis=0))
         logs, columns = np.maximum(rule.log_weights[grid], -1e6), column[grid]
         moves = abs(np.gradient(median[columns], axis=0)) * height[columns] * np.sqrt(2 * np.pi)
-        at_peak = np.take_along_axis(moves, logs.argmax(axis=0)[None], 0)[0]
-        is_comb = at_peak > COMB * rule.step
+        at_peak = pick(moves, peak_row := logs.argmax(axis=0))
+        widens = abs(np.gradient(np.log(height[columns]), axis=0))
+        is_comb = at_peak > np.maximum(COMB * rule.step, SHIFTING * pick(widens, peak_row))
         if is_comb.any():
             lines = _Lines.of(panels, columns[:, is_comb], logs[:, is_comb])
             is_summed = is_heavy.copy()

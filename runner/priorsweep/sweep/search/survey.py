@@ -19,6 +19,7 @@ from priorsweep.sweep.search.signals import Signals, holds_at_zeros, jumping, si
 from priorsweep.sweep.search.steps import beside_steps, between_steps, steps_of
 
 AMONG_JUMPS = 16  # places that are added for a signal that no number of them would resolve
+TOWARDS_ZERO = 3.0 ** -np.arange(1, 7)
 SMALLEST_BATCH = 8192  # points are evaluated a grid's worth at a time, or this many
 
 
@@ -145,6 +146,9 @@ def _traced(plan: Plan, signals: Signals, lines: Lines) -> Trace:
     also = lines.also if len(lines.also) <= lines.closer else np.zeros(0)
     if not all(map(trace.is_resolved, jumps)):
         also = np.append(also, lines.between(min(lines.closer, AMONG_JUMPS)))
+    if lines.name in plan.model_variables and not trace.is_log and lines.grid[0] >= 0:
+        # A scale acts where it meets the data's own, which may be far inside a first step from 0.
+        also = np.append(also, lines.grid[1] * TOWARDS_ZERO)
     more = np.column_stack([own, np.tile(also, (len(own), 1))])
     inside = (lines.grid[0] < more) & (more < lines.grid[-1])
     trace.add(more[inside], np.nonzero(inside)[0])
