@@ -56,7 +56,7 @@ class _Nodes:
     """Their log weights, by node and cell."""
 
     def terms(self, future: Family, counts: Array) -> Iterator[Array]:
-        """In blocks of nodes, the logs of their weights times the counts' probabilities there."""
+        """The log terms of a sum over the nodes, in blocks: weight times a count's probability."""
         shape = shape_of(counts, self.log_weights[0])
         size = VALUES_AT_ONCE // prod(shape) + 1
         for some in (slice(i, i + size) for i in range(0, len(self.log_weights), size)):

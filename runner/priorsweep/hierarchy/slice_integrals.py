@@ -105,7 +105,7 @@ class _Slices:
 
     @cached_property
     def _least_factors(self) -> Array:
-        """At each node, the log of the least of the columns' factors over their largest."""
+        """The log of each node's smallest group factor, each relative to its largest value."""
         return floats(np.log(self._factors[0][..., :-PERIOD].min(axis=-1))[:, None])
 
     @cached_property

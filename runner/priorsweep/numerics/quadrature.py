@@ -53,7 +53,10 @@ def chebyshev_rule(nodes: int) -> tuple[Array, Array, Array]:
 
 
 def chebyshev_sum(coefficients: Array, series: Index, x: Array) -> Array:
-    """At each x, the Chebyshev series in that column of `coefficients`: Clenshaw's recurrence."""
+    """The values of Chebyshev series, by Clenshaw's recurrence.
+
+    Each column of `coefficients` is a series, and `series` gives the column for each x.
+    """
     series, x = np.broadcast_arrays(series, x)
     twice, first, second = 2 * x, coefficients[-1].take(series), floats(0.0)
     for row in coefficients[-2:0:-1]:

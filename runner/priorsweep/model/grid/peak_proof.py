@@ -215,8 +215,8 @@ def _likelihood_gain(route: SinglePeak) -> Array:
 def _concavity_along(
     route: SinglePeak, name: str, formula: RowSum, positive: Collection[str]
 ) -> Concavity | None:
-    """That of each slice at a value of this shape or scale, if a scan of the slices over the
-    prior's whole range finds that they fall away on both sides."""
+    """The formula's concavity at each value of this shape or scale, if a scan of those slices
+    over the prior's whole range finds that they fall away on both sides."""
     prior, link, shape = route.whole.priors[name], route.whole.axes[name].link, route.whole.shape
     if not np.all(prior.proper) or not only_scales(formula, name):
         return None

@@ -253,9 +253,10 @@ class Derived(Continuous):
 
     @cached_property
     def _inside(self) -> tuple[str, Distribution] | None:
-        """For exp(x) or expit(x) of several quantities, that function and the distribution of x.
+        """The outer function and the distribution of x, if the formula is exp(x) or expit(x).
 
         Both functions rise, and so carry quantiles over. Those of x are far easier to integrate.
+        It is None for a formula of one quantity, which has a quicker route.
         """
         match self.formula:
             case Call("exp" | "expit" as function, (x,)) if len(self._extents) > 1:

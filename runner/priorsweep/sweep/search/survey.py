@@ -51,7 +51,7 @@ class Lines:
         return np.asarray(numbers * len(plan.prior_names or [""]) + cells.prior, np.intp)
 
     def between(self, most: int) -> Array:
-        """At `most` that many places, which cut every interval of the grid into equal parts."""
+        """Extra places, no more than `most`, that cut each step of the grid into equal parts."""
         parts = 1 + most // (len(self.grid) - 1)
         cuts = np.outer(np.arange(1, parts) / parts, np.diff(self.grid))
         return floats(self.grid[:-1] + cuts).ravel()
